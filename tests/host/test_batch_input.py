@@ -1,6 +1,8 @@
 """What `mayfly batch` makes of its input."""
+import bz2
 import gzip
 import json
+import lzma
 from subprocess import PIPE
 
 import pytest
@@ -21,6 +23,7 @@ FORMS = {
     "no final newline": CLEAN[:-1],
     "utf-16": CLEAN.decode().encode("utf-16"),
     "utf-16-be with no mark": CLEAN.decode().encode("utf-16-be"),
+    "utf-16-le with no mark": CLEAN.decode().encode("utf-16-le"),
     "gzip in two members": gzip.compress(CLEAN[:9]) + gzip.compress(CLEAN[9:]),
     "array": json.dumps(JOBS).encode(),
     "pretty array in utf-16 in gzip": gzip.compress(json.dumps(JOBS, indent=2).encode("utf-16")),
@@ -53,7 +56,8 @@ def test_no_jobs_is_no_failure(mayfly, text):
 
 
 @pytest.mark.parametrize("first", [b"[1, 2]", b"[]", b"{", b"[" * 100_000, b'{"code": "\xff"}',
-                                   b'{"meta": ' + b"[" * 100_000], ids=range(6))
+                                   b'{"meta": ' + b"[" * 100_000, b"# caf\xe9", b'{"a": "\0"}'],
+                         ids=range(8))
 def test_a_bad_first_line_spares_the_others(mayfly, first):
     done = mayfly("batch", "-", input=first + b"\n\n" + GOOD)
     assert by_line(done.stdout, "line", "id", "verdict") == [(1, "1", "invalid"), (3, "3", "ok")]
@@ -86,7 +90,10 @@ def test_a_huge_line_is_skipped_and_not_held(mayfly):
 
 @pytest.mark.parametrize("text, words", [(gzip.compress(CLEAN)[:-9], "cut short"),
                                          (b"\x1f\x8b" + CLEAN, "damaged"),
-                                         (b"PAR1\x15\x04", "Parquet")], ids=range(3))
+                                         (lzma.compress(CLEAN), "binary data"),
+                                         (bz2.compress(CLEAN), "binary data"),
+                                         (CLEAN.decode().encode("utf-32"), "binary data"),
+                                         (b"PAR1\x15\x00", "binary data")], ids=range(6))
 def test_a_file_that_cannot_be_read_is_refused_whole(mayfly, tmp_path, text, words):
     (tmp_path / "jobs").write_bytes(text)
     assert words in complaint(mayfly("batch", "jobs"))

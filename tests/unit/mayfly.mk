@@ -1,4 +1,5 @@
 test_text_SOURCES := $(addprefix tools/mayfly/common/,bytes.c encoding.c text.c)
+test_text_LIBS := -lunistring
 test_verdicts_SOURCES = $(AGENT_SIDE_SOURCES)
 test_verdicts_LIBS = $(MAYFLY_LIBRARIES)
 test_agent_link_SOURCES = $(AGENT_SIDE_SOURCES)

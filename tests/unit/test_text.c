@@ -35,6 +35,19 @@ TEST(escaped_text_cannot_steer_a_terminal)
     assert_string_equal(escaped(escaped("\n\x1b").text).text, "\\n\\x1b");
 }
 
+TEST(blanks_and_invisible_letters_are_escaped)
+{
+    assert_string_equal(escaped("a \u00a0\u2028\u2800\u3164\ufe0f\ufffc\U0001343f\U000e0fff").text,
+                        "a \\u00a0\\u2028\\u2800\\u3164\\ufe0f\\ufffc\\U0001343f\\U000e0fff");
+}
+
+TEST(only_a_character_that_may_go_on_is_held_back)
+{
+    static const size_t whole[] = {0, 1, 1, 1, 1, 5, 6};
+    for (size_t size = 0; size < ARRAY_LENGTH(whole); size++)
+        assert_int_equal(text_whole_length("a\xf0\x9f\x98\x80\xff", size), whole[size]);
+}
+
 TEST(long_text_is_cut_between_characters)
 {
     const char *text = "x\xe2\x82\xac\xe2\x82\xac\xe2\x82\xac\xe2\x82\xac\xe2\x82\xac";
@@ -63,13 +76,28 @@ TEST(utf16_becomes_utf8_in_either_order)
     }
 }
 
+TEST(utf16_may_arrive_a_byte_at_a_time)
+{
+    const char utf16[] = "\xe9\0\x3d\xd8\0\xde!\0";
+    CLEANUP(bytes_free) struct bytes from = {0};
+    CLEANUP(bytes_free) struct bytes to = {0};
+    for (size_t i = 0; i < sizeof utf16 - 1; i++) {
+        assert_int_equal(bytes_append(&from, &utf16[i], 1), 0);
+        assert_int_equal(encoding_move_utf16(&to, &from, ENCODING_UTF16_LE, false), 0);
+    }
+    assert_string_equal(to.data, "\xc3\xa9\xf0\x9f\x98\x80!");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(broken_utf8_is_replaced_as_python_does),
         cmocka_unit_test(escaped_text_cannot_steer_a_terminal),
+        cmocka_unit_test(blanks_and_invisible_letters_are_escaped),
+        cmocka_unit_test(only_a_character_that_may_go_on_is_held_back),
         cmocka_unit_test(long_text_is_cut_between_characters),
         cmocka_unit_test(utf16_becomes_utf8_in_either_order),
+        cmocka_unit_test(utf16_may_arrive_a_byte_at_a_time),
         cmocka_unit_test(a_name_is_never_a_path),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,7 +5,7 @@ MAYFLY_MAIN := tools/mayfly/cli/main.c
 MAYFLY_SOURCES := $(filter-out %/main.c,$(wildcard tools/mayfly/*/*.c)) \
 	$(wildcard guest/protocol/*.c) $(MONITOR_API_SOURCES) $(BASE_SOURCES)
 MAYFLY_ARCHIVE := $(BUILD)/obj/libmayfly.a
-MAYFLY_LIBRARIES := -ljansson -lsodium -lpcre2-8 -lz
+MAYFLY_LIBRARIES := -ljansson -lsodium -lpcre2-8 -lunistring -lz
 
 $(MAYFLY_ARCHIVE): $(call objects,$(MAYFLY_SOURCES))
 	@rm -f $@
@@ -53,4 +53,4 @@ $(LIB)/mayfly-unpack: $(call objects,tools/mayfly/unpack/main.c $(BASE_SOURCES))
 PROGRAMS += $(LIB)/mayfly-proxy
 
 $(LIB)/mayfly-proxy: $(call objects,tools/mayfly/network/main.c vmm/jail/isolation.c) $(MAYFLY_ARCHIVE)
-	$(call link,-pie $(HARDENED_LINK) -lresolv -lseccomp -lsodium)
+	$(call link,-pie $(HARDENED_LINK) -lresolv -lseccomp -lsodium -lunistring)

@@ -1,9 +1,7 @@
 #include "mayfly/batch/decoder.h"
 
 #include <poll.h>
-#include <string.h>
 
-#include "mayfly/common/encoding.h"
 #include "vmm/base/cleanup.h"
 
 #define PIECE_BYTES 65536
@@ -77,32 +75,12 @@ static int read_two_bytes(struct decoder *decoder, struct error *error)
     return more;
 }
 
-static bool begins_with(const struct bytes *text, const char *mark)
-{
-    return text->size >= strlen(mark) && memcmp(text->data, mark, strlen(mark)) == 0;
-}
-
-/* Each of these would otherwise come out as thousands of invalid lines. */
-static int refuse_other_formats(const struct bytes *start, struct error *error)
-{
-    static const char *const formats[][2] = {
-        {"\x28\xb5\x2f\xfd", "zstd"}, {"\3757zXZ", "xz"}, {"BZh", "bzip2"}, {"PK\3\4", "zip"},
-        {"PAR1", "Parquet"},
-    };
-    for (size_t i = 0; i < ARRAY_LENGTH(formats); i++)
-        if (begins_with(start, formats[i][0]))
-            return fail(error, EINVAL,
-                        "it is a %s file: pipe its JSON lines into `mayfly batch -`, or use gzip",
-                        formats[i][1]);
-    return 0;
-}
-
 static int begin(struct decoder *decoder, struct error *error)
 {
     struct bytes *plain = &decoder->plain;
     decoder->has_begun = true;
     TRY(read_two_bytes(decoder, error));
-    if (begins_with(plain, "\x1f\x8b")) {
+    if (bytes_start_with(plain, "\x1f\x8b")) {
         decoder->raw = *plain;
         *plain = (struct bytes){0};
         decoder->gzip.next_in = (unsigned char *)decoder->raw.data;
@@ -112,41 +90,20 @@ static int begin(struct decoder *decoder, struct error *error)
         decoder->is_gzip = true;
         TRY(read_two_bytes(decoder, error));
     }
-    if (plain->size < 2)
-        return 0;
-    /* JSON begins with ASCII, so UTF-16 shows even with no mark. */
-    if (begins_with(plain, "\xff\xfe") || (plain->data[0] && !plain->data[1]))
-        decoder->utf16_mark = "\xff\xfe";
-    if (begins_with(plain, "\xfe\xff") || (!plain->data[0] && plain->data[1]))
-        decoder->utf16_mark = "\xfe\xff";
-    return refuse_other_formats(plain, error);
+    decoder->encoding = encoding_by_mark(plain);
+    /* The mark is optional: JSON begins with ASCII, which has one zero byte in UTF-16. */
+    if (plain->size >= 2 && !plain->data[0] != !plain->data[1])
+        decoder->encoding = plain->data[0] ? ENCODING_UTF16_LE : ENCODING_UTF16_BE;
+    return 0;
 }
 
-/* How much of `plain` is whole characters. */
-static size_t whole_size(const struct decoder *decoder)
-{
-    if (!decoder->utf16_mark)
-        return decoder->plain.size;
-    size_t size = decoder->plain.size & ~(size_t)1;
-    size_t high_byte = decoder->utf16_mark[0] == '\xfe' ? 2 : 1;
-    bool splits_pair = size > 0 && (decoder->plain.data[size - high_byte] & 0xfc) == 0xd8;
-    return splits_pair ? size - 2 : size;
-}
-
-static int hand_on(struct decoder *decoder, size_t size, struct bytes *to)
+static int hand_on(struct decoder *decoder, struct bytes *to, bool is_last)
 {
     struct bytes *plain = &decoder->plain;
-    if (decoder->utf16_mark) {
-        CLEANUP(bytes_free) struct bytes text = {0};
-        TRY(bytes_append_text(&text, decoder->utf16_mark));
-        TRY(bytes_append(&text, plain->data, size));
-        TRY(encoding_make_utf8(&text));
-        TRY(bytes_append(to, text.data, text.size));
-    } else {
-        TRY(bytes_append(to, plain->data, size));
-    }
-    plain->size -= size;
-    memmove(plain->data, plain->data + size, plain->size);
+    if (decoder->encoding != ENCODING_UTF8)
+        return encoding_move_utf16(to, plain, decoder->encoding, is_last);
+    TRY(bytes_append(to, plain->data, plain->size));
+    bytes_drop(plain, plain->size);
     return 0;
 }
 
@@ -154,13 +111,14 @@ int decoder_read(struct decoder *decoder, struct bytes *to, struct error *error)
 {
     if (!decoder->has_begun)
         TRY(begin(decoder, error));
-    int more = 1;
-    while (more > 0 && whole_size(decoder) == 0)
+    size_t before = to->size;
+    for (int more = 1;;) {
+        if (hand_on(decoder, to, !more) < 0)
+            return fail_errno(error, "cannot read it");
+        if (to->size > before || !more)
+            return to->size > before;
         TRY(more = read_plain(decoder, error));
-    size_t size = more ? whole_size(decoder) : decoder->plain.size;
-    if (size > 0 && hand_on(decoder, size, to) < 0)
-        return fail_errno(error, "cannot read it");
-    return size > 0;
+    }
 }
 
 void decoder_free(struct decoder *decoder)

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <zlib.h>
 
-#include "mayfly/common/bytes.h"
+#include "mayfly/common/encoding.h"
 #include "vmm/base/error.h"
 
 /* Starts with only the descriptors set, which are borrowed. */
@@ -19,8 +19,8 @@ struct decoder {
     bool is_gzip;
     bool within_member;
     z_stream gzip;
-    const char *utf16_mark; /* or NULL */
-    struct bytes plain;     /* unpacked, and not yet handed on */
+    enum encoding encoding;
+    struct bytes plain; /* unpacked, and not yet handed on */
 };
 
 /* Appends some text and returns 1, or returns 0 at the end. -ECANCELED once `cancel_fd` is

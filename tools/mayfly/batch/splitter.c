@@ -6,13 +6,15 @@
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define MARK_BYTES 3
+#define MARK_BYTES (sizeof BYTE_ORDER_MARK - 1)
 #define MOST_LOOKED_AHEAD MIB
 #define NO_MORE 256 /* in place of a byte */
 
 _Static_assert(MAX_JOB_JSON_BYTES == 64 * MIB, "the message names the limit");
 #define TOO_LONG "the job is larger than 64 MiB"
+#define NOT_TEXT                                                                               \
+    "it holds binary data, not JSON in UTF-8, UTF-16 or gzip: unpack or convert it, and pipe " \
+    "its JSON lines into `mayfly batch -`"
 
 static bool is_space(int byte)
 {
@@ -79,6 +81,8 @@ static int choose_mode(struct splitter *splitter, struct error *error)
     TRY(first);
     if (first == '[' || first == '{')
         TRY(second = peek_past_space(splitter, &distance, error));
+    else if (memchr(splitter->ahead.data + splitter->at, '\0', splitter->ahead.size - splitter->at))
+        return fail(error, EINVAL, NOT_TEXT); /* and not thousands of invalid lines */
     if (first == '[' && second == ']')
         TRY(third = peek_past_space(splitter, &distance, error));
     splitter->mode = SPLIT_LINES;

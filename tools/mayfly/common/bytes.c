@@ -39,6 +39,19 @@ int bytes_append_text(struct bytes *bytes, const char *text)
     return bytes_append(bytes, text, strlen(text));
 }
 
+bool bytes_start_with(const struct bytes *bytes, const char *prefix)
+{
+    return bytes->size >= strlen(prefix) && memcmp(bytes->data, prefix, strlen(prefix)) == 0;
+}
+
+void bytes_drop(struct bytes *bytes, size_t size)
+{
+    if (size == 0)
+        return;
+    bytes->size -= size;
+    memmove(bytes->data, bytes->data + size, bytes->size + 1);
+}
+
 int bytes_read(struct bytes *bytes, int fd, size_t limit)
 {
     for (;;) {

@@ -1,6 +1,7 @@
 /* A growing run of bytes. All zeros is an empty one. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* Once anything has been appended, `data` has a NUL after its `size` bytes. */
@@ -12,6 +13,11 @@ struct bytes {
 
 int bytes_append(struct bytes *bytes, const void *data, size_t size);
 int bytes_append_text(struct bytes *bytes, const char *text);
+
+bool bytes_start_with(const struct bytes *bytes, const char *prefix);
+
+/* Removes the first `size` bytes, which it must have. */
+void bytes_drop(struct bytes *bytes, size_t size);
 
 /* Appends all that is left in `fd`. -EFBIG if that would pass `limit`. */
 int bytes_read(struct bytes *bytes, int fd, size_t limit);

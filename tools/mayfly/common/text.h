@@ -8,6 +8,9 @@
 
 bool text_is_utf8(const char *data, size_t size);
 
+/* `size`, less the start of a UTF-8 character that it cuts in two. */
+size_t text_whole_length(const char *data, size_t size);
+
 /* Appends `data`, with U+FFFD for each piece that is not UTF-8. */
 int text_append_repaired(struct bytes *to, const char *data, size_t size);
 

@@ -54,14 +54,6 @@ static int add_picture(json_t *content, const struct bytes *file)
     return json_array_append_new(content, block) < 0 ? -ENOMEM : 0;
 }
 
-/* Steps back to the first byte of the character at `offset`. */
-static size_t character_start(const struct bytes *text, size_t offset)
-{
-    for (int steps = 0; steps < 3 && offset > 0 && offset < text->size; steps++)
-        offset -= (text->data[offset] & 0xc0) == 0x80;
-    return offset;
-}
-
 /* The end matters as much as the start: that is where a traceback is. */
 static int add_stream(json_t *content, const char *heading, const struct bytes *stream,
                       size_t budget)
@@ -70,10 +62,11 @@ static int add_stream(json_t *content, const char *heading, const struct bytes *
         return 0;
     CLEANUP(bytes_free) struct bytes text = {0};
     TRY(bytes_append_text(&text, heading));
-    size_t head = stream->size <= budget ? stream->size : character_start(stream, budget / 2);
+    size_t head =
+        stream->size <= budget ? stream->size : text_whole_length(stream->data, budget / 2);
     TRY(bytes_append(&text, stream->data, head));
     if (head < stream->size) {
-        size_t tail = character_start(stream, stream->size - budget / 2);
+        size_t tail = text_whole_length(stream->data, stream->size - budget / 2);
         char gap[64];
         snprintf(gap, sizeof gap, "\n[... %zu bytes left out ...]\n", tail - head);
         TRY(bytes_append_text(&text, gap));
@@ -137,7 +130,7 @@ int mcp_content_add_file(json_t *content, const struct bytes *file, size_t offse
     bool is_text = text_is_utf8(file->data, file->size) && !memchr(file->data, '\0', file->size);
     size_t end = MIN(file->size, offset + (is_text ? budget : budget / 4 * 3));
     if (is_text) {
-        end = character_start(file, end);
+        end = text_whole_length(file->data, end);
         TRY(add_bytes(content, file->data + offset, end - offset));
     } else {
         json_auto_t *encoded = json_base64(file->data + offset, end - offset);

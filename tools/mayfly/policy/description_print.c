@@ -16,10 +16,7 @@
 
 static size_t piece_length(const char *data, size_t size)
 {
-    size_t length = MIN(size, FOLD_BYTES);
-    for (int back = 0; back < 3 && length < size && (data[length] & 0xc0) == 0x80; back++)
-        length--;
-    return length;
+    return size <= FOLD_BYTES ? size : text_whole_length(data, FOLD_BYTES);
 }
 
 static void print_line(const char *data, size_t size, size_t number, int indent, FILE *to)

@@ -31,19 +31,6 @@ struct subscriber {
 
 static const char *const stream_names[] = {"stdout", "stderr"};
 
-/* How much is left without a character that the next bytes may complete. */
-static size_t whole_characters(const char *data, size_t size)
-{
-    for (size_t back = 1; back <= MIN(size, 3); back++) {
-        unsigned char byte = (unsigned char)data[size - back];
-        if (byte >= 0xc0)
-            return back < (byte >= 0xf0 ? 4u : byte >= 0xe0 ? 3u : 2u) ? size - back : size;
-        if (byte < 0x80)
-            break;
-    }
-    return size;
-}
-
 static int add_event(struct subscriber *subscriber, const char *name, json_t *data)
 {
     json_auto_t *owned = data;
@@ -78,7 +65,7 @@ static int follow_live(struct subscriber *subscriber, char *piece)
             watcher_read(&subscriber->watcher, i, subscriber->offsets[i], piece, EVENT_BYTES);
         if (size < 0)
             return end_live(subscriber);
-        TRY(add_output(subscriber, i, piece, whole_characters(piece, (size_t)size)));
+        TRY(add_output(subscriber, i, piece, text_whole_length(piece, (size_t)size)));
     }
     if (subscriber->ready.size > 0)
         return 0;
@@ -105,7 +92,7 @@ static int follow_stored(struct subscriber *subscriber, char *piece)
         ssize_t size = read_stored(subscriber, i, piece);
         TRY(size);
         TRY(add_output(subscriber, i, piece,
-                       size < EVENT_BYTES ? (size_t)size : whole_characters(piece, EVENT_BYTES)));
+                       size < EVENT_BYTES ? (size_t)size : text_whole_length(piece, EVENT_BYTES)));
     }
     if (subscriber->ready.size > 0)
         return 0;
