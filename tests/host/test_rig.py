@@ -24,7 +24,8 @@ emulated = pytest.mark.skipif(has_virtualization(), reason="with vmx or svm noth
 
 
 def environment(folder, **extra):
-    return {**os.environ, "MAYFLY_HOME": str(folder / "state"), "MAYFLY_RIG_MEMORY": "1G", **extra}
+    return {**os.environ, "MAYFLY_HOME": str(folder / "state"), "MAYFLY_RIG_MEMORY": "1G",
+            "MAYFLY_RIG_CLOCK": "", **extra}
 
 
 @contextmanager
@@ -80,6 +81,34 @@ def test_the_machine_has_what_a_monitor_needs(shell):
     assert "UP" in shell("ip -brief link show lo")
     assert shell("unshare --user --map-root-user --mount --pid --fork sh -c 'echo $$'") == "1"
     assert shell("echo $MAYFLY_IN_RIG") == "1"
+    assert "mayfly.clock" not in shell("cat /proc/cmdline")
+
+
+@emulated
+def test_a_counted_clock_counts_instructions_and_is_announced(tmp_path):
+    """The TSC is read before and after a loop of a known length. No real time is involved."""
+    (tmp_path / "loop.c").write_text(r"""
+#include <stdio.h>
+#include <x86intrin.h>
+int main(void)
+{
+    unsigned long long fewest = -1;
+    for (int try = 0; try < 20; try++) { /* an interrupt adds its own instructions */
+        unsigned long long turns = 5000, start = __rdtsc();
+        __asm__ volatile("1: dec %0; jnz 1b" : "+r"(turns));
+        unsigned long long count = __rdtsc() - start;
+        fewest = count < fewest ? count : fewest;
+    }
+    printf("%llu\n", fewest / 100 * 100);
+}
+""")
+    subprocess.run(["cc", "-O2", "-o", "loop", "loop.c"], cwd=tmp_path, check=True)
+    with started(tmp_path, "sh", env=environment(tmp_path, MAYFLY_RIG_CLOCK="counted")) as process:
+        shell = Shell(process, tmp_path)
+        assert shell("../loop") == "10000"
+        assert "mayfly.clock=counted" in shell("cat /proc/cmdline").split()
+        # Only the pacer runs at this priority.
+        assert shell("ps -L -o class= -p 1").split().count("IDL") == 1
 
 
 @emulated
@@ -244,6 +273,8 @@ def test_an_installed_rig_serves_an_ordinary_user():
     (["--wrong", "true"], {}, 125, "unknown option '--wrong'"),
     (["--write", "absent", "true"], {}, 125, "'absent' is not a folder"),
     (["absent"], {"MAYFLY_IN_RIG": "1"}, 127, "cannot run 'absent'"),
+    (["true"], {"MAYFLY_RIG_CLOCK": "count"}, 125, "is 'count'; give 'real' or 'counted'"),
+    (["true"], {"MAYFLY_RIG_CLOCK": "1\n", "MAYFLY_IN_RIG": "1"}, 125, "MAYFLY_RIG_CLOCK"),
     pytest.param(["true"], {"MAYFLY_RIG_MEMORY": "lots"}, 125, "MAYFLY_RIG_MEMORY", marks=emulated),
     pytest.param(["true"], {"MAYFLY_HOME": "/proc/none"}, 125, "MAYFLY_HOME", marks=emulated),
 ])

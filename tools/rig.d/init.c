@@ -195,6 +195,8 @@ int main(void)
     rig.control = open_port(PORT_CONTROL);
     receive_spec(&rig, &spec);
     system_enter_host(&spec);
+    if (spec_number(&spec, "counted"))
+        pacer_start();
     command_start(&rig.command, &spec);
     free(spec.text);
 

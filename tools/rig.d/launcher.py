@@ -80,6 +80,13 @@ def memory_size() -> str:
     return size
 
 
+def wants_counted_clock() -> bool:
+    clock = os.environ.get("MAYFLY_RIG_CLOCK") or "real"
+    if clock not in ("real", "counted"):
+        raise RigError(f"MAYFLY_RIG_CLOCK is {clock!r}; give 'real' or 'counted'")
+    return clock == "counted"
+
+
 def boot_files() -> list[str]:
     """The kernel and the initramfs. A checkout builds them, and an installation has them."""
     builder = os.path.join(HERE, "build")
@@ -99,12 +106,13 @@ def scratch_folders() -> list[str]:
     return folders
 
 
-def run_emulated(folders: list[str], command: list[str]) -> int:
+def run_emulated(folders: list[str], command: list[str], counted: bool) -> int:
     memory, folder = memory_size(), os.getcwd()
     exports = plan_exports(folder, [os.path.realpath(path)
                                     for path in (create_state_folder(), *folders)])
     environment = caller_environment() | {b"MAYFLY_IN_RIG": b"1"}
-    spec: Spec = [("folder", folder), ("readonly", int(not exports[0].writable))]
+    spec: Spec = [("folder", folder), ("readonly", int(not exports[0].writable)),
+                  ("counted", int(counted))]
     spec += [("writable", export.path) for export in exports[1:]]
     spec += [("scratch", path) for path in scratch_folders()]
     spec += [("arg", argument) for argument in command]
@@ -113,7 +121,7 @@ def run_emulated(folders: list[str], command: list[str]) -> int:
     kernel, initramfs = boot_files()
     machine = Machine()
     try:
-        machine.start(kernel, initramfs, memory, exports)
+        machine.start(kernel, initramfs, memory, exports, counted)
         return Session(machine).run(spec)
     finally:
         machine.stop()
@@ -126,13 +134,14 @@ def main() -> int:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         folders, command = parse_arguments(sys.argv[1:])
+        counted = wants_counted_clock()
         if os.environ.get("MAYFLY_IN_RIG") == "1" or has_virtualization():
             return run_directly(command)
         # A closed standard stream must not lend its number to one of our sockets.
         while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
             pass
         os.close(fd)
-        return run_emulated(folders, command)
+        return run_emulated(folders, command, counted)
     except (RigError, OSError) as error:
         print(f"rig: {error}", file=sys.stderr)
         return EXIT_RIG_FAILED

@@ -23,12 +23,19 @@ KERNEL_ARGUMENTS = [
     "cryptomgr.notests",
 ]
 
+# Each instruction takes one nanosecond, and an idle CPU skips to its next timer.
+COUNTED_CLOCK_OPTIONS = ["-icount", "shift=0,sleep=off"]
+COUNTED_TSC_KHZ = 1_000_000
 
-def clock_arguments() -> list[str]:
-    """The rig's TSC is the host's. Timed by a booting kernel on a busy host, its rate can be wrong.
 
-    Linux shows twice that rate, in MHz, as BogoMIPS.
+def clock_arguments(counted: bool) -> list[str]:
+    """Gives the kernel the TSC's rate, which it can get wrong if it times it on a busy host.
+
+    A TSC that is not counted is the host's. Linux shows twice its rate, in MHz, as BogoMIPS.
     """
+    if counted:
+        # The second is for programs, which cannot tell from a variable that anyone may set.
+        return [f"tsc_early_khz={COUNTED_TSC_KHZ}", "mayfly.clock=counted"]
     with open("/proc/cpuinfo") as cpuinfo:
         found = re.search(r"^bogomips\s*: ([\d.]+)$", cpuinfo.read(), re.MULTILINE)
     return [f"tsc_early_khz={round(float(found[1]) * 500)}"] if found else []
@@ -44,18 +51,20 @@ class Machine:
         self._processes: list[subprocess.Popen[bytes]] = []
         self._log = os.memfd_create("rig-log")
 
-    def start(self, kernel: str, initramfs: str, memory: str, exports: list[Export]) -> None:
+    def start(self, kernel: str, initramfs: str, memory: str, exports: list[Export],
+              counted: bool) -> None:
         """Call from the main thread, before any other exists: children die with this thread."""
         command = [
             "qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot",
             "-accel", "tcg", "-cpu", "EPYC,+svm,+npt",
+            *(COUNTED_CLOCK_OPTIONS if counted else []),
             # With two CPUs, nested guests crash the rig's kernel.
             "-smp", "1",
             "-M", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off,vmport=off", "-m", memory,
             "-object", f"memory-backend-memfd,id=ram,size={memory},share=on",
             "-display", "none", "-nic", "none", "-serial", "stdio",
             "-kernel", kernel, "-initrd", initramfs,
-            "-append", " ".join(KERNEL_ARGUMENTS + clock_arguments()),
+            "-append", " ".join(KERNEL_ARGUMENTS + clock_arguments(counted)),
             "-device", f"virtio-serial-pci,max_ports={PORT_COUNT + 1}",
         ]
         devices: list[tuple[str, socket.socket]] = []

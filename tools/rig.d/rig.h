@@ -11,7 +11,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#define RIG_VERSION "1"
+#define RIG_VERSION "2"
 
 /* The stream ports carry chunks, each after its 32-bit length. An empty chunk is the end. */
 enum {
@@ -57,6 +57,9 @@ void require(bool ok, const char *format, ...) __attribute__((format(printf, 2, 
 void system_start(void);
 /* Makes the host's files the root, and sets the clock, the name and the loopback. */
 void system_enter_host(const struct spec *spec);
+
+/* Keeps a counted clock from skipping ahead while the rig waits for the host's files. */
+void pacer_start(void);
 
 struct command {
     pid_t pid;

@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 
 from machine import Machine, RigError
 
-VERSION = 1
+VERSION = 2
 CHUNK_SIZE = 32764
 BOOT_TIMEOUT_SECONDS = 600
 SI_KERNEL = 0x80
