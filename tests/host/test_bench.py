@@ -1,11 +1,12 @@
 """The benchmark's arithmetic and its refusals. Its figures are never asserted."""
 import json
+import os
 import subprocess
 
 import pytest
 
 from support.host import has_virtualization
-from support.paths import ROOT
+from support.paths import BUILD, ROOT
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +46,7 @@ def test_ratios_are_taken_within_rounds_and_held_against_their_targets(tmp_path)
     from report import Host, describe_outcome, write_json
     from rounds import summarize
     group = Group("title", None, (Target("a", "b", 2), Target("b", "a", 0.4)), rounds=3)
-    outcome = summarize("name", group, {"a": [1, 20, 300], "b": [1, 10, 100]})
+    outcome = summarize("name", group, {"a": [1, 20, 300], "b": [1, 10, 100]}, "real")
     assert describe_outcome(outcome).splitlines()[-2:] == [
         "  a / b    2.000 x  (1.500 to 2.500)  target 2 x: met",
         "  b / a    0.500 x  (0.417 to 0.750)  target 0.4 x: MISSED"]
@@ -59,3 +60,51 @@ def test_a_contender_that_skips_its_work_gets_no_time(tmp_path, script):
     from contest import BenchError, Stage
     with pytest.raises(BenchError, match="did not do its work"):
         Stage(tmp_path, tmp_path).timed("sh", "-c", script, expect=b"right")()
+
+
+@pytest.mark.parametrize("unit, clock, recorded, said", [
+    ("s", "counted", "counted", "counted clock"),
+    ("s", "real", "real", "real clock"),
+    ("MiB", "counted", None, "no clock"),
+])
+def test_every_form_of_the_report_names_a_figures_clock(tmp_path, unit, clock, recorded, said):
+    from chart import draw_chart
+    from contest import Group, Target
+    from report import Host, describe_outcome, write_json
+    from rounds import summarize
+    group = Group("title", None, (Target("a", "b", 2),), rounds=1, unit=unit)
+    outcome = summarize("name", group, {"a": [1], "b": [1]}, clock)
+    assert said in describe_outcome(outcome)
+    assert f">{said}<" in draw_chart(Host.this(), [outcome])
+    write_json(tmp_path / "out.json", Host.this(), [outcome])
+    assert json.loads((tmp_path / "out.json").read_text())["groups"][0]["clock"] == recorded
+
+
+def test_a_copy_keeps_the_links_on_its_way_and_its_time_and_takes_nothing_else(tmp_path):
+    from memory_root import copy_into
+    host, root = tmp_path / "host", tmp_path / "root"
+    (host / "usr/lib").mkdir(parents=True)
+    root.mkdir()
+    (host / "usr/real").write_text("wanted")
+    os.utime(host / "usr/real", (5, 5))
+    (host / "usr/lib/other").touch()
+    (host / "usr/lib/link").symlink_to("../real")
+    (host / "lib").symlink_to("usr/lib")
+    copy_into(root, [host / "lib/link", host / "usr/real"])
+    copy = root / host.relative_to("/")
+    assert (copy / "lib").is_symlink() and os.listdir(copy / "usr/lib") == ["link"]
+    assert ((copy / "lib/link").read_text(), (copy / "lib/link").stat().st_mtime) == ("wanted", 5)
+
+
+@pytest.mark.skipif(has_virtualization(), reason="with vmx or svm there is no counted clock")
+@pytest.mark.hang_guard(600)
+def test_a_counted_run_starts_microvms_from_memory_and_reports_to_the_host(tmp_path):
+    done = subprocess.run(
+        [ROOT / "tools/rig", ROOT / "tools/bench", "--build", BUILD, "--rounds", "1",
+         "--json", "out.json", "warm"],
+        env={**os.environ, "MAYFLY_RIG_CLOCK": "counted", "MAYFLY_HOME": str(tmp_path / "state")},
+        cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "into the rig's memory" in done.stdout
+    [written] = json.loads((tmp_path / "out.json").read_text())["groups"]
+    assert (written["clock"], set(written["samples"])) == ("counted", {"no sandbox", "warm"})

@@ -102,3 +102,10 @@ class Group:
     rounds: int
     unit: str = "s"
     starts_guests: bool = True
+    # What it needs of the host beyond Mayfly and plain Python: memory_root.py copies these.
+    programs: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()  # or folders; a relative path starts at the build
+
+    @property
+    def timed(self) -> bool:
+        return self.unit == "s"

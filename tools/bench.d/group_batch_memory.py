@@ -11,4 +11,5 @@ def contenders(stage: Stage) -> dict[str, Measure]:
 
 
 GROUP = Group("peak memory of resuming a million lines", contenders,
-              targets=(Target("resume", "budget", 1),), rounds=1, unit="MiB", starts_guests=False)
+              targets=(Target("resume", "budget", 1),), rounds=1, unit="MiB", starts_guests=False,
+              programs=("/usr/bin/time", "bwrap"))

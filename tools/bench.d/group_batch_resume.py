@@ -33,4 +33,5 @@ def contenders(stage: Stage) -> dict[str, Measure]:
 
 
 GROUP = Group("resuming 100,000 lines, and a million", contenders,
-              targets=(Target("10x", "1x", 11),), rounds=1, starts_guests=False)
+              targets=(Target("10x", "1x", 11),), rounds=1, starts_guests=False,
+              programs=("bwrap",))

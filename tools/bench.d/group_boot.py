@@ -1,7 +1,7 @@
 """A boot and nothing else, against another monitor's."""
 
 from contest import Group, Measure, Stage, Target
-from qemu_microvm import qemu_command
+from qemu_microvm import QEMU, QEMU_FILES, qemu_command
 
 
 def contenders(stage: Stage) -> dict[str, Measure]:
@@ -13,4 +13,5 @@ def contenders(stage: Stage) -> dict[str, Measure]:
 
 
 GROUP = Group("a boot to a finished true", contenders,
-              targets=(Target("cold", "QEMU microvm", 0.8),), rounds=10)
+              targets=(Target("cold", "QEMU microvm", 0.8),), rounds=10,
+              programs=(QEMU,), files=QEMU_FILES)

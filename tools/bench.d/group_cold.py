@@ -1,7 +1,7 @@
 """What a template saves, and how a boot compares with another monitor's."""
 
 from contest import HELLO_CODE, HELLO_OUTPUT, Group, Measure, Stage, Target
-from qemu_microvm import qemu_command
+from qemu_microvm import QEMU, QEMU_FILES, qemu_command
 
 
 def contenders(stage: Stage) -> dict[str, Measure]:
@@ -15,4 +15,5 @@ def contenders(stage: Stage) -> dict[str, Measure]:
 
 
 GROUP = Group("a one-line Python script, with and without a boot", contenders,
-              targets=(Target("warm", "cold", 0.2), Target("cold", "QEMU microvm", 1.25)), rounds=6)
+              targets=(Target("warm", "cold", 0.2), Target("cold", "QEMU microvm", 1.25)), rounds=6,
+              programs=(QEMU,), files=QEMU_FILES)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from contest import BenchError, Group, Measure, Stage, Target
-from qemu_microvm import qemu_command
+from qemu_microvm import QEMU, QEMU_FILES, qemu_command
 
 SPAN = 64 << 20
 RANDOM_READS = 1000
@@ -46,4 +46,5 @@ def contenders(stage: Stage) -> dict[str, Measure]:
 
 GROUP = Group(f"{4 * SPAN >> 20} MiB read in order, and {RANDOM_READS} scattered reads of 4 KiB",
               contenders, targets=tuple(Target(name, f"QEMU {name}", 1) for name in PATTERNS),
-              rounds=7)
+              rounds=7,
+              programs=(QEMU,), files=QEMU_FILES)

@@ -9,4 +9,5 @@ def contenders(stage: Stage) -> dict[str, Measure]:
 
 
 GROUP = Group("peak memory of importing ten times the data", contenders,
-              targets=(Target("10x", "1x", 1.5),), rounds=1, unit="MiB", starts_guests=False)
+              targets=(Target("10x", "1x", 1.5),), rounds=1, unit="MiB", starts_guests=False,
+              programs=("/usr/bin/time",))

@@ -15,4 +15,5 @@ def contenders(stage: Stage) -> dict[str, Measure]:
 
 
 GROUP = Group("a one-line Python script at each isolation level", contenders,
-              targets=(Target("microvm", "gvisor", 0.333),), rounds=6)
+              targets=(Target("microvm", "gvisor", 0.333),), rounds=6,
+              programs=("bwrap", "runsc"))

@@ -17,4 +17,5 @@ def contenders(stage: Stage) -> dict[str, Measure]:
 
 
 GROUP = Group(f"{MIB} MiB through cat", contenders, targets=(Target("mayfly", "runsc", 1),),
-              rounds=3)
+              rounds=3,
+              programs=("runsc", "cat"))

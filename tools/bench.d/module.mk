@@ -2,11 +2,13 @@ BENCH_FLAGS ?=
 PROFILE_FLAGS ?=
 
 .PHONY: bench
+# MAYFLY_RIG_CLOCK=real measures with the host's clock and the host's files instead.
 # The rig caches names only outside the current folder. Starting it from a folder of its own gives
 # Mayfly's files the same treatment as those of the programs that it is compared with.
 bench: all
 	@mkdir -p $(BUILD)/bench
-	cd $(BUILD)/bench && $(CURDIR)/tools/rig $(CURDIR)/tools/bench --build .. \
+	cd $(BUILD)/bench && MAYFLY_RIG_CLOCK=$${MAYFLY_RIG_CLOCK:-counted} \
+		$(CURDIR)/tools/rig $(CURDIR)/tools/bench --build .. \
 		--json results.json --chart chart.svg $(BENCH_FLAGS)
 
 .PHONY: profile

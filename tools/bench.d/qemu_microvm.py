@@ -1,7 +1,13 @@
 """QEMU's `microvm` machine, with Mayfly's kernel and image and all that it can do without."""
 
+import sysconfig
+
 from contest import Stage
 
+QEMU = "qemu-system-x86_64"
+# Its firmware, and the module of an accelerator that it loads even under KVM.
+QEMU_FILES = ("/usr/share/qemu", "/usr/share/seabios",
+              f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/qemu/accel-tcg-x86_64.so")
 # The size of a job's VM by default, less the room for its kernel.
 MEMORY = "2G"
 # The PIT stays: without it this machine's guest gets no timer interrupts.
@@ -19,7 +25,7 @@ def qemu_command(stage: Stage, shell_command: str) -> list[str]:
     image = str(stage.lib / "images/python/rootfs.erofs").replace(",", ",,")
     init = f'init=/bin/sh -- -c "{shell_command}; busybox reboot -f"'
     return [
-        "qemu-system-x86_64", "-accel", "kvm", "-cpu", "host", "-M", MACHINE, "-m", MEMORY,
+        QEMU, "-accel", "kvm", "-cpu", "host", "-M", MACHINE, "-m", MEMORY,
         "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
         "-kernel", str(stage.lib / "vmlinux"), "-append", f"{KERNEL_OPTIONS} {init}",
         "-drive", f"id=image,file={image},format=raw,if=none,readonly=on",

@@ -19,16 +19,19 @@ class Host:
     kernel: str
     virtualization: bool
     rig: bool
+    clock: str  # "counted" or "real"
 
     @classmethod
     def this(cls) -> "Host":
         cpuinfo = Path("/proc/cpuinfo").read_text()
         model = re.search(r"^model name\s*: (.*)$", cpuinfo, re.MULTILINE)
+        counted = "mayfly.clock=counted" in Path("/proc/cmdline").read_text().split()
         return cls(cpu=model[1] if model else platform.machine(),
                    cpus=len(os.sched_getaffinity(0)),
                    kernel=platform.release(),
                    virtualization=not {"vmx", "svm"}.isdisjoint(cpuinfo.split()),
-                   rig=os.environ.get("MAYFLY_IN_RIG") == "1")
+                   rig=os.environ.get("MAYFLY_IN_RIG") == "1",
+                   clock="counted" if counted else "real")
 
 
 def describe_host(host: Host) -> str:
@@ -38,7 +41,13 @@ def describe_host(host: Host) -> str:
 
 
 def describe_spread(spread: Spread, unit: str) -> str:
-    return f"{spread.median:8.3f} {unit}  ({spread.low:.3f} to {spread.high:.3f})"
+    digits = 4 if unit == "s" else 3
+    return (f"{spread.median:8.{digits}f} {unit}  "
+            f"({spread.low:.{digits}f} to {spread.high:.{digits}f})")
+
+
+def describe_clock(outcome: Outcome) -> str:
+    return f"{outcome.clock or 'no'} clock"
 
 
 def describe_outcome(outcome: Outcome) -> str:
@@ -50,7 +59,8 @@ def describe_outcome(outcome: Outcome) -> str:
                      f"{describe_spread(comparison.ratio, 'x')}  target {target.at_most:g} x: "
                      f"{'met' if comparison.met else 'MISSED'}"))
     width = max(len(label) for label, _ in rows)
-    heading = f"{outcome.name}: {outcome.title} (median and quartiles of {rounds} rounds)"
+    heading = (f"{outcome.name}: {outcome.title} "
+               f"({describe_clock(outcome)}; median and quartiles of {rounds} rounds)")
     return "\n".join([heading, *(f"  {label:{width}} {figures}" for label, figures in rows)])
 
 

@@ -42,6 +42,7 @@ class Outcome:
     name: str
     title: str
     unit: str
+    clock: str | None  # None where the costs are not times
     samples: Samples
     costs: dict[str, Spread]
     comparisons: list[Comparison]
@@ -94,7 +95,8 @@ def compare(target: Target, samples: Samples) -> Comparison:
     return Comparison(target, ratio, ratio.median <= target.at_most)
 
 
-def summarize(name: str, group: Group, samples: Samples) -> Outcome:
+def summarize(name: str, group: Group, samples: Samples, clock: str) -> Outcome:
     costs = {contender: Spread.of(values) for contender, values in samples.items()}
     comparisons = [compare(target, samples) for target in group.targets]
-    return Outcome(name, group.title, group.unit, samples, costs, comparisons)
+    return Outcome(name, group.title, group.unit, clock if group.timed else None, samples, costs,
+                   comparisons)
