@@ -1,17 +1,11 @@
 /* A fuzzer's input as edits to a valid file, so that most inputs get past the first checks. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "tests/fuzz/target.h"
 #include "vmm/core/file.h"
-
-#define REQUIRE(condition) ((condition) ? (void)0 : abort())
-
-int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size);
 
 /* Each three bytes of input are a place and its new value. */
 static inline void apply_edits(uint8_t *data, size_t size, const uint8_t *input, size_t input_size)

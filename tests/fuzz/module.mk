@@ -6,6 +6,8 @@
 #   fuzz_NAME_FLAGS := ...     libFuzzer's options, such as -max_len
 #   fuzz_NAME_RUNS := ...      how many inputs `make check-fuzz` tries
 #
+# The files in seeds/NAME, if there are any, are the inputs that a target starts from.
+#
 # `make check-fuzz` is short and seeded. `make fuzz` gives each target FUZZ_SECONDS, and
 # `make fuzz_NAME` only one. Corpora, logs and failing inputs are kept in $(BUILD)/fuzz.
 
@@ -30,14 +32,17 @@ $(BUILD)/fuzz/$(1): $(patsubst %.c,$(BUILD)/fuzz/obj/%.o, \
 	@$$(FUZZ_CC) $$(FUZZ_SANITIZE) -fsanitize=fuzzer -o $$@ $$^ $$($(1)_LIBS)
 
 $(1)_COMMAND = $(BUILD)/fuzz/$(1) -timeout=60 -artifact_prefix=$(BUILD)/fuzz/$(1)- $$($(1)_FLAGS)
+$(1)_SEEDS := $(wildcard tests/fuzz/seeds/$(1:fuzz_%=%))
 
 .PHONY: $(1) check-$(1)
 $(1): $(BUILD)/fuzz/$(1)
 	@mkdir -p $$<.corpus
-	$$($(1)_COMMAND) -max_total_time=$$(FUZZ_SECONDS) $$<.corpus
+	$$($(1)_COMMAND) -max_total_time=$$(FUZZ_SECONDS) $$<.corpus $$($(1)_SEEDS)
 
 check-$(1): $(BUILD)/fuzz/$(1)
-	@$$($(1)_COMMAND) -seed=1 -runs=$(or $($(1)_RUNS),2000) 2>$$<.log || { tail -n 80 $$<.log; false; }
+	@rm -rf $$<.found && mkdir $$<.found # libFuzzer writes to the first folder that it is given
+	@$$($(1)_COMMAND) -seed=1 -runs=$(or $($(1)_RUNS),2000) $$<.found $$($(1)_SEEDS) \
+		2>$$<.log || { tail -n 80 $$<.log; false; }
 	@echo "$(1): $$$$(tail -n 1 $$<.log)"
 endef
 $(foreach target,$(FUZZ_TARGETS),$(eval $(call fuzz_target,$(target))))

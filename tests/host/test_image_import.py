@@ -15,8 +15,6 @@ from support.images import (Layout, configuration, contents, digest, entry, file
                             imported, layout, listed, symlink, tar, tricky_layers)
 from support.marks import needs_root
 
-needs_tools = pytest.mark.skipif(not (shutil.which("umoci") and shutil.which("skopeo")),
-                                 reason="this needs umoci and skopeo")
 LAYERS = [tar(file("a", b"1"), file("b", b"2")), tar(file(".wh.a"), file("c", b"3"))]
 FLAT = {"b": b"2", "c": b"3"}
 
@@ -52,7 +50,6 @@ def refusal(mayfly, source, *options):
 
 
 @needs_root
-@needs_tools
 def test_the_tree_is_the_one_that_umoci_unpacks(mayfly, tmp_path):
     source = layout(tmp_path / "oci", *tricky_layers())
     run("umoci", "unpack", "--image", "oci:latest", "theirs", cwd=tmp_path)
@@ -70,7 +67,6 @@ def test_the_tree_is_the_one_that_umoci_unpacks(mayfly, tmp_path):
         name: (facts[1:4], facts[5]) for name, facts in ours.items()}
 
 
-@needs_tools
 @pytest.mark.parametrize("form", ["oci:copy", "oci:copy --dest-compress-format=zstd",
                                   "oci-archive:copy", "docker-archive:copy:app:v1"])
 def test_what_skopeo_writes_is_read(mayfly, tmp_path, form):
@@ -81,7 +77,6 @@ def test_what_skopeo_writes_is_read(mayfly, tmp_path, form):
     assert [row[key] for key in ("env", "user", "workdir", "cmd")] == [["A=b"], "7:8", "/w", ["c"]]
 
 
-@needs_tools
 def test_what_umoci_writes_is_read(mayfly, tmp_path):
     (tmp_path / "note").write_text("odd size")
     for words in ["init --layout oci", "new --image oci:v1",
@@ -242,6 +237,13 @@ def test_the_limits_hold(mayfly, tmp_path):
     assert "loop" in refusal(mayfly, tar(symlink("l", "l"), file("l/f")))
     assert len(contents(imported(mayfly, many, "app", "--max-entries", 11))) == 11
     assert contents(imported(mayfly, tar(file("directory11/" * 255 + "f", b"deep"))))
+
+
+@pytest.mark.parametrize("field", ["devmajor", "devminor"])
+def test_a_device_number_that_cannot_be_stored_is_named(mayfly, field):
+    largest, past = (tar(entry("d", tarfile.CHRTYPE, **{field: n})) for n in (2**18 - 1, 2**18))
+    assert "at d: its device number passes the limit" in refusal(mayfly, past)
+    imported(mayfly, largest)
 
 
 def test_a_name_cannot_steer_the_terminal(mayfly):

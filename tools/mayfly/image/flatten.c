@@ -18,6 +18,7 @@
 #define OPAQUE ".wh..wh..opq"
 #define AUFS_OWN ".wh..wh."
 #define LATEST_TAR_TIME 077777777777LL
+#define MAX_TAR_DEVICE 0777777  /* for the major number, and for the minor */
 #define LINK_BYTES_AN_ENTRY 256 /* so that the limit on entries bounds memory too */
 
 /* One reader decompresses and a second parses, so that the bytes between them can be hashed. */
@@ -169,6 +170,9 @@ static int add_inode(struct reading *reading, struct archive_entry *entry, const
             return fail(reading->error, EINVAL, "its target is empty or too long");
         reading->flattener->entries += strlen(inode.target) / LINK_BYTES_AN_ENTRY;
     } else if (S_ISCHR(inode.mode) || S_ISBLK(inode.mode)) {
+        if (MAX(archive_entry_rdevmajor(entry), archive_entry_rdevminor(entry)) > MAX_TAR_DEVICE)
+            return fail(reading->error, ERANGE, "its device number passes the limit of %d",
+                        MAX_TAR_DEVICE);
         inode.number = archive_entry_rdev(entry);
     } else if (!S_ISDIR(inode.mode) && !S_ISFIFO(inode.mode)) {
         return fail(reading->error, EINVAL, "it is of an unknown kind");
