@@ -15,18 +15,40 @@ test-programs: $$(TEST_PROGRAMS)
 check-host: all test-programs
 	$(PYTEST) tests/host $(PYTEST_FLAGS)
 
-check-vm: all test-programs
-	tests/support/in-rigs $(RIGS) $(BUILD)/tests/claims \
-		$(PYTEST) $(CURDIR)/tests/vm $(PYTEST_FLAGS)
+IN_RIGS = tests/support/in-rigs $(RIGS) $(BUILD)/tests/claims $(PYTEST) $(CURDIR)/tests/vm
 
-# The shared suite at the levels that need no rig. gVisor is slow, so by default it runs the core.
-GVISOR_TESTS ?= $(addprefix tests/vm/test_,streams.py files.py verdicts.py) -k "not too_many_files"
+check-vm: all test-programs
+	$(IN_RIGS) $(PYTEST_FLAGS)
+
+# The shared suite at the levels that need no rig. gVisor is slow, so it runs only the core: the
+# files that test a security promise, and those that show that a job works at all.
+GVISOR_CORE := (test_guest.py or test_limits.py or test_network.py or test_sandboxes.py or \
+	test_streams.py or test_files.py or test_verdicts.py) and not too_many_files
 CHECKS += check-levels
 
 .PHONY: check-levels
 check-levels: all
 	$(PYTEST) tests/vm --isolation container $(PYTEST_FLAGS)
-	$(PYTEST) $(GVISOR_TESTS) --isolation gvisor $(PYTEST_FLAGS)
+	$(PYTEST) tests/vm --isolation gvisor -k "$(GVISOR_CORE)" $(PYTEST_FLAGS)
+
+# What the checks above leave out. `make -k test-slow` goes on after a part has failed.
+SLOW_PARTS := $(addprefix test-slow-,host container gvisor vm)
+
+.PHONY: test-slow $(SLOW_PARTS)
+test-slow: $(SLOW_PARTS)
+$(SLOW_PARTS): all test-programs
+
+test-slow-host:
+	$(PYTEST) tests/host -m slow $(PYTEST_FLAGS)
+
+test-slow-container:
+	$(PYTEST) tests/vm --isolation container -m slow $(PYTEST_FLAGS)
+
+test-slow-gvisor:
+	$(PYTEST) tests/vm --isolation gvisor -k "not ($(GVISOR_CORE))" $(PYTEST_FLAGS)
+
+test-slow-vm:
+	$(IN_RIGS) -m slow $(PYTEST_FLAGS)
 
 HOSTILE := $(BUILD)/tests/hostile_agent
 TEST_PROGRAMS += $(HOSTILE)/initrd.cpio

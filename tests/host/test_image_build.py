@@ -194,7 +194,6 @@ def test_a_killed_build_keeps_the_earlier_image_and_its_files_go(science, public
     assert list(public.iterdir()) == []
 
 
-@slow
 def test_an_index_gives_wheels_and_sources_only_when_asked(mayfly, tmp_path):
     make_wheel(tmp_path / "index/remote", "remote", "VALUE = 1")
     make_source(tmp_path / "index/sourced", "sourced", "VALUE = 2")

@@ -139,7 +139,6 @@ def test_the_package_has_every_part_and_names_what_it_needs(package):
     run("dpkg-checkbuilddeps", "-d", run("dpkg-deb", "-f", path, "Depends").stdout, "/dev/null")
 
 
-@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 def test_systemd_accepts_the_unit_and_its_user(small_build, tmp_path):
     prefix = tmp_path / "prefix"
     run(PACKAGE / "install", small_build, prefix)

@@ -40,14 +40,12 @@ def start_sleeper(mcp, sandbox):
 
 @pytest.fixture(scope="session")
 def official_clients():
-    if not shutil.which("npm"):
-        pytest.skip("the official MCP clients come from npm, which is not installed")
+    assert shutil.which("npm"), "npm is missing: run `tools/setup --dev`"
     folder = SUPPORT / "mcp_client"
     done = subprocess.run([ROOT / "tools/cached", "mcp-client", "--file", folder / "package.json",
                            folder / "install", "--", folder / "install"],
                           capture_output=True, text=True)
-    if done.returncode:
-        pytest.skip(f"npm could not install the official MCP clients: {done.stderr[-300:]}")
+    assert done.returncode == 0, done.stderr
     return done.stdout.strip()
 
 

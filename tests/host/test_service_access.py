@@ -2,7 +2,6 @@
 import hashlib
 import http.client
 import json
-import shutil
 import ssl
 import subprocess
 
@@ -103,7 +102,6 @@ def test_a_proxy_does_not_lend_its_rights(serve):
         service.get("/v1/approvals", mark).refused(403, "forbidden")
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="this needs openssl")
 @pytest.mark.filterwarnings("ignore:ssl.TLSVersion")
 def test_a_port_with_a_certificate_takes_only_current_tls(serve, tmp_path):
     subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",

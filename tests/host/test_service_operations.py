@@ -34,8 +34,7 @@ def promtool():
         return installed
     done = subprocess.run([ROOT / "tools/cached", "promtool", "--source", script, "--", script],
                           capture_output=True, text=True)
-    if done.returncode:
-        pytest.skip(f"apt could not fetch promtool: {done.stderr[-300:]}")
+    assert done.returncode == 0, done.stderr
     return f"{done.stdout.strip()}/promtool"
 
 

@@ -6,7 +6,6 @@ import pytest
 
 from support.command import MIB, Result
 from support.files import tree
-from support.marks import slow
 from support.paths import BUILD
 from support.shapes import SMALL
 
@@ -53,7 +52,6 @@ def test_a_job_cannot_claim_more_time_than_the_host_saw_pass(hostile):
     assert suffer(hostile, "figures", 2**63 - 1).expect("timeout")["wall_ms"] < 600_000
 
 
-@slow
 def test_an_agent_that_never_starts_the_job_is_given_up(hostile):
     suffer(hostile, "stall-before-start").expect("error", status=125)
 

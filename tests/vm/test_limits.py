@@ -8,8 +8,8 @@ import pytest
 
 from support.command import MIB, python, shell
 from support.files import tree
-from support.host import IN_RIG, descendants, is_alive, peak_memory, wait_until
-from support.marks import SLOW_TESTS
+from support.host import descendants, is_alive, peak_memory, wait_until
+from support.marks import slow_in_rig
 from support.shapes import SMALL, SMALL_DISK, SMALL_MEMORY
 
 pytestmark = pytest.mark.every_level
@@ -80,8 +80,7 @@ def test_cpu_time_counts_every_process(mayfly):
     assert result.expect("cpu_limit", status=124)["cpu_ms"] >= 500
 
 
-@pytest.mark.skipif(IN_RIG and not SLOW_TESTS,
-                    reason="in the rig this needs an idle machine: set SLOW_TESTS=1")
+@slow_in_rig  # there it needs an idle machine
 @pytest.mark.parametrize("activity", ["time.sleep(0.5)", "pass"], ids=["sleeping", "spinning"])
 @pytest.mark.differs_at("gvisor", reason="CPU time includes waiting for the host")
 def test_cpu_time_leaves_out_the_time_that_a_busy_host_gives_to_others(mayfly, activity):
@@ -156,7 +155,8 @@ def test_a_fork_bomb_and_a_disk_filler_fail_alone(mayfly, level):
     filler.stdout.readline()
     assert mayfly.output(python("print('beside')")) == "beside\n"
     bomb.communicate()
-    assert bomb.returncode == 124
+    # gVisor may first reach the host's cap on its threads: see docs/isolation.md.
+    assert bomb.returncode in ((124, 125) if level == "gvisor" else (124,))
     size, words = filler.communicate()
     assert filler.returncode == 1 and b"No space left" in words
     assert SMALL_DISK * 0.85 <= int(size) <= SMALL_DISK * 1.15

@@ -11,7 +11,7 @@ import pytest
 
 from support.command import MIB, Result, complaint, python, shell
 from support.host import descendants, wait_until
-from support.marks import needs_root, slow_in_rig
+from support.marks import needs_root
 from support.wheels import make_wheel
 from support.world import open_world
 from support.world_servers import DIGEST, ECHO, PRIVATE, PUBLIC, PUBLIC_6, SINK, SOURCE
@@ -143,7 +143,6 @@ def test_a_name_cannot_lead_to_an_inner_address_unless_that_is_listed(mayfly, wo
     assert [line[:3] for line in result["stdout"].splitlines()[:4]] == ["200"] * 4
 
 
-@slow_in_rig
 def test_plain_http_is_proxied_and_a_redirect_to_an_unlisted_host_fails(mayfly, world):
     job = python("from urllib.request import urlopen\n"
                  "print(urlopen('http://web.test/hello').read(), flush=True)\n"
@@ -165,7 +164,6 @@ def test_a_plain_http_client_is_told_that_its_connection_ends(mayfly, world):
         "ok", stdout=f"['HTTP/1.1 200 OK', 'Connection: close'] {MIB}\n")
 
 
-@slow_in_rig
 @pytest.mark.hang_guard(900)
 def test_pip_installs_from_an_index(mayfly, world):
     make_wheel(world.folder / "simple/answer", "answer", "VALUE = 6 * 7")
@@ -177,7 +175,6 @@ def test_pip_installs_from_an_index(mayfly, world):
     assert "web.test:443 is not allowed" in result["stderr"]
 
 
-@slow_in_rig
 def test_curl_reaches_a_tls_server(mayfly, world):
     job = ["--in", world.folder / "cert.pem",
            shell("curl -sv --cacert cert.pem https://web.test/hello")]
@@ -205,7 +202,6 @@ os._exit(0)""")
     assert world.log("sunk") == [str(MIB)]
 
 
-@slow_in_rig
 def test_connections_past_those_open_at_once_wait_their_turn(mayfly):
     job = client(f"""
 peers = [dial('{PUBLIC}', {ECHO}) for _ in range(300)]
@@ -278,7 +274,6 @@ def test_a_job_whose_proxy_dies_is_an_error_and_is_not_run_again(mayfly, world):
     assert world.log("reached") == [PUBLIC]
 
 
-@slow_in_rig
 def test_each_job_of_a_batch_has_its_own_destinations(mayfly):
     code = CLIENT + "print(status('web.test:80')[:3], status('other.test:80')[:3])"
     jobs = [{"id": "both"}, {"id": "one", "allow": ["other.test:80"]},
@@ -292,13 +287,11 @@ def test_each_job_of_a_batch_has_its_own_destinations(mayfly):
     assert results["cases"]["passed"] == results["cases"]["refused_connections"][0]["count"] == 2
 
 
-@slow_in_rig
 def test_names_work_with_a_read_only_root(mayfly):
     job = client("print(echoes('web.test'), os.access('/etc/hosts', os.W_OK))")
     assert mayfly.output("--read-only", allow(f"web.test:{ECHO}"), job) == "True False\n"
 
 
-@slow_in_rig
 def test_a_lasting_sandbox_keeps_its_network_and_an_exec_cannot_widen_it(mayfly, world, create):
     sandbox = create(allow(f"web.test:{ECHO}"), "-p", "8081:81")
     for name in ("one.test:80", "two.test:80"):
@@ -327,7 +320,6 @@ def test_a_fork_has_the_network_and_a_snapshot_has_not(mayfly, create):
     assert mayfly("snapshots", "rm", "networked").returncode == 0
 
 
-@slow_in_rig
 def test_a_connection_that_cannot_be_audited_is_not_made(fresh_mayfly, world):
     code = client(f"print(flush=True); input(); print(echoes('{PUBLIC}'))")
     job = fresh_mayfly.popen("run", allow(f"{PUBLIC}:{ECHO}"), code, stdin=subprocess.PIPE)

@@ -20,8 +20,6 @@ PARTS = 20  # more than the sockets that npm keeps open, so that it tries to use
 
 @pytest.fixture(scope="module")
 def tools():
-    if not shutil.which("npm"):
-        pytest.skip("npm is not installed")
     node, npm = Path(shutil.which("node")).resolve(), Path(shutil.which("npm")).resolve().parents[1]
     if "libnode" in subprocess.run(["ldd", node], capture_output=True, text=True).stdout:
         pytest.skip("this Node.js is spread over the system, and cannot be copied")

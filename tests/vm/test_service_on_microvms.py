@@ -1,5 +1,4 @@
 """What of the service depends on the monitor: surviving kills, metering, and snapshots."""
-from support.marks import slow
 from support.service import eventually, shell_job
 from support.service_load import check_load
 from support.shapes import SMALL
@@ -10,7 +9,6 @@ def test_every_job_has_one_result_after_three_kills(serve):
     check_load(service, clients=4, jobs=12, ready=1)
 
 
-@slow
 def test_a_tenants_snapshot_and_usage_are_its_own(serve):
     service = serve(SMALL, isolation="microvm")
     owner, other = service.tenant("owner"), service.tenant("other")

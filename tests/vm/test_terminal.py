@@ -1,7 +1,6 @@
 """`run -t`, driven through tmux as a person would."""
 import os
 import shlex
-import shutil
 import signal
 import subprocess
 
@@ -44,8 +43,6 @@ class Window:
 
 @pytest.fixture
 def window(mayfly, tmp_path):
-    if not shutil.which("tmux"):
-        pytest.skip("tmux is not installed")
     window = Window(mayfly, tmp_path)
     yield window
     window.tmux("kill-server")
