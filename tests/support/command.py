@@ -55,10 +55,11 @@ class Result(dict):
 class Mayfly:
     """Arguments may be paths, numbers and nested lists. Keywords go to subprocess.Popen."""
 
-    def __init__(self, environment, folder, started):
+    def __init__(self, environment, folder, started, program=BIN / "mayfly"):
         self.environment = environment
         self.folder = folder
         self.started = started
+        self.program = program
 
     @property
     def home(self):
@@ -68,12 +69,12 @@ class Mayfly:
         """The same command with other environment variables. None removes one."""
         merged = {**self.environment, **variables}
         kept = {name: os.fspath(value) for name, value in merged.items() if value is not None}
-        return Mayfly(kept, self.folder, self.started)
+        return Mayfly(kept, self.folder, self.started, self.program)
 
     def popen(self, *arguments, through=(), **options):
         """Starts `mayfly ARGUMENTS`, behind the command `through`. It ends with the test."""
         defaults = dict(stdin=DEVNULL, stdout=PIPE, stderr=PIPE, cwd=self.folder)
-        command = list(flatten([through, BIN / "mayfly", arguments]))
+        command = list(flatten([through, self.program, arguments]))
         process = subprocess.Popen(command, env=self.environment, **{**defaults, **options})
         self.started.append(process)
         return process
