@@ -7,11 +7,17 @@ BUILD ?= build
 BIN := $(BUILD)/bin
 LIB := $(BUILD)/lib/mayfly
 
+ARCH := $(shell uname -m)
+ARCH_FOLDER := vmm/arch/$(ARCH)
+ifeq ($(wildcard $(ARCH_FOLDER)/arch_host.h),)
+$(error Mayfly has not been ported to $(ARCH))
+endif
+
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes \
 	-Wmissing-prototypes -Wno-format-truncation
 HARDENING := -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection \
 	-fcf-protection -fPIE
-LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -Itools
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -Itools -iquote $(ARCH_FOLDER)
 CFLAGS ?= -O2 -g
 ALL_CFLAGS = $(LANGUAGE) $(WARNINGS) $(HARDENING) -ffunction-sections -fdata-sections $(CFLAGS)
 HARDENED_LINK := -Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections

@@ -4,7 +4,7 @@ RIG_BOOT_FILES := $(LIB)/rig.d/vmlinux $(LIB)/rig.d/initramfs
 
 ASSETS += $(RIG_SCRIPTS) $(RIG_BOOT_FILES)
 
-.PHONY: rig lint
+.PHONY: rig lint c-flags
 rig: $(RIG_SCRIPTS) $(RIG_BOOT_FILES)
 
 $(RIG_SCRIPTS): $(LIB)/%: tools/%
@@ -18,3 +18,6 @@ $(RIG_BOOT_FILES) &: $(addprefix tools/rig.d/,build fetch-kernel pack-initramfs)
 
 lint:
 	@tools/lint
+
+c-flags:
+	@echo $(LANGUAGE)

@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "vmm/base/io.h"
+#include "vmm/common/options.h"
 #include "vmm/core/machine.h"
 #include "vmm/core/owner.h"
 #include "vmm/core/resources.h"
 #include "vmm/jail/jail.h"
-#include "vmm/options.h"
 
 static int read_options(struct options *options, struct owner *owner, int argc, char **argv,
                         struct error *error)

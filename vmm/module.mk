@@ -2,7 +2,8 @@
 
 -include vmm/jail/sources.mk vmm/api/sources.mk
 
-VMM_SOURCES := $(wildcard vmm/*.c vmm/core/*.c vmm/devices/*.c vmm/devices/*/*.c vmm/arch/x86_64/*.c)
+VMM_SOURCES := $(wildcard vmm/*.c $(addsuffix /*.c,vmm/common vmm/devices vmm/arch \
+	$(ARCH_FOLDER) vmm/core))
 PROGRAMS += $(BIN)/mayfly-vmm
 
 $(BIN)/mayfly-vmm: $(call objects,$(VMM_SOURCES) $(JAIL_SOURCES) $(BASE_SOURCES))

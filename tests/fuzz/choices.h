@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-#include "vmm/core/state.h"
+#include "vmm/common/state.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -120,28 +120,21 @@ static void say_all(struct script *script)
     }
 }
 
-static int fake_connect(struct sandbox *sandbox, struct result *result)
+static int fake_explain_end(void *context, struct result *result)
 {
-    (void)result;
-    return *(int *)sandbox->state;
-}
-
-static int fake_explain_end(struct sandbox *sandbox, struct result *result)
-{
-    (void)sandbox;
+    (void)context;
     return result_fail(result, VERDICT_CRASHED, "hung up");
 }
 
 static void listen_to(int fd, int out_fd, struct result *result)
 {
-    const struct isolation level = {.connect = fake_connect, .explain_end = fake_explain_end};
-    struct sandbox sandbox = {.level = &level, .state = &fd};
+    const struct link_peer peer = {.explain_end = fake_explain_end};
     struct task task = {.limits = {.timeout_ns = 60 * NS_PER_SECOND, .output_bytes = OUTPUT_LIMIT}};
     struct streams streams;
     streams_open(&streams, &(struct stream_ends){.input_fd = -1, .output_fds = {-1, -1}},
                  OUTPUT_LIMIT);
     CLEANUP(link_close) struct link link = LINK_CLOSED;
-    if (link_open(&link, &sandbox, -1, 60 * NS_PER_SECOND, result) == 0 &&
+    if (link_open(&link, fd, peer, -1, 60 * NS_PER_SECOND, result) == 0 &&
         task_run(&task, &link, &streams) == 0)
         download_files(&link, out_fd, &caps);
     streams_close(&streams, -1, result);

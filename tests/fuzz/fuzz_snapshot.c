@@ -4,10 +4,10 @@
 #include <zlib.h>
 
 #include "tests/fuzz/edits.h"
+#include "vmm/arch/vm.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/core/page_list.h"
 #include "vmm/core/snapshot.h"
-#include "vmm/core/vm.h"
 
 #define FIELDS_SIZE 128 /* the part of the header that is in use */
 #define STATE_CHECKSUM_OFFSET 44

@@ -1,7 +1,7 @@
 /* Prints the service's routes as they are compiled in: "METHOD PATTERN open|token", one a line. */
 #include <stdio.h>
 
-#include "mayfly/service/route.h"
+#include "mayfly/fronts/service/route.h"
 
 int main(void)
 {

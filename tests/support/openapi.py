@@ -9,7 +9,7 @@ import pytest
 from support.paths import ROOT
 from support.service import Client
 
-DESCRIPTION = json.loads((ROOT / "tools/mayfly/service/openapi.json").read_text())
+DESCRIPTION = json.loads((ROOT / "tools/mayfly/fronts/service/openapi.json").read_text())
 OPERATIONS = {(method.upper(), pattern): operation
               for pattern, methods in DESCRIPTION["paths"].items()
               for method, operation in methods.items()}

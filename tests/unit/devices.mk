@@ -1,4 +1,4 @@
-DEVICE_SOURCES := $(wildcard vmm/devices/*.c) vmm/core/loop.c vmm/core/memory.c vmm/core/state.c
+DEVICE_SOURCES := $(wildcard vmm/devices/*.c) vmm/common/loop.c vmm/common/memory.c vmm/common/state.c
 DRIVEN_DEVICE_SOURCES := $(DEVICE_SOURCES) tests/unit/driver.c tests/unit/vsock_driver.c
 
 $(foreach part,core_parts virtqueue mmio block disk vsock serial device_threads, \

@@ -8,7 +8,7 @@ test_replay_SOURCES = $(AGENT_SIDE_SOURCES)
 test_replay_LIBS = $(MAYFLY_LIBRARIES)
 test_job_json_SOURCES = $(wildcard tools/mayfly/common/*.c) $(addprefix tools/mayfly/job/, \
 	comparison.c file_list.c job.c job_json.c json_values.c settings.c) \
-	tools/mayfly/network/destination.c
+	tools/mayfly/job/destination.c
 test_job_json_LIBS = $(MAYFLY_LIBRARIES)
 test_approval_SOURCES = $(wildcard tools/mayfly/common/*.c tools/mayfly/policy/approval*.c) \
 	$(addprefix tools/mayfly/audit/,audit.c chain.c log.c)

@@ -12,29 +12,26 @@
 
 struct fixture {
     struct channel agent;
-    struct sandbox sandbox;
     struct result result;
     struct link link;
 };
 
 static const struct frame_fetch caps = {MIB, MAX_FILES_OUT, MAX_DEPTH_OUT};
 
-static int explain_end(struct sandbox *sandbox, struct result *result)
+static int explain_end(void *context, struct result *result)
 {
-    (void)sandbox;
+    (void)context;
     return result_fail(result, VERDICT_CRASHED, "the agent hung up");
 }
 
 static int set_up(void **state)
 {
-    static const struct isolation level = {.explain_end = explain_end};
     struct fixture *fixture = *state = test_calloc(1, sizeof *fixture);
     int pair[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, pair), 0);
     fixture->agent.fd = pair[0];
-    fixture->sandbox.level = &level;
     fixture->link = (struct link){.channel.fd = pair[1],
-                                  .sandbox = &fixture->sandbox,
+                                  .peer.explain_end = explain_end,
                                   .result = &fixture->result,
                                   .cancel_fd = -1,
                                   .deadline_ns = INT64_MAX};

@@ -4,9 +4,9 @@
 
 #include "tests/unit/unit.h"
 #include "vmm/base/io.h"
-#include "vmm/core/loop.h"
-#include "vmm/core/memory.h"
-#include "vmm/core/state.h"
+#include "vmm/common/loop.h"
+#include "vmm/common/memory.h"
+#include "vmm/common/state.h"
 
 TEST(a_range_must_lie_in_one_region)
 {

@@ -1,6 +1,6 @@
 /* The CPUID allowlist, on a host that offers every bit of every leaf. */
+#include "cpuid.h"
 #include "tests/unit/unit.h"
-#include "vmm/arch/x86_64/cpuid.h"
 #include "vmm/base/cleanup.h"
 
 static struct cpuid allowed(void)

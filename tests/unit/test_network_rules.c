@@ -6,9 +6,9 @@
 
 #include "guest/init/proxy_reply.h"
 #include "guest/init/proxy_request.h"
-#include "mayfly/network/address.h"
-#include "mayfly/network/destination.h"
-#include "mayfly/network/traffic.h"
+#include "mayfly/job/address.h"
+#include "mayfly/job/destination.h"
+#include "mayfly/job/traffic.h"
 #include "vmm/base/cleanup.h"
 
 static struct destination parsed(const char *text)

@@ -3,7 +3,7 @@
 
 #include "tests/unit/unit.h"
 #include "vmm/base/cleanup.h"
-#include "vmm/options.h"
+#include "vmm/common/options.h"
 
 struct parsed {
     char line[256];

@@ -1,8 +1,8 @@
 # `mayfly`. All but its main() is one archive, from which other programs and tests take what they use.
 include vmm/api/sources.mk
 
-MAYFLY_MAIN := tools/mayfly/cli/main.c
-MAYFLY_SOURCES := $(filter-out %/main.c,$(wildcard tools/mayfly/*/*.c)) \
+MAYFLY_MAIN := tools/mayfly/fronts/cli/main.c
+MAYFLY_SOURCES := $(filter-out %/main.c,$(wildcard tools/mayfly/*/*.c tools/mayfly/fronts/*/*.c)) \
 	$(wildcard guest/protocol/*.c) $(MONITOR_API_SOURCES) $(BASE_SOURCES)
 MAYFLY_ARCHIVE := $(BUILD)/obj/libmayfly.a
 MAYFLY_LIBRARIES := -ljansson -lsodium -lpcre2-8 -lunistring -lz
@@ -28,13 +28,13 @@ PROGRAMS += $(LIB)/mayfly-image
 
 PROGRAMS += $(LIB)/mayfly-serve $(LIB)/mayfly-token
 
-$(LIB)/mayfly-serve: $(call objects,tools/mayfly/service/main.c) $(MAYFLY_ARCHIVE)
+$(LIB)/mayfly-serve: $(call objects,tools/mayfly/fronts/service/main.c) $(MAYFLY_ARCHIVE)
 	$(call link,-pie $(HARDENED_LINK) -lmicrohttpd -lsqlite3 $(MAYFLY_LIBRARIES))
 
 # It embeds this file, which the compiler does not report.
-$(call objects,tools/mayfly/service/operation_routes.c): tools/mayfly/service/openapi.json
+$(call objects,tools/mayfly/fronts/service/operation_routes.c): tools/mayfly/fronts/service/openapi.json
 
-$(LIB)/mayfly-token: $(call objects,tools/mayfly/token/main.c) $(MAYFLY_ARCHIVE)
+$(LIB)/mayfly-token: $(call objects,tools/mayfly/fronts/service/token/main.c) $(MAYFLY_ARCHIVE)
 	$(call link,-pie $(HARDENED_LINK) -lsqlite3 $(MAYFLY_LIBRARIES))
 
 # The host's side of the agent protocol with all that it needs, for sanitizers and fuzzers.
@@ -47,7 +47,7 @@ PROGRAMS += $(LIB)/mayfly-warden $(LIB)/mayfly-unpack
 $(LIB)/mayfly-warden: $(call objects,tools/mayfly/warden/main.c) $(MAYFLY_ARCHIVE)
 	$(call link,$(STATIC_LINK) $(MAYFLY_LIBRARIES))
 
-$(LIB)/mayfly-unpack: $(call objects,tools/mayfly/unpack/main.c $(BASE_SOURCES))
+$(LIB)/mayfly-unpack: $(call objects,tools/mayfly/image/unpack/main.c $(BASE_SOURCES))
 	$(call link,-pie $(HARDENED_LINK) -larchive)
 
 PROGRAMS += $(LIB)/mayfly-proxy

@@ -12,8 +12,8 @@
 
 #include "vmm/api/cgroup.h"
 #include "vmm/api/spawn.h"
-#include "vmm/arch/x86_64/host.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/host.h"
 #include "vmm/base/io.h"
 
 #define MAX_ARGUMENTS 32

@@ -7,9 +7,9 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "vmm/arch/x86_64/clone3.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/error.h"
+#include "vmm/base/host.h"
 #include "vmm/base/io.h"
 #include "vmm/jail/isolation.h"
 

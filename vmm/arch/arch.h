@@ -6,17 +6,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "arch_machine.h"
 #include "vmm/base/error.h"
-#include "vmm/core/memory.h"
-#include "vmm/core/state.h"
-
-#if defined(__x86_64__)
-#include "vmm/arch/x86_64/host.h"
-#include "vmm/arch/x86_64/layout.h"
-#include "vmm/arch/x86_64/processor.h"
-#else
-#error "Mayfly runs only on x86-64"
-#endif
+#include "vmm/base/host.h"
+#include "vmm/common/memory.h"
+#include "vmm/common/state.h"
 
 struct devices;
 struct vm;

@@ -6,7 +6,7 @@
 
 #include "vmm/api/monitor.h"
 #include "vmm/base/error.h"
-#include "vmm/core/loop.h"
+#include "vmm/common/loop.h"
 
 struct ending {
     enum monitor_end end; /* these two may be read once ending_has_come */

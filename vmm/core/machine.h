@@ -2,13 +2,13 @@
  */
 #pragma once
 
+#include "vmm/arch/vm.h"
+#include "vmm/common/loop.h"
+#include "vmm/common/options.h"
 #include "vmm/core/ending.h"
-#include "vmm/core/loop.h"
 #include "vmm/core/ram.h"
 #include "vmm/core/resources.h"
 #include "vmm/core/vcpu.h"
-#include "vmm/core/vm.h"
-#include "vmm/options.h"
 
 struct machine {
     struct loop loop;

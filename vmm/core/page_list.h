@@ -7,8 +7,8 @@
 #include <stdbool.h>
 
 #include "vmm/api/control.h"
+#include "vmm/arch/vm.h"
 #include "vmm/core/ram.h"
-#include "vmm/core/vm.h"
 
 #define PAGE_LIST_MAX_RUNS ((CONTROL_PAGE_LIST_SIZE - 16) / 8)
 #define PAGE_LIST_MAX_PAGES 8192

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "vmm/base/error.h"
-#include "vmm/core/memory.h"
+#include "vmm/common/memory.h"
 
 /* Each is a mapping that every clone must make and unmake. */
 #define RAM_MAX_EXTENTS 16

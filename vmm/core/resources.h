@@ -2,7 +2,7 @@
 #pragma once
 
 #include "vmm/base/error.h"
-#include "vmm/options.h"
+#include "vmm/common/options.h"
 
 enum resource {
     RESOURCE_KVM,

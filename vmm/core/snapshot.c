@@ -5,8 +5,8 @@
 
 #include "vmm/api/monitor.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/common/options.h"
 #include "vmm/core/file.h"
-#include "vmm/options.h"
 
 #define CHECKSUM_OFFSET (SNAPSHOT_HEADER_SIZE - 4)
 

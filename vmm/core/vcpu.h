@@ -4,8 +4,8 @@
 #include <pthread.h>
 #include <stdbool.h>
 
+#include "vmm/arch/vm.h"
 #include "vmm/core/ending.h"
-#include "vmm/core/vm.h"
 
 struct vcpu {
     int fd;

@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include "vmm/base/units.h"
-#include "vmm/core/loop.h"
+#include "vmm/common/loop.h"
 
 #define CONSOLE_BUFFER_SIZE (64 * KIB)
 #define CONSOLE_BURST (256 * KIB)

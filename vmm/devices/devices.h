@@ -16,10 +16,10 @@
 #include <stdint.h>
 
 #include "vmm/base/error.h"
-#include "vmm/core/loop.h"
-#include "vmm/core/memory.h"
-#include "vmm/core/state.h"
-#include "vmm/options.h"
+#include "vmm/common/loop.h"
+#include "vmm/common/memory.h"
+#include "vmm/common/options.h"
+#include "vmm/common/state.h"
 
 #define DEVICES_MAX_SLOTS (MAX_DISKS + 2)
 #define DEVICES_MMIO_SIZE 0x200    /* of one slot's registers */

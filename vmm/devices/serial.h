@@ -1,7 +1,7 @@
 /* A 16550A serial port that only sends, and is always ready to. It has a lock of its own. */
 #pragma once
 
-#include "vmm/core/state.h"
+#include "vmm/common/state.h"
 #include "vmm/devices/console.h"
 
 struct serial {

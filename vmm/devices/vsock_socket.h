@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 #include "vmm/base/units.h"
-#include "vmm/core/loop.h"
+#include "vmm/common/loop.h"
 #include "vmm/devices/span.h"
 
 /* The credit that the guest gets, and so the most that the backlog has to hold. */

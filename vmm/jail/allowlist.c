@@ -4,8 +4,8 @@
 #include <linux/kvm.h>
 #include <sys/mman.h>
 
-#include "vmm/arch/x86_64/snapshot_ioctls.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/host.h"
 #include "vmm/jail/filter.h"
 
 #define MAIN (1u << JAIL_THREAD_MAIN)

@@ -2,7 +2,7 @@
 
 guest/init/kept.c starts this in a namespace of its own, with a packet socket as descriptor 3.
 A packet with two descriptors is a call: its stdin, and a file of the words that
-tools/mayfly/job/keep.c composed. The answer is one byte, the exit code. A packet with none goes
+tools/mayfly/plan/keep.c composed. The answer is one byte, the exit code. A packet with none goes
 before each SIGINT, so that an interrupt which comes before the cell has begun is not missed.
 
 It must run on any image's Python, from 3.7 on, and so uses only the standard library.

@@ -16,14 +16,12 @@
 #define NS_PER_BYTE 1000
 #define NS_PER_FILE (20 * NS_PER_MS)
 
-int link_open(struct link *link, struct sandbox *sandbox, int cancel_fd, int64_t patience_ns,
+int link_open(struct link *link, int fd, struct link_peer peer, int cancel_fd, int64_t patience_ns,
               struct result *result)
 {
-    int fd = sandbox->level->connect(sandbox, result);
-    TRY(fd);
     *link = (struct link){
         .channel.fd = fd,
-        .sandbox = sandbox,
+        .peer = peer,
         .result = result,
         .cancel_fd = cancel_fd,
         .deadline_ns = monotonic_ns() + patience_ns,
@@ -100,7 +98,7 @@ int link_receive(struct link *link)
         return 0;
     if (received == -ENOMEM)
         return result_blame(link->result, VERDICT_ERROR, -ENOMEM);
-    return link->sandbox->level->explain_end(link->sandbox, link->result);
+    return link->peer.explain_end(link->peer.context, link->result);
 }
 
 static int wait_and_receive(struct link *link)

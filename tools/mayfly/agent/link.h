@@ -3,11 +3,21 @@
 #pragma once
 
 #include "guest/protocol/channel.h"
-#include "mayfly/isolation/isolation.h"
+#include "mayfly/job/limits.h"
+#include "mayfly/job/result.h"
+
+/* What the host knows of the sandbox at the other end, whatever its agent says. */
+struct link_peer {
+    void *context;
+    /* Fails with the reason why the stream ended before its time. */
+    int (*explain_end)(void *context, struct result *result);
+    /* The processor time that the host has spent on it, or a negative errno. */
+    int64_t (*cpu_ns)(void *context);
+};
 
 struct link {
     struct channel channel;
-    struct sandbox *sandbox;
+    struct link_peer peer;
     struct result *result;
     int cancel_fd;       /* readable when the caller gives up, or -1 */
     int64_t deadline_ns; /* on the monotonic clock, for the calls below that wait */
@@ -21,8 +31,8 @@ struct link {
         .channel.fd = -1 \
     }
 
-/* Connects and queues the greeting, with a deadline `patience_ns` from now. */
-int link_open(struct link *link, struct sandbox *sandbox, int cancel_fd, int64_t patience_ns,
+/* Takes over `fd` and queues the greeting, with a deadline `patience_ns` from now. */
+int link_open(struct link *link, int fd, struct link_peer peer, int cancel_fd, int64_t patience_ns,
               struct result *result);
 void link_close(struct link *link);
 

@@ -120,8 +120,8 @@ static int handle_frames(struct running *running)
 
 static int64_t sandbox_cpu_ns(const struct running *running)
 {
-    const struct sandbox *sandbox = running->link->sandbox;
-    return sandbox->level->cpu_ns(sandbox);
+    const struct link_peer *peer = &running->link->peer;
+    return peer->cpu_ns(peer->context);
 }
 
 static void check_cpu(struct running *running, int64_t now)

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "mayfly/common/places.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "mayfly/common/digest.h"
 #include "mayfly/common/text.h"
-#include "mayfly/image/digest.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 

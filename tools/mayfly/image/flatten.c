@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "mayfly/common/digest.h"
 #include "mayfly/common/text.h"
-#include "mayfly/image/digest.h"
 #include "mayfly/image/gunzip.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"

@@ -5,14 +5,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "mayfly/common/digest.h"
 #include "mayfly/common/json.h"
 #include "mayfly/common/text.h"
 #include "mayfly/image/commands.h"
-#include "mayfly/image/digest.h"
 #include "mayfly/image/flatten.h"
 #include "mayfly/image/manifest.h"
-#include "vmm/arch/x86_64/identity.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/host.h"
 #include "vmm/base/units.h"
 
 #define DOCKER_DEFAULT_USER "0:0"

@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "mayfly/common/digest.h"
 #include "mayfly/common/json.h"
 #include "mayfly/common/text.h"
-#include "mayfly/image/digest.h"
-#include "vmm/arch/x86_64/identity.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/host.h"
 
 #define DOCKER_INDEX "manifest.json"
 #define OCI_INDEX "index.json"

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "mayfly/common/digest.h"
 #include "mayfly/common/text.h"
-#include "mayfly/image/digest.h"
 #include "mayfly/image/erofs.h"
 #include "mayfly/image/flatten.h"
 #include "vmm/base/cleanup.h"

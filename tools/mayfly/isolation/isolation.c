@@ -47,6 +47,27 @@ bool isolation_is_weaker(const struct isolation *level, const struct isolation *
     return rank_of(level) < rank_of(than);
 }
 
+static int explain_end(void *context, struct result *result)
+{
+    struct sandbox *sandbox = context;
+    return sandbox->level->explain_end(sandbox, result);
+}
+
+static int64_t cpu_ns(void *context)
+{
+    const struct sandbox *sandbox = context;
+    return sandbox->level->cpu_ns(sandbox);
+}
+
+int sandbox_open_link(struct sandbox *sandbox, struct link *link, int cancel_fd,
+                      int64_t patience_ns, struct result *result)
+{
+    int fd = sandbox->level->connect(sandbox, result);
+    TRY(fd);
+    const struct link_peer peer = {sandbox, explain_end, cpu_ns};
+    return link_open(link, fd, peer, cancel_fd, patience_ns, result);
+}
+
 void sandbox_destroy(struct sandbox *sandbox, bool exiting)
 {
     if (sandbox->state)

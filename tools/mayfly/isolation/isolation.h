@@ -2,6 +2,7 @@
  * Nothing outside this folder asks which level is in use. */
 #pragma once
 
+#include "mayfly/agent/link.h"
 #include "mayfly/common/findings.h"
 #include "mayfly/image/image.h"
 #include "mayfly/isolation/frozen.h"
@@ -102,6 +103,10 @@ static inline const struct isolation *isolation_base(const struct isolation *lev
 
 /* A level counts as the weakest that it may run a job at. */
 bool isolation_is_weaker(const struct isolation *level, const struct isolation *than);
+
+/* Connects to the agent of a started sandbox, and goes on as link_open does. */
+int sandbox_open_link(struct sandbox *sandbox, struct link *link, int cancel_fd,
+                      int64_t patience_ns, struct result *result);
 
 /* Does nothing to a sandbox that was never started, or has been destroyed. */
 void sandbox_destroy(struct sandbox *sandbox, bool exiting);

@@ -56,7 +56,7 @@ static int boot_and_freeze(struct sandbox *sandbox, int fd, const struct sandbox
     TRY(result_blame(result, VERDICT_ERROR, machine_start(machine, spec, -1, &result->message)));
 
     CLEANUP(link_close) struct link link = LINK_CLOSED;
-    TRY(link_open(&link, sandbox, spec->cancel_fd, PREPARE_NS, result));
+    TRY(sandbox_open_link(sandbox, &link, spec->cancel_fd, PREPARE_NS, result));
     struct task runner = {
         .argv = spec->image->preload,
         .env = spec->image->env,

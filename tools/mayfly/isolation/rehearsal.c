@@ -39,7 +39,7 @@ int rehearsal_run(struct sandbox *sandbox, const struct sandbox_spec *spec, stru
         .limits = limits_with_defaults(&limits, true),
     };
     CLEANUP(link_close) struct link link = LINK_CLOSED;
-    TRY(link_open(&link, sandbox, spec->cancel_fd, PATIENCE_NS, result));
+    TRY(sandbox_open_link(sandbox, &link, spec->cancel_fd, PATIENCE_NS, result));
     TRY(describe(&task, spec, &link));
     struct streams streams;
     streams_open(&streams, &(struct stream_ends){.input_fd = -1, .output_fds = {-1, -1}}, 64 * KIB);

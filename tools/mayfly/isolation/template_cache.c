@@ -11,8 +11,8 @@
 
 #include "mayfly/common/files.h"
 #include "mayfly/isolation/machine.h"
-#include "vmm/arch/x86_64/identity.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/host.h"
 
 /* Clones share their address layout and hash secret, so none is kept for long. */
 #define LIFETIME_SECONDS (24 * 3600L)

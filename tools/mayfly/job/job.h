@@ -4,9 +4,9 @@
 #include "mayfly/common/setting.h"
 #include "mayfly/common/texts.h"
 #include "mayfly/job/comparison.h"
+#include "mayfly/job/destination.h"
 #include "mayfly/job/file_list.h"
 #include "mayfly/job/limits.h"
-#include "mayfly/network/destination.h"
 
 #define DEFAULT_TENANT "default"
 #define MAX_CODE_BYTES (64 << 20)

@@ -6,7 +6,7 @@
 
 #include "mayfly/common/texts.h"
 #include "mayfly/job/file_list.h"
-#include "mayfly/network/traffic.h"
+#include "mayfly/job/traffic.h"
 #include "vmm/base/error.h"
 
 #define EXIT_CODE_MAYFLY 125

@@ -157,7 +157,7 @@ int network_open(struct network **opened, const struct network_request *request,
         result_blame(result, VERDICT_ERROR, start_proxy(network, request, &result->message));
     for (size_t i = 0; i < request->published->count && status == 0; i++)
         status = publish(network, request->published->items[i].host, result);
-    status = status ?: link_open(&link, sandbox, cancel_fd, patience_ns, result);
+    status = status ?: sandbox_open_link(sandbox, &link, cancel_fd, patience_ns, result);
     status = status ?: set_up_guest(request->allow, &link);
     if (status == 0) {
         hand_over(network, link.channel.fd);

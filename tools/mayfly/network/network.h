@@ -4,8 +4,8 @@
 
 #include "mayfly/audit/audit.h"
 #include "mayfly/isolation/isolation.h"
-#include "mayfly/network/destination.h"
-#include "mayfly/network/traffic.h"
+#include "mayfly/job/destination.h"
+#include "mayfly/job/traffic.h"
 
 /* Borrows all that it points to, for as long as the network is open. */
 struct network_request {

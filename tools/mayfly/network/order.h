@@ -6,8 +6,8 @@
  * proxy sends events, and after each one waits for PROXY_GO_ON. */
 #pragma once
 
-#include "mayfly/network/destination.h"
-#include "mayfly/network/traffic.h"
+#include "mayfly/job/destination.h"
+#include "mayfly/job/traffic.h"
 
 #define PROXY_PROGRAM "mayfly-proxy"
 #define PROXY_VERSION 1

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "mayfly/network/address.h"
+#include "mayfly/job/address.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"

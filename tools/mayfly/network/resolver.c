@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "mayfly/network/address.h"
+#include "mayfly/job/address.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 #include "mayfly/audit/audit.h"
-#include "mayfly/image/digest.h"
+#include "mayfly/common/digest.h"
 
 enum approval_state {
     APPROVAL_NONE, /* never held, or already used */

@@ -6,8 +6,8 @@
 
 #include "mayfly/common/json.h"
 #include "mayfly/common/text.h"
+#include "mayfly/plan/timeouts.h"
 #include "mayfly/policy/admit.h"
-#include "mayfly/sandbox/lasting.h"
 #include "mayfly/sandbox/origin.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
@@ -186,7 +186,7 @@ static void put_setting(struct builder *builder, const struct job *job, const st
 
 static void put_terms(struct builder *builder, const struct candidate *candidate)
 {
-    struct terms terms = lasting_terms(candidate->plan, candidate->terms);
+    struct terms terms = timeouts_for(candidate->plan, candidate->terms);
     put(builder, "idle_timeout_ms", milliseconds(terms.idle_ns));
     put(builder, "lifetime_ms", milliseconds(terms.lifetime_ns));
 }

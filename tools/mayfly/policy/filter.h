@@ -3,8 +3,7 @@
 
 #include "mayfly/policy/policy.h"
 #include "mayfly/policy/rule.h"
-
-struct terms;
+#include "mayfly/sandbox/record.h"
 
 /* A job as the rules see it. Its input files are pinned. */
 struct candidate {

@@ -6,7 +6,6 @@
 #include <sys/sysmacros.h>
 
 #include "mayfly/common/json.h"
-#include "mayfly/job/run.h"
 #include "mayfly/policy/admit.h"
 #include "mayfly/policy/description.h"
 #include "vmm/base/cleanup.h"
@@ -22,7 +21,7 @@ static bool is_null_device(int fd)
 
 static struct candidate candidate_of(const struct gate *gate)
 {
-    int input_fd = gate->front->streams.input_fd;
+    int input_fd = gate->input_fd;
     bool runs = gate->operation == OPERATION_RUN || gate->operation == OPERATION_EXEC;
     return (struct candidate){
         .job = &gate->job,
@@ -41,7 +40,7 @@ static int pin_files(struct gate *gate, struct result *result)
     if (!any_on_host)
         return 0;
     TRY(pinned_take(&gate->pinned, &gate->job.inputs, gate->plan->task.limits.disk_bytes,
-                    gate->front->places, gate->front->cancel_fd, result));
+                    gate->places, gate->cancel_fd, result));
     gate->job.inputs = gate->pinned.files;
     return 0;
 }
@@ -63,7 +62,7 @@ static int fail_for_hit(const struct hit *hit, const char *deed, struct result *
 
 int gate_judge(struct gate *gate, const struct job *job, struct result *result)
 {
-    const struct policy *policy = gate->front->policy;
+    const struct policy *policy = gate->policy;
     gate->job = *job;
     TRY(policy_admit(policy, &gate->job, gate->plan, result));
     if (!policy_has_rules(policy))
@@ -71,7 +70,7 @@ int gate_judge(struct gate *gate, const struct job *job, struct result *result)
     const struct candidate candidate = candidate_of(gate);
     if (filter_needs_files(policy, &candidate))
         TRY(pin_files(gate, result));
-    int status = filter_run(policy, &candidate, gate->front->cancel_fd, &gate->hits);
+    int status = filter_run(policy, &candidate, gate->cancel_fd, &gate->hits);
     if (status == -ECANCELED)
         return result_fail(result, VERDICT_CANCELLED, "the job was cancelled");
     TRY(result_blame(result, VERDICT_ERROR, status));
@@ -81,7 +80,7 @@ int gate_judge(struct gate *gate, const struct job *job, struct result *result)
 
 static int record(const struct gate *gate, json_t *details, struct result *result)
 {
-    const char *policy_hash = gate->front->policy->digest.text;
+    const char *policy_hash = gate->policy->digest.text;
     json_t *common = json_pack("{s:s, s:s?}", "operation", operation_names[gate->operation],
                                "policy_hash", policy_hash[0] ? policy_hash : NULL);
     if (json_object_update_new(details, common) < 0)
@@ -150,23 +149,20 @@ static int ask(const struct gate *gate, struct approval_owner *owner, struct dig
     json_auto_t *rules = describe_hits(&gate->hits);
     TRY(result_blame(result, VERDICT_ERROR, rules ? description_digest(job, digest) : -ENOMEM));
     const struct approval_request request = {
-        &gate->subject, owner,
-        rules,          job,
-        *digest,        policy_approval_timeout_ns(gate->front->policy)};
+        &gate->subject, owner, rules, job, *digest, policy_approval_timeout_ns(gate->policy)};
     TRY(result_blame(result, VERDICT_ERROR,
-                     approval_ask(gate->front->places, &request, &result->message)));
-    if (!gate->front->on_held)
+                     approval_ask(gate->places, &request, &result->message)));
+    if (!gate->on_held)
         return 0;
     CLEANUP(result_free) struct result notice = {0};
     fail_for_hit(first_hit(&gate->hits, ACTION_APPROVE), "holds the job", &notice);
-    gate->front->on_held(gate->subject.job_id, notice.message.text);
+    gate->on_held(gate->subject.job_id, notice.message.text);
     return 0;
 }
 
 static int redeem(const struct gate *gate, const struct digest *digest, struct result *result)
 {
-    int state =
-        approval_redeem(gate->front->places, gate->subject.job_id, digest, &result->message);
+    int state = approval_redeem(gate->places, gate->subject.job_id, digest, &result->message);
     TRY(result_blame(result, VERDICT_ERROR, state));
     if (state == APPROVAL_APPROVED || state == APPROVAL_PENDING)
         return state;
@@ -175,18 +171,17 @@ static int redeem(const struct gate *gate, const struct digest *digest, struct r
 
 static int ask_and_wait(const struct gate *gate, struct result *result)
 {
-    const struct job_front *front = gate->front;
     const char *id = gate->subject.job_id;
     CLEANUP(approval_owner_close) struct approval_owner owner = {0};
     struct digest digest;
     TRY(ask(gate, &owner, &digest, result));
     int state = APPROVAL_PENDING;
     while (state == APPROVAL_PENDING) {
-        if (poll(&(struct pollfd){.fd = front->cancel_fd, .events = POLLIN}, 1, POLL_MS) > 0) {
-            approval_withdraw(front->places, id, &result->message);
+        if (poll(&(struct pollfd){.fd = gate->cancel_fd, .events = POLLIN}, 1, POLL_MS) > 0) {
+            approval_withdraw(gate->places, id, &result->message);
             return result_fail(result, VERDICT_CANCELLED, "the job was withdrawn while held");
         }
-        if (approval_poll(front->places, id) != APPROVAL_PENDING)
+        if (approval_poll(gate->places, id) != APPROVAL_PENDING)
             TRY(state = redeem(gate, &digest, result));
     }
     return 0;
@@ -195,7 +190,7 @@ static int ask_and_wait(const struct gate *gate, struct result *result)
 /* A front that overlooks `pending` has a denial. */
 static int leave_pending(struct gate *gate, struct result *result)
 {
-    gate->is_pending = gate->front->hold->pending = true;
+    gate->is_pending = gate->hold->pending = true;
     return result_fail(result, VERDICT_DENIED, "the job is held for approval");
 }
 
@@ -205,7 +200,7 @@ static int resume(struct gate *gate, const struct job *job, struct result *resul
     int status = judge_and_record(gate, job, result) ?: pin_files(gate, result);
     struct error unused;
     if (status < 0 && result->verdict != VERDICT_ERROR && result->verdict != VERDICT_CANCELLED)
-        approval_withdraw(gate->front->places, gate->subject.job_id, &unused);
+        approval_withdraw(gate->places, gate->subject.job_id, &unused);
     TRY(status);
     const struct candidate candidate = candidate_of(gate);
     json_auto_t *description = description_make(&candidate);
@@ -217,11 +212,10 @@ static int resume(struct gate *gate, const struct job *job, struct result *resul
 
 static int decide(struct gate *gate, const struct job *job, struct result *result)
 {
-    const struct job_front *front = gate->front;
-    if (front->hold) {
-        front->hold->pending = false;
+    if (gate->hold) {
+        gate->hold->pending = false;
         enum approval_state state =
-            front->job_id ? approval_poll(front->places, gate->subject.job_id) : APPROVAL_NONE;
+            gate->may_be_held ? approval_poll(gate->places, gate->subject.job_id) : APPROVAL_NONE;
         if (state == APPROVAL_PENDING)
             return leave_pending(gate, result);
         if (state != APPROVAL_NONE)
@@ -230,17 +224,17 @@ static int decide(struct gate *gate, const struct job *job, struct result *resul
     TRY(judge_and_record(gate, job, result));
     if (gate->hits.action != ACTION_APPROVE)
         return 0;
-    if (!front->hold)
+    if (!gate->hold)
         return ask_and_wait(gate, result);
     struct digest digest;
-    TRY(ask(gate, front->hold->owner, &digest, result));
+    TRY(ask(gate, gate->hold->owner, &digest, result));
     return leave_pending(gate, result);
 }
 
 int gate_pass(struct gate *gate, const struct job *job, const struct audit_subject *subject,
               struct result *result)
 {
-    const struct hold *hold = gate->front->hold;
+    const struct hold *hold = gate->hold;
     gate->subject = *subject;
     TRY(decide(gate, job, result));
     return hold && hold->must_not_start ? leave_pending(gate, result) : 0;

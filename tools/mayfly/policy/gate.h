@@ -5,8 +5,6 @@
 #include "mayfly/policy/filter.h"
 #include "mayfly/policy/pinned.h"
 
-struct job_front;
-
 /* For a front that cannot spare a thread to wait, as `hold` in its struct job_front:
  *   1. Run the job. If `pending` is then set, nothing has run, and the result is to be dropped.
  *   2. Keep the job and the result's `job_id`, on disk if need be. approval_withdraw cancels it.
@@ -21,7 +19,13 @@ struct hold {
 
 /* The caller sets the first group, which is borrowed, and leaves the rest as zeros. */
 struct gate {
-    const struct job_front *front;
+    const struct places *places;
+    const struct policy *policy;
+    int input_fd;      /* the job's stdin if that is streamed, else -1 */
+    int cancel_fd;     /* readable once the caller gives up, or -1 */
+    struct hold *hold; /* with none, gate_pass waits for approval */
+    bool may_be_held;  /* the job has come here before, under the same id */
+    void (*on_held)(const char *id, const char *why); /* or NULL */
     enum operation operation;
     struct plan *plan;         /* its limits are lowered to the ceilings */
     const struct terms *terms; /* as in struct candidate */
@@ -40,7 +44,7 @@ struct gate {
 int gate_judge(struct gate *gate, const struct job *job, struct result *result);
 
 /* The same for real: records each rule that hits, adds the result's flags, and waits for approval
- * unless the front has a `hold`. Returns 0 only if `gate->job` may run now. */
+ * unless there is a `hold`. Returns 0 only if `gate->job` may run now. */
 int gate_pass(struct gate *gate, const struct job *job, const struct audit_subject *subject,
               struct result *result);
 

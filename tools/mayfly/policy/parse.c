@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "mayfly/common/text.h"
-#include "mayfly/network/destination.h"
+#include "mayfly/job/destination.h"
 #include "mayfly/policy/rule.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"

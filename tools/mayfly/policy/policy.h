@@ -1,9 +1,9 @@
 /* What this host's owner and its user allow. A front loads it once, and gate.h applies it. */
 #pragma once
 
+#include "mayfly/common/digest.h"
 #include "mayfly/common/setting.h"
-#include "mayfly/image/digest.h"
-#include "mayfly/job/plan.h"
+#include "mayfly/plan/plan.h"
 
 #define SYSTEM_POLICY_PATH "/etc/mayfly/policy.json"
 #define OTHER_TENANTS "*"

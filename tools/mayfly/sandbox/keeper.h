@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mayfly/agent/link.h"
+#include "mayfly/isolation/isolation.h"
 #include "mayfly/sandbox/lasting_network.h"
 #include "mayfly/sandbox/wire.h"
 

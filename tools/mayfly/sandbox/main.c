@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "mayfly/cli/signals.h"
+#include "mayfly/command/signals.h"
 #include "mayfly/sandbox/keeper.h"
 
 /* Leaves the creator no child to wait for, and takes no signal from its terminal. */

@@ -5,7 +5,7 @@
 #include <sys/un.h>
 
 #include "mayfly/common/places.h"
-#include "mayfly/network/destination.h"
+#include "mayfly/job/destination.h"
 #include "mayfly/sandbox/setup.h"
 
 #define SANDBOX_FOLDER "sandboxes"

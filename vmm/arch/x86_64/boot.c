@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "vmm/arch/arch.h"
+#include "vmm/arch/vm.h"
 #include "vmm/arch/x86_64/device_tree.h"
 #include "vmm/arch/x86_64/msr.h"
-#include "vmm/core/vm.h"
 
 #define E820_RAM 1
 #define EFER_LONG_MODE 0x500

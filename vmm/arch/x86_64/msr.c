@@ -2,8 +2,8 @@
 
 #include <asm/kvm_para.h>
 
+#include "vmm/arch/vm.h"
 #include "vmm/base/cleanup.h"
-#include "vmm/core/vm.h"
 
 #define MSR_TSC 0x10
 #define MSR_TSC_DEADLINE 0x6e0

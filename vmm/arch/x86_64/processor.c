@@ -3,7 +3,7 @@
 #include <sys/ioctl.h>
 
 #include "vmm/arch/arch.h"
-#include "vmm/core/vm.h"
+#include "vmm/arch/vm.h"
 #include "vmm/devices/devices.h"
 
 #define RFLAGS_INTERRUPTS (1u << 9)

@@ -4,9 +4,9 @@
 #include <sys/ioctl.h>
 
 #include "vmm/arch/arch.h"
+#include "vmm/arch/vm.h"
 #include "vmm/arch/x86_64/msr.h"
 #include "vmm/base/cleanup.h"
-#include "vmm/core/vm.h"
 
 #define IRQCHIP_COUNT 3 /* two PICs and the I/O APIC */
 

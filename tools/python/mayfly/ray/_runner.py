@@ -1,4 +1,4 @@
-"""The far end of `mayfly batch --runner`. tools/mayfly/batch/runner.h has the protocol."""
+"""The far end of `mayfly batch --runner`. tools/mayfly/fronts/batch/runner.h has the protocol."""
 
 import json
 import socket

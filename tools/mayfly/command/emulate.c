@@ -1,0 +1,65 @@
+#include "mayfly/command/emulate.h"
+
+#include <libgen.h>
+#include <string.h>
+
+#include "vmm/base/cleanup.h"
+#include "vmm/base/host.h"
+
+static bool in_rig(void)
+{
+    return strcmp(getenv("MAYFLY_IN_RIG") ?: "", "1") == 0;
+}
+
+bool emulate_is_needed(const struct invocation *invocation)
+{
+    return invocation->emulate && !in_rig() && !host_has_virtualization();
+}
+
+bool emulate_is_active(const struct invocation *invocation)
+{
+    return invocation->emulate && in_rig();
+}
+
+int emulate_allow_file(struct texts *writable, const char *file, struct error *error)
+{
+    /* The rig has a /dev and a /proc of its own, and passes on the standard streams alone. */
+    if (!file || strncmp(file, "/dev/std", strlen("/dev/std")) == 0 ||
+        strcmp(file, "/dev/null") == 0)
+        return 0;
+    AUTO_FREE char *whole = realpath(file, NULL) ?: strdup(file);
+    if (!whole)
+        return fail_errno(error, "cannot keep the path");
+    if (strncmp(file, "/dev/fd/", strlen("/dev/fd/")) == 0)
+        return fail(error, ENOTSUP, "%s cannot be reached under --emulate: name a file", file);
+    return set_appended(writable, dirname(whole), error);
+}
+
+static int build_command(struct texts *argv, const struct invocation *invocation,
+                         const struct texts *writable, struct error *error)
+{
+    struct path rig, mayfly;
+    TRY(path_format(&rig, error, "%s/rig", invocation->places.library.text));
+    TRY(path_format(&mayfly, error, "%s/mayfly", invocation->places.programs.text));
+    TRY(set_appended(argv, rig.text, error));
+    for (size_t i = 0; i < writable->count; i++) {
+        TRY(set_appended(argv, "--write", error));
+        TRY(set_appended(argv, writable->items[i], error));
+    }
+    const char *const inside[] = {"--", mayfly.text, "--emulate", invocation->command->name};
+    for (size_t i = 0; i < ARRAY_LENGTH(inside); i++)
+        TRY(set_appended(argv, inside[i], error));
+    for (char **word = invocation->arguments; *word; word++)
+        TRY(set_appended(argv, *word, error));
+    return 0;
+}
+
+int emulate_enter(const struct invocation *invocation, const struct texts *writable,
+                  struct error *error)
+{
+    CLEANUP(texts_free) struct texts argv = {0};
+    TRY(build_command(&argv, invocation, writable, error));
+    execv(argv.items[0], argv.items);
+    return fail(error, errno, "cannot start %s: %s; run `make`, or install Mayfly again",
+                argv.items[0], strerror(errno));
+}

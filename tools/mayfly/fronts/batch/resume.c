@@ -1,0 +1,145 @@
+#include "mayfly/fronts/batch/resume.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "mayfly/common/json_members.h"
+#include "vmm/base/cleanup.h"
+
+struct stocktaking {
+    struct finished *finished;
+    const struct output *output;
+    off_t kept_bytes;
+    bool has_gaps; /* a line that stays comes after one that does not */
+};
+
+static void close_stream(FILE **stream)
+{
+    if (*stream)
+        fclose(*stream);
+}
+
+static FILE *open_stream(int fd, const char *mode)
+{
+    AUTO_CLOSE int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    FILE *stream = copy < 0 ? NULL : fdopen(copy, mode);
+    if (stream)
+        take_fd(&copy);
+    return stream;
+}
+
+/* Both fields come early in a result, so its output is never parsed. */
+static bool read_result(const char *text, size_t size, uint64_t last_line, uint64_t *line,
+                        enum verdict *verdict)
+{
+    if (size < 2 || strcmp(text + size - 2, "}\n") != 0 || memchr(text, '\0', size))
+        return false;
+    CLEANUP(json_members_free) struct json_members members = {.text = text, .size = size};
+    struct error unused;
+    *line = 0;
+    *verdict = VERDICT_COUNT;
+    while ((!*line || *verdict == VERDICT_COUNT) && json_members_next(&members, &unused) > 0) {
+        const char *key = json_string_value(members.key);
+        double number = json_number_value(members.value);
+        if (strcmp(key, "line") == 0 && number >= 1 && number <= (double)last_line)
+            *line = (uint64_t)number;
+        if (strcmp(key, "verdict") == 0)
+            *verdict = verdict_find(json_string_value(members.value) ?: "");
+    }
+    return *line && *verdict != VERDICT_COUNT;
+}
+
+/* A crash of the host can leave zeros where the last write should be. */
+static bool may_be_torn(const char *text, size_t size)
+{
+    return text[0] == '{' || text[0] == '\0' || text[size - 1] != '\n';
+}
+
+static bool keep(struct finished *finished, uint64_t line, enum verdict verdict)
+{
+    if (verdict == VERDICT_ERROR || verdict == VERDICT_CANCELLED || finished_has(finished, line))
+        return false;
+    finished->bits[line / 8] |= (uint8_t)(1 << line % 8);
+    finished->verdicts[verdict]++;
+    return true;
+}
+
+/* The lines that stay are also written to `copy`, if that is not NULL. */
+static int take_stock(struct stocktaking *stock, FILE *copy, struct error *error)
+{
+    struct finished *finished = stock->finished;
+    const struct output *output = stock->output;
+    memset(finished->bits, 0, finished->last_line / 8 + 1);
+    memset(finished->verdicts, 0, sizeof finished->verdicts);
+    stock->kept_bytes = 0;
+
+    CLEANUP(close_stream) FILE *results = open_stream(output->fd, "r");
+    if (!results || fseek(results, 0, SEEK_SET) < 0)
+        return fail_errno(error, "cannot read %s", output->name);
+    AUTO_FREE char *text = NULL;
+    size_t capacity = 0;
+    ssize_t size;
+    off_t at = 0;
+    for (uintmax_t number = 1; (size = getline(&text, &capacity, results)) > 0; number++) {
+        uint64_t line;
+        enum verdict verdict;
+        bool is_result = read_result(text, (size_t)size, finished->last_line, &line, &verdict);
+        at += size;
+        if (!is_result && (at < output->size || !may_be_torn(text, (size_t)size)))
+            return fail(error, EINVAL,
+                        "line %ju of %s is not a result of this batch: delete that line, and "
+                        "resume again",
+                        number, output->name);
+        if (!is_result || !keep(finished, line, verdict))
+            continue;
+        stock->kept_bytes += size;
+        stock->has_gaps |= stock->kept_bytes != at;
+        if (copy && fwrite(text, (size_t)size, 1, copy) != 1)
+            return fail_errno(error, "cannot write a copy of %s", output->name);
+    }
+    return feof(results) ? 0 : fail_errno(error, "cannot read %s", output->name);
+}
+
+static int rewrite(struct stocktaking *stock, struct output *output, const char *path,
+                   struct error *error)
+{
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    CLEANUP(close_stream) FILE *copy = fd < 0 ? NULL : open_stream(fd, "a");
+    if (!copy)
+        return fail_errno(error, "cannot write %s", path);
+    TRY(take_stock(stock, copy, error));
+    if (fflush(copy) != 0)
+        return fail_errno(error, "cannot write a copy of %s", output->name);
+    return output_replace(output, &fd, path, error);
+}
+
+int resume_output(struct finished *finished, struct output *output, uint64_t last_line,
+                  struct error *error)
+{
+    struct path copy;
+    TRY(path_format(&copy, error, "%s.resume.new", output->path.text));
+    unlink(copy.text); /* a killed run's */
+    finished->last_line = last_line;
+    if (!(finished->bits = malloc(last_line / 8 + 1)))
+        return fail_errno(error, "cannot resume %s", output->name);
+    struct stocktaking stock = {.finished = finished, .output = output};
+    TRY(take_stock(&stock, NULL, error));
+    if (!stock.has_gaps)
+        return stock.kept_bytes < output->size ? output_truncate(output, stock.kept_bytes, error)
+                                               : 0;
+    int status = rewrite(&stock, output, copy.text, error);
+    if (status < 0)
+        unlink(copy.text);
+    return status;
+}
+
+bool finished_has(const struct finished *finished, uint64_t line)
+{
+    return finished->bits && line <= finished->last_line &&
+           finished->bits[line / 8] >> line % 8 & 1;
+}
+
+void finished_free(struct finished *finished)
+{
+    free(TAKE(finished->bits));
+}

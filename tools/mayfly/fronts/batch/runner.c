@@ -1,0 +1,136 @@
+#include "mayfly/fronts/batch/runner.h"
+
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "mayfly/common/json.h"
+#include "mayfly/common/json_members.h"
+#include "mayfly/fronts/batch/decoder.h"
+#include "mayfly/isolation/isolation.h"
+#include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
+
+/* How the other batch, whose only job this was, begins the message of `invalid` and `error`. */
+#define OTHER_PLACE "line 1: "
+
+static int send_request(int fd, const struct seat *seat, const struct job *job)
+{
+    /* A level that does not exist is for the other batch to refuse. */
+    const struct isolation *level;
+    struct error unused;
+    bool dedicated =
+        isolation_find(job->isolation, &level, &unused) == 0 && level->needs_dedicated_host;
+    json_auto_t *header = json_pack("{si ss sb sI}", "version", RUNNER_VERSION, "tenant",
+                                    job->tenant ?: DEFAULT_TENANT, "dedicated", dedicated, "size",
+                                    (json_int_t)seat->job.text_size);
+    CLEANUP(bytes_free) struct bytes line = {0};
+    TRY(json_append(&line, header));
+    TRY(bytes_append_text(&line, "\n"));
+    TRY(write_all(fd, line.data, line.size));
+    TRY(write_all(fd, seat->text, seat->job.text_size));
+    return shutdown(fd, SHUT_WR) < 0 ? -errno : 0;
+}
+
+static int exchange(const char *socket_path, const struct seat *seat, const struct job *job,
+                    struct bytes *answer, struct error *error)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    if (strlen(socket_path) >= sizeof address.sun_path)
+        return fail(error, ENAMETOOLONG, "the path %s is too long: shorten $TMPDIR", socket_path);
+    memcpy(address.sun_path, socket_path, strlen(socket_path));
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
+        return fail_errno(error, "cannot reach it");
+    int status = send_request(fd, seat, job);
+    if (status < 0)
+        return fail(error, -status, "cannot send it a job: %s", strerror(-status));
+    while ((status = read_piece(fd, seat->scheduler->cancel_fd, answer, error)) > 0)
+        continue;
+    TRY(status);
+    if (answer->size == 0 || strchr(answer->data, '\n') != answer->data + answer->size - 1)
+        return fail(error, EPIPE, "it ended with a job unanswered");
+    return 0;
+}
+
+static void read_message(struct result *result, const char *text)
+{
+    size_t skipped = strncmp(text, OTHER_PLACE, strlen(OTHER_PLACE)) ? 0 : strlen(OTHER_PLACE);
+    snprintf(result->message.text, sizeof result->message.text, "%s", text + skipped);
+}
+
+static int read_answer(const struct bytes *answer, struct result *result, struct error *error)
+{
+    CLEANUP(json_members_free)
+    struct json_members members = {.text = answer->data, .size = answer->size};
+    int more;
+    result->verdict = VERDICT_COUNT;
+    while ((more = json_members_next(&members, error)) > 0) {
+        const char *key = json_string_value(members.key);
+        const char *text = json_string_value(members.value) ?: "";
+        if (strcmp(key, "verdict") == 0)
+            result->verdict = verdict_find(text);
+        if (strcmp(key, "message") == 0)
+            read_message(result, text);
+    }
+    TRY(more);
+    if (result->verdict == VERDICT_COUNT)
+        return fail(error, EPROTO, "it gave an unknown verdict: use one release on every machine");
+    return 0;
+}
+
+void runner_ask(const char *socket_path, struct seat *seat, const struct job *job,
+                struct bytes *answer, struct result *result)
+{
+    struct error error = {""};
+    bytes_free(answer);
+    if (exchange(socket_path, seat, job, answer, &error) < 0 ||
+        read_answer(answer, result, &error) < 0) {
+        fail_within(&error, 0, "the driver failed");
+        scheduler_stop(seat->scheduler, error.text);
+        bytes_free(answer);
+        result_fail(result, VERDICT_CANCELLED, "the batch was stopped");
+    } else if (result->verdict == VERDICT_CANCELLED) {
+        /* Not by this batch's user, who still needs a result. */
+        bytes_free(answer);
+        result_fail(result, VERDICT_ERROR, "the job was interrupted on its node");
+    }
+}
+
+static int append_member(struct bytes *line, const char *key, const char *value, size_t size)
+{
+    json_auto_t *name = json_string(key);
+    TRY(json_append(line, name));
+    TRY(bytes_append_text(line, ": "));
+    TRY(bytes_append(line, value, size));
+    return bytes_append_text(line, ", ");
+}
+
+static int append_own(struct bytes *line, const char *key, const json_t *own)
+{
+    AUTO_FREE char *value = json_dumps(json_object_get(own, key), JSON_ENCODE_ANY);
+    return value ? append_member(line, key, value, strlen(value)) : -ENOMEM;
+}
+
+int runner_relabel(struct bytes *line, const struct bytes *answer, const json_t *own,
+                   const char *meta)
+{
+    TRY(bytes_append_text(line, "{"));
+    TRY(append_own(line, "line", own));
+    TRY(append_own(line, "id", own));
+    CLEANUP(json_members_free)
+    struct json_members members = {.text = answer->data, .size = answer->size};
+    struct error unused;
+    int more;
+    while ((more = json_members_next(&members, &unused)) > 0) {
+        const char *key = json_string_value(members.key);
+        if (strcmp(key, "message") == 0)
+            TRY(append_own(line, key, own));
+        else if (strcmp(key, "line") != 0 && strcmp(key, "id") != 0 && strcmp(key, "meta") != 0)
+            TRY(append_member(line, key, members.value_text, members.value_size));
+    }
+    TRY(more);
+    TRY(bytes_append_text(line, "\"meta\": "));
+    TRY(bytes_append_text(line, meta ?: "null"));
+    return bytes_append_text(line, "}\n");
+}

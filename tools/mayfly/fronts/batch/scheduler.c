@@ -1,0 +1,290 @@
+#include "mayfly/fronts/batch/scheduler.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "vmm/base/cleanup.h"
+#include "vmm/base/units.h"
+
+#define STACK_BYTES (8 * MIB)
+
+/* Held jobs keep their text in memory. Past this, no more are started. */
+#define MOST_ASIDE_BYTES (256 * MIB)
+#define ASKED_PER_WAKING 512
+
+static void unlock(struct scheduler **scheduler)
+{
+    pthread_mutex_unlock(&(*scheduler)->lock);
+}
+
+/* Holds the lock to the end of the scope. */
+#define LOCK(owner)                     \
+    pthread_mutex_lock(&(owner)->lock); \
+    CLEANUP(unlock) __attribute__((unused)) struct scheduler *locked_ = (owner)
+
+int scheduler_open(struct scheduler *scheduler, const struct places *places, uint64_t backlog_bytes,
+                   struct error *error)
+{
+    scheduler->is_open = true;
+    TAILQ_INIT(&scheduler->held);
+    TAILQ_INIT(&scheduler->woken);
+    pthread_mutex_init(&scheduler->lock, NULL);
+    pthread_cond_init(&scheduler->changed, NULL);
+    scheduler->cancel_fd = eventfd(0, EFD_CLOEXEC);
+    scheduler->idle_fd = eventfd(0, EFD_CLOEXEC);
+    if (scheduler->cancel_fd < 0 || scheduler->idle_fd < 0)
+        return fail_errno(error, "cannot start the batch");
+    return backlog_open(&scheduler->backlog, places, backlog_bytes, error);
+}
+
+static void stop(struct scheduler *scheduler, const char *why)
+{
+    if (!scheduler->is_stopped)
+        fail(&scheduler->why_stopped, ECANCELED, "%s", why);
+    scheduler->is_stopped = true;
+    eventfd_write(scheduler->cancel_fd, 1);
+    pthread_cond_broadcast(&scheduler->changed);
+}
+
+static void stop_for_errno(struct scheduler *scheduler, const char *what, int status)
+{
+    struct error why;
+    fail(&why, -status, "%s: %s", what, strerror(-status));
+    stop(scheduler, why.text);
+}
+
+/* Adds the seat to the figures for its state, or with -1 takes it off them. */
+static void count(const struct seat *seat, int sign)
+{
+    seat->scheduler->seats[seat->state] += (uint64_t)sign;
+    if (seat->state == SEAT_ASIDE)
+        seat->scheduler->aside_bytes += (uint64_t)sign * (sizeof *seat + seat->job.text_size);
+    if (seat->state == SEAT_RUNNING) {
+        seat->lane->running += (uint64_t)sign;
+        seat->scheduler->memory_bytes += (uint64_t)sign * seat->job.memory_bytes;
+    }
+}
+
+/* A slow reader of results holds up those who are leaving, and so the whole batch. */
+static bool has_slot(const struct scheduler *scheduler)
+{
+    return scheduler->seats[SEAT_RUNNING] < scheduler->capacity.slots &&
+           scheduler->seats[SEAT_LEAVING] <= scheduler->capacity.slots;
+}
+
+/* A job that is too large for the host runs alone. */
+static bool has_memory(struct scheduler *scheduler, const struct queued_job *job)
+{
+    bool fits = scheduler->seats[SEAT_RUNNING] == 0 ||
+                scheduler->memory_bytes + job->memory_bytes <= scheduler->capacity.memory_bytes;
+    scheduler->memory_held_back |= !fits;
+    return fits;
+}
+
+static void *run_seat(void *argument);
+
+static int start_thread(struct seat *seat)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_t thread;
+    int code = pthread_create(&thread, &attributes, run_seat, seat);
+    pthread_attr_destroy(&attributes);
+    return -code;
+}
+
+static void move(struct seat *seat, enum seat_state state)
+{
+    count(seat, -1);
+    seat->state = state;
+    count(seat, 1);
+}
+
+static int restart(struct scheduler *scheduler, struct seat *seat)
+{
+    if (!has_memory(scheduler, &seat->job))
+        return 0;
+    move(seat, SEAT_RUNNING);
+    int status = start_thread(seat);
+    if (status < 0) {
+        move(seat, SEAT_ASIDE);
+        return status;
+    }
+    TAILQ_REMOVE(&scheduler->woken, seat, in_line);
+    return 1;
+}
+
+/* Returns 1 if it started one. No job overtakes one that waits for memory, which would starve. */
+static int start_next(struct scheduler *scheduler)
+{
+    if (!scheduler->has_started || scheduler->is_stopped || !has_slot(scheduler))
+        return 0;
+    for (struct seat *woken = TAILQ_FIRST(&scheduler->woken); woken;
+         woken = TAILQ_NEXT(woken, in_line))
+        if (woken->lane->running < woken->lane->most_running)
+            return restart(scheduler, woken);
+    if (scheduler->aside_bytes >= MOST_ASIDE_BYTES)
+        return 0;
+    struct lane *lane = backlog_choose(&scheduler->backlog);
+    if (!lane)
+        return 0;
+    struct queued_job job;
+    TRY(backlog_peek(&scheduler->backlog, lane, &job));
+    if (!has_memory(scheduler, &job))
+        return 0;
+    AUTO_FREE struct seat *seat = malloc(sizeof *seat + job.text_size);
+    if (!seat)
+        return -ENOMEM;
+    *seat = (struct seat){.scheduler = scheduler, .lane = lane, .job = job};
+    TRY(backlog_take(&scheduler->backlog, lane, &job, seat->text));
+    TRY(start_thread(seat));
+    count(TAKE(seat), 1);
+    return 1;
+}
+
+/* Follows every change. */
+static void advance(struct scheduler *scheduler)
+{
+    int status;
+    while ((status = start_next(scheduler)) > 0)
+        continue;
+    if (status < 0)
+        stop_for_errno(scheduler, "cannot start another job", status);
+    const uint64_t *seats = scheduler->seats;
+    bool none_waits = scheduler->backlog.waiting + seats[SEAT_ASIDE] == 0;
+    if (scheduler->input_ended && (scheduler->is_stopped || none_waits) &&
+        seats[SEAT_RUNNING] + seats[SEAT_LEAVING] == 0)
+        eventfd_write(scheduler->idle_fd, 1);
+    pthread_cond_broadcast(&scheduler->changed);
+}
+
+static void set_aside(struct seat *seat)
+{
+    struct scheduler *scheduler = seat->scheduler;
+    LOCK(scheduler);
+    seat->is_held = false;
+    move(seat, SEAT_ASIDE);
+    TAILQ_INSERT_TAIL(&scheduler->held, seat, in_line);
+    advance(scheduler);
+}
+
+static void *run_seat(void *argument)
+{
+    AUTO_FREE struct seat *seat = argument;
+    struct scheduler *scheduler = seat->scheduler;
+    scheduler->work(seat, scheduler->context);
+    if (seat->is_held) {
+        set_aside(TAKE(seat));
+        return NULL;
+    }
+    seat_await_turn(seat);
+    LOCK(scheduler);
+    count(seat, -1);
+    scheduler->tickets_served++;
+    advance(scheduler);
+    return NULL;
+}
+
+void scheduler_start(struct scheduler *scheduler)
+{
+    LOCK(scheduler);
+    scheduler->has_started = true;
+    advance(scheduler);
+}
+
+int scheduler_add(struct scheduler *scheduler, const char *tenant, const struct queued_job *job,
+                  const char *text)
+{
+    LOCK(scheduler);
+    while (!scheduler->is_stopped) {
+        int status = backlog_add(&scheduler->backlog, tenant, job, text);
+        if (status == 0) {
+            advance(scheduler);
+            return 0;
+        }
+        if (status == -EAGAIN)
+            pthread_cond_wait(&scheduler->changed, &scheduler->lock);
+        else
+            stop_for_errno(scheduler, "cannot queue a job in the state folder", status);
+    }
+    return -ECANCELED;
+}
+
+void scheduler_end_input(struct scheduler *scheduler)
+{
+    LOCK(scheduler);
+    scheduler->input_ended = scheduler->has_started = true;
+    advance(scheduler);
+}
+
+void scheduler_stop(struct scheduler *scheduler, const char *why)
+{
+    LOCK(scheduler);
+    stop(scheduler, why);
+    advance(scheduler);
+}
+
+void scheduler_close(struct scheduler *scheduler)
+{
+    if (!scheduler->is_open)
+        return;
+    /* The last thread made `idle_fd` readable while it held the lock. */
+    pthread_mutex_lock(&scheduler->lock);
+    pthread_mutex_unlock(&scheduler->lock);
+    TAILQ_CONCAT(&scheduler->held, &scheduler->woken, in_line);
+    for (struct seat *seat = TAILQ_FIRST(&scheduler->held), *next; seat; seat = next) {
+        next = TAILQ_NEXT(seat, in_line);
+        free(seat);
+    }
+    backlog_close(&scheduler->backlog);
+    close_fd(&scheduler->cancel_fd);
+    close_fd(&scheduler->idle_fd);
+    pthread_cond_destroy(&scheduler->changed);
+    pthread_mutex_destroy(&scheduler->lock);
+    scheduler->is_open = false;
+}
+
+static struct seat *take_held(struct scheduler *scheduler)
+{
+    LOCK(scheduler);
+    struct seat *seat = TAILQ_FIRST(&scheduler->held);
+    if (seat)
+        TAILQ_REMOVE(&scheduler->held, seat, in_line);
+    return seat;
+}
+
+void scheduler_wake(struct scheduler *scheduler, bool (*ready)(const char *held_id, void *context))
+{
+    struct seat_line asked = TAILQ_HEAD_INITIALIZER(asked), woken = TAILQ_HEAD_INITIALIZER(woken);
+    struct seat *seat;
+    for (int i = 0; i < ASKED_PER_WAKING && (seat = take_held(scheduler)); i++) {
+        struct seat_line *line = ready(seat->held_id, scheduler->context) ? &woken : &asked;
+        TAILQ_INSERT_TAIL(line, seat, in_line);
+    }
+    LOCK(scheduler);
+    TAILQ_CONCAT(&scheduler->held, &asked, in_line);
+    TAILQ_CONCAT(&scheduler->woken, &woken, in_line);
+    advance(scheduler);
+}
+
+void seat_leave(struct seat *seat)
+{
+    LOCK(seat->scheduler);
+    if (seat->state == SEAT_LEAVING)
+        return;
+    seat->ticket = seat->scheduler->tickets_given++;
+    move(seat, SEAT_LEAVING);
+    advance(seat->scheduler);
+}
+
+void seat_await_turn(struct seat *seat)
+{
+    struct scheduler *scheduler = seat->scheduler;
+    seat_leave(seat);
+    LOCK(scheduler);
+    while (scheduler->tickets_served != seat->ticket)
+        pthread_cond_wait(&scheduler->changed, &scheduler->lock);
+}

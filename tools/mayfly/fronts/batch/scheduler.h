@@ -1,0 +1,84 @@
+/* Gives each job of the backlog a thread of its own, once a slot and its memory are free. A thread
+ * is not a slot: a job that only waits, for a person or for its sandbox to be taken apart, gives
+ * its slot to the next. All but open and close are safe from any thread. */
+#pragma once
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "mayfly/fronts/batch/backlog.h"
+#include "mayfly/run/capacity.h"
+
+enum seat_state {
+    SEAT_RUNNING, /* has a slot */
+    SEAT_ASIDE,   /* has none, nor a thread: it is held for approval */
+    SEAT_LEAVING, /* has none, and a place in the order of results */
+};
+
+/* A job that has been taken from the backlog. */
+struct seat {
+    struct scheduler *scheduler;
+    struct lane *lane;
+    enum seat_state state;
+    uint64_t ticket;
+    /* If the work returns with `is_held` set, it is called again once scheduler_wake says so. */
+    bool is_held;
+    char held_id[33]; /* the work's own, and at first empty */
+    TAILQ_ENTRY(seat) in_line;
+    struct queued_job job;
+    char text[];
+};
+
+struct scheduler {
+    /* The caller sets these, and leaves the rest as zeros. */
+    struct capacity capacity;
+    void (*work)(struct seat *seat, void *context);
+    void *context;
+
+    int cancel_fd; /* readable once it has been stopped */
+    int idle_fd;   /* readable once all work is over */
+    struct error why_stopped;
+    bool memory_held_back; /* a slot was free, and a job had to wait for memory */
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct backlog backlog;
+    uint64_t seats[SEAT_LEAVING + 1]; /* in each state */
+    TAILQ_HEAD(seat_line, seat) held, woken;
+    uint64_t aside_bytes;
+    uint64_t memory_bytes;
+    uint64_t tickets_given;
+    uint64_t tickets_served;
+    bool is_open;
+    bool has_started;
+    bool input_ended;
+    bool is_stopped;
+};
+
+int scheduler_open(struct scheduler *scheduler, const struct places *places, uint64_t backlog_bytes,
+                   struct error *error);
+
+/* Until this is called jobs only gather, so that the first tenant does not get every slot. */
+void scheduler_start(struct scheduler *scheduler);
+
+/* Waits while the backlog is full. -ECANCELED if the scheduler has stopped. */
+int scheduler_add(struct scheduler *scheduler, const char *tenant, const struct queued_job *job,
+                  const char *text);
+
+void scheduler_end_input(struct scheduler *scheduler);
+
+/* Starts no more jobs, and cancels those that run. The first reason is kept. */
+void scheduler_stop(struct scheduler *scheduler, const char *why);
+
+/* Only once `idle_fd` is readable, or if no job was added. */
+void scheduler_close(struct scheduler *scheduler);
+
+/* Asks about the held jobs in turn, a few hundred a call. Those that are `ready` get the next
+ * slots, ahead of the backlog. For one thread only. */
+void scheduler_wake(struct scheduler *scheduler, bool (*ready)(const char *held_id, void *context));
+
+/* The job has ended, and its slot is free. Does nothing a second time. */
+void seat_leave(struct seat *seat);
+
+/* Leaves, and waits until the work of every seat that left earlier has returned. */
+void seat_await_turn(struct seat *seat);

@@ -1,0 +1,181 @@
+/* Runs one job of a batch, again if the fault was the host's, and writes its result. */
+#include <poll.h>
+#include <string.h>
+
+#include "mayfly/command/command.h"
+#include "mayfly/fronts/batch/batch.h"
+#include "mayfly/fronts/batch/runner.h"
+#include "mayfly/job/result_json.h"
+#include "mayfly/run/run.h"
+#include "vmm/base/cleanup.h"
+
+/* The pause before each further try of a job whose verdict is `error`. */
+static const int retry_pauses_ms[] = {100, 500};
+
+/* A host that has worked is given up on only after this many. */
+#define ERRORS_BEFORE_DOUBT 20
+
+static int make_line(struct bytes *line, const struct queued_job *job,
+                     const struct job_label *label, const struct result *result,
+                     const struct bytes *answer)
+{
+    char number[24];
+    snprintf(number, sizeof number, "%ju", (uintmax_t)job->line);
+    /* `line` comes first, so that a resume need not parse the rest. */
+    json_auto_t *object = json_pack("{sI}", "line", (json_int_t)job->line);
+    if (json_object_update_new(object, result_to_json(result, label->id ?: number)) < 0)
+        return -ENOMEM;
+    if (answer->size > 0)
+        return runner_relabel(line, answer, object, label->meta);
+    return result_append_line(line, json_incref(object), label->meta);
+}
+
+/* `answer` is a runner's, or empty. */
+static void deliver(struct batch *batch, const struct queued_job *job,
+                    const struct job_label *label, struct result *result,
+                    const struct bytes *answer)
+{
+    result->emulated = batch->emulated;
+    if (result->verdict == VERDICT_INVALID || result->verdict == VERDICT_ERROR)
+        fail_within(&result->message, 0, "%s %ju", job->is_item ? "item" : "line",
+                    (uintmax_t)job->line);
+    CLEANUP(bytes_free) struct bytes line = {0};
+    struct error error = {"there is no memory for a result"};
+    int status = make_line(&line, job, label, result, answer);
+
+    pthread_mutex_lock(&batch->output_lock);
+    if (batch->output_failure == 0) {
+        batch->output_failure =
+            status ?: output_write(&batch->output, &line, batch->scheduler.cancel_fd, &error);
+        if (batch->output_failure < 0)
+            scheduler_stop(&batch->scheduler, error.text);
+        else
+            tally_add(&batch->tally, result);
+    }
+    pthread_mutex_unlock(&batch->output_lock);
+}
+
+void batch_deliver(struct batch *batch, const struct queued_job *job, const struct job_label *label,
+                   struct result *result)
+{
+    deliver(batch, job, label, result, &(struct bytes){0});
+}
+
+static struct job_front make_front(struct batch *batch, struct hold *hold)
+{
+    *hold = (struct hold){.owner = &batch->held_jobs};
+    return (struct job_front){
+        .places = batch->places,
+        .policy = &batch->options->policy,
+        .streams = {.input_fd = -1, .output_fds = {-1, -1}},
+        .out_fd = -1,
+        .keep_out = true,
+        .hold = hold,
+        .cancel_fd = batch->scheduler.cancel_fd,
+    };
+}
+
+static void leave_early(void *seat, const struct result *result)
+{
+    if (result->verdict != VERDICT_ERROR)
+        seat_leave(seat);
+}
+
+static void run_or_hold(struct seat *seat, const struct job *job, struct job_front *front,
+                        struct result *result)
+{
+    front->job_id = seat->held_id[0] ? seat->held_id : NULL;
+    job_run(job, front, result);
+    if ((seat->is_held = front->hold->pending))
+        memcpy(seat->held_id, result->job_id, sizeof seat->held_id);
+}
+
+static void run_with_retries(struct batch *batch, struct seat *seat, const struct job *job,
+                             const char *id, struct result *result, struct bytes *answer)
+{
+    struct hold hold;
+    struct job_front front = make_front(batch, &hold);
+    front.on_held = say_held;
+    front.label = id;
+    front.before_teardown = leave_early;
+    front.context = seat;
+    for (size_t i = 0;; i++) {
+        if (batch->options->runner)
+            runner_ask(batch->options->runner, seat, job, answer, result);
+        else
+            run_or_hold(seat, job, &front, result);
+        /* A job that has had its network may have acted on the world. A service does not say. */
+        bool had_network = batch->options->runner ? job_has_network(job) : result->traffic != NULL;
+        if (result->verdict != VERDICT_ERROR || seat->state == SEAT_LEAVING || had_network ||
+            i == ARRAY_LENGTH(retry_pauses_ms))
+            return;
+        struct pollfd cancel = {.fd = front.cancel_fd, .events = POLLIN};
+        if (poll(&cancel, 1, retry_pauses_ms[i]) > 0)
+            return;
+        result_free(result);
+        *result = (struct result){0};
+    }
+}
+
+/* Tells a host that can run nothing from jobs that ask for what it lacks. */
+static void try_host(struct batch *batch)
+{
+    CLEANUP(job_free) struct job job = {0};
+    CLEANUP(job_label_free) struct job_label label = {0};
+    CLEANUP(result_free) struct result result = {0};
+    struct hold hold;
+    struct job_front front = make_front(batch, &hold);
+    if (job_from_json(&job, &label, PLAINEST_JOB, strlen(PLAINEST_JOB), &batch->options->defaults,
+                      &result.message) == 0)
+        job_run(&job, &front, &result);
+    if (hold.pending)
+        approval_withdraw(batch->places, result.job_id, &result.message);
+    if (result.verdict == VERDICT_ERROR) {
+        batch->host_is_broken = true;
+        fail_within(&result.message, 0, "no job can run here");
+        scheduler_stop(&batch->scheduler, result.message.text);
+    } else {
+        batch->host_has_worked = true;
+        batch->errors_in_a_row = 0;
+    }
+}
+
+static void watch_host(struct batch *batch, const struct result *result)
+{
+    if (result->verdict == VERDICT_ERROR) {
+        if (++batch->errors_in_a_row >= ERRORS_BEFORE_DOUBT || !batch->host_has_worked)
+            try_host(batch);
+    } else if (result->start && result->verdict != VERDICT_CANCELLED) {
+        batch->host_has_worked = true;
+        batch->errors_in_a_row = 0;
+    }
+}
+
+void batch_work(struct seat *seat, void *context)
+{
+    struct batch *batch = context;
+    CLEANUP(job_free) struct job job = {0};
+    CLEANUP(job_label_free) struct job_label label = {0};
+    CLEANUP(result_free) struct result result = {0};
+    CLEANUP(bytes_free) struct bytes answer = {0};
+    int status = job_from_json(&job, &label, seat->text, seat->job.text_size,
+                               &batch->options->defaults, &result.message);
+    if (result_blame(&result, VERDICT_ERROR, status) == 0 && batch->emulated)
+        status = result_blame(&result, VERDICT_INVALID, job_check_emulable(&job, &result.message));
+    if (status == 0)
+        run_with_retries(batch, seat, &job, label.id, &result, &answer);
+    if (seat->is_held)
+        return;
+    /* A runner's jobs run elsewhere, so this host need not be able to run any. */
+    if (!batch->options->runner)
+        watch_host(batch, &result);
+
+    bool is_cut_short = result.verdict == VERDICT_CANCELLED || result.verdict == VERDICT_ERROR;
+    if (is_cut_short && batch->host_is_broken)
+        return;
+    /* Leaving it out saves a resume from copying the whole file to remove it. */
+    if (result.verdict == VERDICT_CANCELLED && batch->output.is_file)
+        return;
+    seat_await_turn(seat);
+    deliver(batch, &seat->job, &label, &result, &answer);
+}

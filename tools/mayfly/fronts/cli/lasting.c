@@ -1,0 +1,60 @@
+#include "mayfly/fronts/cli/lasting.h"
+
+#include "mayfly/command/signals.h"
+#include "vmm/base/cleanup.h"
+
+const struct setting call_tenant_settings[] = {
+    {"tenant", 0, NULL, "NAME", "whose sandboxes and snapshots (default: default)", set_name,
+     offsetof(struct call, job.tenant)},
+    {0},
+};
+
+const struct setting call_json_settings[] = {
+    {"json", 0, NULL, NULL, "print JSON", set_flag, offsetof(struct call, json)},
+    {0},
+};
+
+int call_begin(struct call *call, const struct invocation *invocation,
+               const struct option_group *groups, size_t least, size_t most)
+{
+    struct error *error = &call->result.message;
+    const char *name = invocation->command->name;
+    const struct texts *words = &call->operands.words;
+    int status = options_read(invocation, groups, &call->operands, error);
+    if (status != 0)
+        return status;
+    if (words->count > most)
+        return fail(error, EINVAL, "unexpected argument '%s': see `mayfly %s --help`",
+                    words->items[most], name);
+    if (words->count < least)
+        return fail(error, EINVAL, "an argument is missing: see `mayfly %s --help`", name);
+    if (!call->job.tenant)
+        TRY(set_text(&call->job.tenant, DEFAULT_TENANT, error));
+    TRY(policy_load(&call->policy, error));
+    call->front.places = &invocation->places;
+    call->front.policy = &call->policy;
+    call->front.on_held = say_held;
+    TRY(call->front.cancel_fd = signals_watch(error));
+    return 0;
+}
+
+int call_end(const struct call *call, int status)
+{
+    if (status >= 0)
+        return 0;
+    int code = give_up(&call->result.message);
+    int signal = signals_take(call->front.cancel_fd);
+    if (signal)
+        return 128 + signal;
+    return call->result.verdict == VERDICT_DENIED ? result_exit_code(&call->result) : code;
+}
+
+void call_free(struct call *call)
+{
+    job_free(&call->job);
+    policy_free(&call->policy);
+    operands_free(&call->operands);
+    close_fd(&call->front.out_fd);
+    close_fd(&call->front.cancel_fd);
+    result_free(&call->result);
+}

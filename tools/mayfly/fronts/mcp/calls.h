@@ -1,0 +1,23 @@
+/* Tool calls in progress. Each runs on a thread of its own, once one of the session's slots is
+ * free. Only one thread may use these functions. */
+#pragma once
+
+#include "mayfly/fronts/mcp/protocol.h"
+
+/* Starts with its first two fields. */
+struct mcp_calls {
+    struct mcp_session *session;
+    int ended_fd; /* an eventfd, which becomes readable when there is something to collect */
+    struct mcp_call *items[MCP_MOST_CALLS]; /* oldest first */
+    size_t count;
+};
+
+/* Takes what is in `request`, unless there is no room for it. */
+int mcp_calls_add(struct mcp_calls *calls, struct mcp_request *request);
+
+/* Cancels the call with this id, or every call for NULL. It then gets no reply. */
+void mcp_calls_cancel(struct mcp_calls *calls, const json_t *id);
+
+/* Starts what can start, and returns the reply of a call that has ended, or NULL if none is left.
+ */
+json_t *mcp_calls_collect(struct mcp_calls *calls);

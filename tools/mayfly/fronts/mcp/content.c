@@ -1,0 +1,145 @@
+#include "mayfly/fronts/mcp/content.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "mayfly/common/json.h"
+#include "mayfly/common/text.h"
+#include "vmm/base/cleanup.h"
+#include "vmm/base/units.h"
+
+#define MOST_PICTURES 8
+#define MOST_PICTURE_BYTES (3 * MIB) /* in all: clients drop a server whose line is too long */
+#define MOST_NAMES 20
+
+static int add_bytes(json_t *content, const char *data, size_t size)
+{
+    json_t *block = json_pack("{ss so}", "type", "text", "text", json_text(data, size));
+    return json_array_append_new(content, block) < 0 ? -ENOMEM : 0;
+}
+
+int mcp_content_add_text(json_t *content, const char *format, ...)
+{
+    char text[2 * sizeof(struct error)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    return add_bytes(content, text, strlen(text));
+}
+
+static bool has_at(const struct bytes *file, size_t offset, const char *mark)
+{
+    size_t length = strlen(mark);
+    return file->size >= offset + length && memcmp(file->data + offset, mark, length) == 0;
+}
+
+/* By content, since a model's provider rejects a picture that is not of its stated type. */
+static const char *picture_type(const struct bytes *file)
+{
+    if (has_at(file, 0, "\x89PNG\r\n\x1a\n"))
+        return "image/png";
+    if (has_at(file, 0, "\xff\xd8\xff"))
+        return "image/jpeg";
+    if (has_at(file, 0, "GIF87a") || has_at(file, 0, "GIF89a"))
+        return "image/gif";
+    return has_at(file, 0, "RIFF") && has_at(file, 8, "WEBP") ? "image/webp" : NULL;
+}
+
+static int add_picture(json_t *content, const struct bytes *file)
+{
+    json_t *block = json_pack("{ss ss so}", "type", "image", "mimeType", picture_type(file), "data",
+                              json_base64(file->data, file->size));
+    return json_array_append_new(content, block) < 0 ? -ENOMEM : 0;
+}
+
+/* The end matters as much as the start: that is where a traceback is. */
+static int add_stream(json_t *content, const char *heading, const struct bytes *stream,
+                      size_t budget)
+{
+    if (stream->size == 0)
+        return 0;
+    CLEANUP(bytes_free) struct bytes text = {0};
+    TRY(bytes_append_text(&text, heading));
+    size_t head =
+        stream->size <= budget ? stream->size : text_whole_length(stream->data, budget / 2);
+    TRY(bytes_append(&text, stream->data, head));
+    if (head < stream->size) {
+        size_t tail = text_whole_length(stream->data, stream->size - budget / 2);
+        char gap[64];
+        snprintf(gap, sizeof gap, "\n[... %zu bytes left out ...]\n", tail - head);
+        TRY(bytes_append_text(&text, gap));
+        TRY(bytes_append(&text, stream->data + tail, stream->size - tail));
+    }
+    return add_bytes(content, text.data, text.size);
+}
+
+static int add_verdict(json_t *content, const struct result *result)
+{
+    const char *verdict = verdict_name(result->verdict);
+    if (result->message.text[0]) {
+        struct error safe;
+        text_escape(safe.text, sizeof safe.text, result->message.text,
+                    strlen(result->message.text));
+        return mcp_content_add_text(content, "%s: %s", verdict, safe.text);
+    }
+    bool lost = result->kept && !result->variables_survived;
+    return mcp_content_add_text(content, "%s: exit code %d%s", verdict, result->exit_code,
+                                lost ? "; the variables were lost" : "");
+}
+
+static int add_files(json_t *content, const struct result *result)
+{
+    size_t pictures = 0, names = 0, room = MOST_PICTURE_BYTES;
+    size_t unnamed = result->files_left_out.count;
+    for (size_t i = 0; i < result->files.count; i++) {
+        const struct listed_file *file = &result->files.items[i];
+        bool is_picture = picture_type(&file->content);
+        bool shown = is_picture && pictures < MOST_PICTURES && file->content.size <= room;
+        if (!shown && names++ >= MOST_NAMES) {
+            unnamed++;
+            continue;
+        }
+        TRY(mcp_content_add_text(content, "/job/out/%s (%zu bytes%s)", escaped(file->path).text,
+                                 file->content.size,
+                                 is_picture && !shown ? "; too many or too large to show" : ""));
+        if (shown) {
+            TRY(add_picture(content, &file->content));
+            pictures++;
+            room -= file->content.size;
+        }
+    }
+    return unnamed ? mcp_content_add_text(content, "and %zu more in /job/out", unnamed) : 0;
+}
+
+int mcp_content_add_result(json_t *content, const struct result *result, size_t budget)
+{
+    TRY(add_verdict(content, result));
+    TRY(add_stream(content, "stdout:\n", &result->output[0], budget));
+    TRY(add_stream(content, "stderr:\n", &result->output[1], budget));
+    return add_files(content, result);
+}
+
+int mcp_content_add_file(json_t *content, const struct bytes *file, size_t offset, size_t budget)
+{
+    if (offset == 0 && picture_type(file) && file->size <= MOST_PICTURE_BYTES)
+        return add_picture(content, file);
+    if (offset >= file->size)
+        return mcp_content_add_text(content, "[nothing here: the file has %zu bytes]", file->size);
+    bool is_text = text_is_utf8(file->data, file->size) && !memchr(file->data, '\0', file->size);
+    size_t end = MIN(file->size, offset + (is_text ? budget : budget / 4 * 3));
+    if (is_text) {
+        end = text_whole_length(file->data, end);
+        TRY(add_bytes(content, file->data + offset, end - offset));
+    } else {
+        json_auto_t *encoded = json_base64(file->data + offset, end - offset);
+        TRY(encoded ? add_bytes(content, json_string_value(encoded), json_string_length(encoded))
+                    : -ENOMEM);
+        TRY(mcp_content_add_text(content, "[that is base64, since the file is not text]"));
+    }
+    if (end == file->size)
+        return 0;
+    return mcp_content_add_text(content, "[the file has %zu bytes: go on with offset %zu]",
+                                file->size, end);
+}

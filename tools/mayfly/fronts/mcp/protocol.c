@@ -1,0 +1,166 @@
+#include "mayfly/fronts/mcp/protocol.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "mayfly/common/json.h"
+#include "mayfly/common/text.h"
+#include "mayfly/common/version.h"
+#include "mayfly/fronts/mcp/tools.h"
+#include "vmm/base/cleanup.h"
+#include "vmm/base/units.h"
+
+#define META "io.modelcontextprotocol/"
+#define STATELESS_VERSION "2026-07-28"
+
+/* Newest first. */
+static const char *const handshake_versions[] = {"2025-11-25", "2025-06-18", "2025-03-26",
+                                                 "2024-11-05"};
+
+static const char *text_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key)) ?: "";
+}
+
+static json_t *server_info(void)
+{
+    return json_pack("{ss ss}", "name", "mayfly", "version", MAYFLY_VERSION);
+}
+
+json_t *mcp_error(json_t *id, enum rpc_code code, const char *format, ...)
+{
+    struct error words;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(words.text, sizeof words.text, format, arguments);
+    va_end(arguments);
+    return json_pack("{ss sO? s{si so}}", "jsonrpc", "2.0", "id", id, "error", "code", code,
+                     "message", json_text(words.text, strlen(words.text)));
+}
+
+json_t *mcp_reply(const struct mcp_request *request, json_t *result)
+{
+    if (!result)
+        return mcp_error(request->id, RPC_INTERNAL_ERROR, "out of memory");
+    if (request->stateless)
+        json_object_update_new(result, json_pack("{ss s{so}}", "resultType", "complete", "_meta",
+                                                 META "serverInfo", server_info()));
+    return json_pack("{ss sO so}", "jsonrpc", "2.0", "id", request->id, "result", result);
+}
+
+/* What `initialize` and `server/discover` both say. Takes `more`. */
+static json_t *introduce(const struct mcp_session *session, json_t *more)
+{
+    const struct policy *policy = &session->policy;
+    const char *tenant = session->defaults.tenant;
+    uint64_t timeout_ns =
+        MIN((uint64_t)session->most.timeout_ns, policy_most_timeout_ns(policy, tenant));
+    uint64_t memory_bytes = MIN(session->most.memory_bytes, policy_most_memory(policy, tenant));
+    json_t *instructions = json_sprintf(
+        "Code runs apart from the user's computer and its files, for at most %s a call, with at "
+        "most %s of memory. %s",
+        format_duration((int64_t)timeout_ns).text, format_size(memory_bytes).text,
+        session->defaults.allow.count ? "It reaches only the hosts that the user has allowed."
+                                      : "It has no network, so it cannot download packages.");
+    json_object_update_new(
+        more, json_pack("{s{s{}} so}", "capabilities", "tools", "instructions", instructions));
+    return more;
+}
+
+static json_t *initialize(const struct mcp_session *session, const json_t *params)
+{
+    const char *version = handshake_versions[0];
+    for (size_t i = 0; i < ARRAY_LENGTH(handshake_versions); i++)
+        if (strcmp(text_at(params, "protocolVersion"), handshake_versions[i]) == 0)
+            version = handshake_versions[i];
+    return introduce(session,
+                     json_pack("{ss so}", "protocolVersion", version, "serverInfo", server_info()));
+}
+
+/* Asking again costs nothing, and the next server may have other options. */
+static json_t *uncached(const struct mcp_request *request, json_t *result)
+{
+    if (request->stateless)
+        json_object_update_new(result, json_pack("{si ss}", "ttlMs", 0, "cacheScope", "private"));
+    return result;
+}
+
+static json_t *refuse_version(json_t *id, const char *version)
+{
+    json_t *reply = mcp_error(id, RPC_UNSUPPORTED_VERSION, "unsupported protocol version");
+    json_object_set_new(
+        json_object_get(reply, "error"), "data",
+        json_pack("{s[s] ss}", "supported", STATELESS_VERSION, "requested", version));
+    return reply;
+}
+
+static json_t *read_call(struct mcp_request *request, const json_t *params)
+{
+    json_t *arguments = json_object_get(params, "arguments");
+    if (arguments && !json_is_object(arguments) && !json_is_null(arguments))
+        return mcp_error(request->id, RPC_INVALID_PARAMS, "\"arguments\" must be an object");
+    if (!(request->tool = mcp_tool_find(text_at(params, "name"))))
+        return mcp_error(request->id, RPC_INVALID_PARAMS, "there is no tool '%s': see tools/list",
+                         escaped(text_at(params, "name")).text);
+    request->arguments = json_is_object(arguments) ? json_incref(arguments) : json_object();
+    return NULL;
+}
+
+static json_t *answer(struct mcp_request *request, const struct mcp_session *session,
+                      const char *method, const json_t *params)
+{
+    if (strcmp(method, "initialize") == 0)
+        return mcp_reply(request, initialize(session, params));
+    const char *version = text_at(json_object_get(params, "_meta"), META "protocolVersion");
+    if (version[0] && strcmp(version, STATELESS_VERSION) != 0)
+        return refuse_version(request->id, version);
+    bool discovering = strcmp(method, "server/discover") == 0;
+    request->stateless = version[0] || discovering;
+    if (discovering) {
+        json_t *versions = json_pack("{s[s]}", "supportedVersions", STATELESS_VERSION);
+        return mcp_reply(request, uncached(request, introduce(session, versions)));
+    }
+    if (strcmp(method, "ping") == 0)
+        return mcp_reply(request, json_object());
+    if (strcmp(method, "tools/list") == 0)
+        return mcp_reply(request, uncached(request, mcp_tools_list()));
+    if (strcmp(method, "tools/call") == 0)
+        return read_call(request, params);
+    return mcp_error(request->id, RPC_NO_SUCH_METHOD, "there is no method '%s'",
+                     escaped(method).text);
+}
+
+void mcp_request_read(struct mcp_request *request, const struct mcp_session *session,
+                      const char *line, size_t size)
+{
+    json_error_t mistake;
+    json_auto_t *message = json_loadb(line, size, JSON_ALLOW_NUL | JSON_DECODE_ANY, &mistake);
+    if (!message) {
+        request->reply = mcp_error(NULL, RPC_PARSE_ERROR, "not JSON: %s", mistake.text);
+        return;
+    }
+    const char *method = text_at(message, "method");
+    json_t *id = json_object_get(message, "id"), *params = json_object_get(message, "params");
+    if (json_is_string(id) || json_is_number(id))
+        request->id = json_incref(id);
+    /* Answering an answer could go on for ever. */
+    if (!method[0] && (json_object_get(message, "result") || json_object_get(message, "error")))
+        return;
+    if (!method[0] || strcmp(text_at(message, "jsonrpc"), "2.0") != 0 || id != request->id)
+        request->reply = mcp_error(request->id, RPC_INVALID_REQUEST,
+                                   "send one JSON-RPC 2.0 request or notification on each line");
+    else if (id)
+        request->reply = answer(request, session, method, params);
+    else if (strcmp(method, "notifications/cancelled") == 0)
+        request->cancelled_id = json_incref(json_object_get(params, "requestId"));
+}
+
+void mcp_request_free(struct mcp_request *request)
+{
+    json_decref(request->reply);
+    json_decref(request->cancelled_id);
+    json_decref(request->arguments);
+    json_decref(request->id);
+    *request = (struct mcp_request){0};
+}

@@ -1,0 +1,68 @@
+/* The routes under /v1/approvals. */
+#include <string.h>
+
+#include "mayfly/fronts/service/queue.h"
+#include "mayfly/fronts/service/route.h"
+#include "mayfly/policy/approval.h"
+#include "vmm/base/cleanup.h"
+
+/* Each entry has its job's whole code, so senders decide how much memory a list takes. */
+#define PAGE_CONTENT_BYTES (4 << 20)
+
+static const char *visible_tenant(const struct caller *caller)
+{
+    return caller->sees_all ? NULL : caller->tenant;
+}
+
+static int list_approvals(struct request *request)
+{
+    json_auto_t *list = NULL;
+    struct approval_page page = {.most_bytes = PAGE_CONTENT_BYTES};
+    TRY(request_page(request, &page.limit, &page.after_ns));
+    TRY(approval_list_page(request->service->places, visible_tenant(&request->caller), NULL, &page,
+                           &list, &request->problem.words));
+    return reply_page(request, "approvals", list, page.after_ns);
+}
+
+static int decide(struct request *request, bool approve)
+{
+    const char *id = request->parameters[0];
+    json_auto_t *body = NULL;
+    TRY(request_json(request, &body));
+    struct approval_decision decision = {
+        .approve = approve,
+        .approver = request->caller.actor,
+        .tenant = visible_tenant(&request->caller),
+    };
+    if (json_unpack(body, "{s?s!}", "reason", &decision.reason) < 0)
+        return refuse(request, PROBLEM_BAD_REQUEST, "the body can only have \"reason\", a string");
+    int status = approval_decide(request->service->places, id, &decision, &request->problem.words);
+    if (status == -ENOENT)
+        return refuse(request, PROBLEM_NOT_FOUND, "no such job is waiting for approval");
+    TRY(problem_blame(&request->problem,
+                      status == -EALREADY ? PROBLEM_CONFLICT
+                      : status == -EPERM  ? PROBLEM_FORBIDDEN
+                                          : PROBLEM_INTERNAL,
+                      status));
+    queue_review_held(request->service->queue, id);
+    return reply_json(
+        request, 200,
+        json_pack("{ss ss}", "job_id", id, "decision", approve ? "approved" : "denied"));
+}
+
+static int approve(struct request *request)
+{
+    return decide(request, true);
+}
+
+static int deny(struct request *request)
+{
+    return decide(request, false);
+}
+
+const struct route approval_routes[] = {
+    {"GET", "/v1/approvals", list_approvals, ACCESS_APPROVER, 0},
+    {"POST", "/v1/approvals/{id}/approve", approve, ACCESS_APPROVER, 0},
+    {"POST", "/v1/approvals/{id}/deny", deny, ACCESS_APPROVER, 0},
+    {0},
+};

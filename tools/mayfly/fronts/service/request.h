@@ -1,0 +1,81 @@
+/* One HTTP request, as a route's handler sees it. It has a thread of its own, so it may block. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "mayfly/common/bytes.h"
+#include "mayfly/fronts/service/caller.h"
+#include "mayfly/fronts/service/problem.h"
+
+#define MAX_ROUTE_PARAMETERS 2
+
+struct request {
+    struct service *service;
+    const struct route *route;
+    struct caller caller;                   /* empty on an ACCESS_OPEN route */
+    char *parameters[MAX_ROUTE_PARAMETERS]; /* the route's {names} in order, decoded, with no NUL */
+    struct bytes body;                      /* whole; `data` is never NULL */
+    struct problem problem;                 /* the answer, if the handler fails */
+    char location[48]; /* a header of the answer, even of a failure, unless it is empty */
+
+    /* The frame's own. */
+    struct client *client;
+    struct MHD_Connection *connection;
+    struct MHD_Response *response;
+    unsigned status;
+    int cancel_fd;
+};
+
+/* For `return refuse(request, PROBLEM_NOT_FOUND, "...")`. 429 and 503 get a Retry-After. */
+#define refuse(request, ...) problem_set(&(request)->problem, __VA_ARGS__)
+
+/* NULL if there is none. */
+const char *request_header(const struct request *request, const char *name);
+const char *request_query(const struct request *request, const char *name);
+
+/* ?name, ?name=true or ?name=1 gives 1, and false, 0 or nothing gives 0. All else is refused. */
+int request_flag(struct request *request, const char *name);
+
+/* Reads ?limit and ?cursor. With no cursor, `cursor` stays as it is. */
+int request_page(struct request *request, int64_t *limit, int64_t *cursor);
+
+/* The body as a JSON object, which the caller releases. An empty body is an empty object. */
+int request_json(struct request *request, json_t **object);
+
+/* Refuses JSON with so many values that it would take far more memory parsed than as text. */
+int request_check_json_size(struct request *request, const char *text, size_t size);
+
+/* Waits until there is memory for this much JSON, in place of the body, which it frees. */
+void request_make_room(struct request *request, uint64_t bytes);
+
+/* Frees the body. Large ones share a budget of memory, so do this before a long wait. */
+void request_drop_body(struct request *request);
+
+/* A borrowed descriptor that is readable once the client has gone or the service has given up
+ * draining, or -1 if there is none to spare. */
+int request_cancel_fd(struct request *request);
+
+/* A handler that succeeds calls one of these. reply_json releases `value`, and fails for NULL. */
+int reply_json(struct request *request, unsigned status, json_t *value);
+int reply_page(struct request *request, const char *name, json_t *borrowed, int64_t cursor_or_0);
+int reply_bytes(struct request *request, unsigned status, const char *content_type,
+                const void *data, size_t size);
+int reply_nothing(struct request *request); /* 204 */
+
+/* A 200 whose body comes after the handler has returned. `read` may block, and returns how much it
+ * gave, 0 at the end or a negative errno. `release` is called even if this fails. */
+struct reply_source {
+    ssize_t (*read)(void *context, char *to, size_t capacity);
+    void (*release)(void *context);
+    void *context;
+    uint64_t size; /* or 0 if it is not known */
+};
+int reply_stream(struct request *request, const char *content_type, struct reply_source source);
+
+/* For the frame: answers with the `problem`, in place of any other reply. */
+int reply_problem(struct request *request);
+
+/* Adds a header to the reply that has been made. */
+int reply_header(struct request *request, const char *name, const char *value);

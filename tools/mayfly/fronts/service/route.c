@@ -1,0 +1,63 @@
+#include "mayfly/fronts/service/route.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "vmm/base/cleanup.h"
+
+const struct route *const route_tables[] = {
+    job_routes,    approval_routes,  usage_routes, sandbox_routes,
+    fusion_routes, operation_routes, NULL,
+};
+
+struct span {
+    const char *start;
+    size_t length;
+};
+
+static bool matches(const char *pattern, const char *path, struct span *parameters)
+{
+    while (*pattern) {
+        if (*pattern != '{') {
+            if (*pattern++ != *path++)
+                return false;
+            continue;
+        }
+        size_t length = strcmp(pattern, "{path}") == 0 ? strlen(path) : strcspn(path, "/");
+        if (length == 0)
+            return false;
+        *parameters++ = (struct span){path, length};
+        path += length;
+        pattern = strchr(pattern, '}') + 1;
+    }
+    return !*path;
+}
+
+static int take_route(struct request *request, const struct route *route, const struct span *found)
+{
+    request->route = route;
+    for (size_t i = 0; i < MAX_ROUTE_PARAMETERS && found[i].start; i++)
+        if (!(request->parameters[i] = strndup(found[i].start, found[i].length)))
+            return -ENOMEM;
+    return 0;
+}
+
+int route_find(struct request *request, const char *method, const char *path, char *allowed,
+               size_t capacity)
+{
+    allowed[0] = '\0';
+    for (const struct route *const *table = route_tables; *table; table++) {
+        for (const struct route *route = *table; route->method; route++) {
+            struct span found[MAX_ROUTE_PARAMETERS] = {0};
+            if (!matches(route->pattern, path, found))
+                continue;
+            if (strcmp(route->method, method) == 0)
+                return take_route(request, route, found);
+            size_t used = strlen(allowed);
+            snprintf(allowed + used, capacity - used, "%s%s", used ? ", " : "", route->method);
+        }
+    }
+    if (allowed[0])
+        return refuse(request, PROBLEM_METHOD_NOT_ALLOWED, "this path takes %s", allowed);
+    return refuse(request, PROBLEM_NOT_FOUND, "there is no such path: /openapi.json lists them");
+}

@@ -1,0 +1,220 @@
+/* /v1/sandboxes and /v1/snapshots. Keepers and files hold the state, so it outlives the daemon. */
+#include <string.h>
+
+#include "mayfly/fronts/service/admission.h"
+#include "mayfly/fronts/service/clients.h"
+#include "mayfly/fronts/service/jobs.h"
+#include "mayfly/fronts/service/route.h"
+#include "mayfly/fronts/service/sandbox_call.h"
+#include "mayfly/job/job_json.h"
+#include "mayfly/job/json_values.h"
+#include "mayfly/run/lasting.h"
+#include "mayfly/run/one_file.h"
+#include "mayfly/sandbox/snapshot_store.h"
+
+#define MOST_FILE_BYTES (64 << 20)
+
+static int reply_sandbox(struct request *request, unsigned status, const struct record *record)
+{
+    json_t *object = lasting_describe(record);
+    json_object_del(object, "keeper_pid"); /* the host's own business */
+    return reply_json(request, status, object);
+}
+
+static int start(struct sandbox_call *call, const struct terms *terms, const struct limits *limits)
+{
+    struct request *request = call->request;
+    CLEANUP(admission_end) struct admission admission = {0};
+    TRY(admission_for_sandbox(&admission, request, limits));
+    struct sandbox_id id;
+    TRY(sandbox_call_blame(call,
+                           lasting_create(&call->job, terms, &call->front, &id, &call->result)));
+    CLEANUP(record_free) struct record record = {0};
+    TRY(sandbox_find(request, id.text, &record));
+    return reply_sandbox(request, 201, &record);
+}
+
+/* Gives what /v1/snapshots says of one, which the caller releases. */
+static int find_snapshot(struct request *request, const char *name, json_t **found)
+{
+    json_auto_t *all = json_array();
+    TRY(snapshot_list(request->service->places, request->caller.tenant, all,
+                      &request->problem.words));
+    size_t index;
+    json_t *each;
+    json_array_foreach (all, index, each) {
+        if (strcmp(json_string_value(json_object_get(each, "name")) ?: "", name) == 0) {
+            *found = json_incref(each);
+            return 0;
+        }
+    }
+    return refuse(request, PROBLEM_NOT_FOUND, "there is no snapshot '%s'", name);
+}
+
+static int create_sandbox(struct request *request)
+{
+    AUTO_SANDBOX_CALL(call, request);
+    struct terms terms = {0};
+    TRY(sandbox_call_read_setup(&call, &terms));
+    struct limits limits = call.job.limits;
+    json_auto_t *snapshot = NULL;
+    if (call.job.from) {
+        TRY(find_snapshot(request, call.job.from, &snapshot));
+        limits.memory_bytes =
+            (uint64_t)json_integer_value(json_object_get(snapshot, "memory_bytes"));
+    }
+    return start(&call, &terms, &limits);
+}
+
+static int fork_sandbox(struct request *request)
+{
+    AUTO_SANDBOX_CALL(call, request);
+    TRY(sandbox_call_enter(&call));
+    json_auto_t *body = NULL;
+    struct terms terms = {0};
+    TRY(request_json(request, &body));
+    TRY(sandbox_take_terms(request, body, &terms));
+    if (json_object_size(body) > 0)
+        return refuse(request, PROBLEM_BAD_REQUEST,
+                      "unknown key \"%s\": a fork takes \"idle_timeout\" and \"lifetime\"",
+                      json_object_iter_key(json_object_iter(body)));
+    return start(&call, &terms, &call.record.setup.limits);
+}
+
+static int list_sandboxes(struct request *request)
+{
+    json_auto_t *all = json_array();
+    TRY(lasting_list(request->service->places, request->caller.tenant, all,
+                     &request->problem.words));
+    for (size_t i = 0; i < json_array_size(all); i++)
+        json_object_del(json_array_get(all, i), "keeper_pid");
+    return reply_json(request, 200, json_pack("{sO}", "sandboxes", all));
+}
+
+static int get_sandbox(struct request *request)
+{
+    CLEANUP(record_free) struct record record = {0};
+    TRY(sandbox_find(request, request->parameters[0], &record));
+    return reply_sandbox(request, 200, &record);
+}
+
+static int remove_sandbox(struct request *request)
+{
+    CLEANUP(record_free) struct record record = {0};
+    TRY(sandbox_find(request, request->parameters[0], &record));
+    admission_settle_sandboxes(request->service);
+    int status = lasting_remove(request->service->places, request->caller.tenant, record.id.text,
+                                request_cancel_fd(request), &request->problem.words);
+    return status < 0 && status != -ENOENT ? status : reply_nothing(request);
+}
+
+static int exec_in_sandbox(struct request *request)
+{
+    CLEANUP(record_free) struct record record = {0};
+    TRY(sandbox_find(request, request->parameters[0], &record));
+    int keep, detach, wait = 1;
+    TRY(keep = request_flag(request, "keep"));
+    TRY(detach = request_flag(request, "detach"));
+    if (request_query(request, "wait"))
+        TRY(wait = request_flag(request, "wait"));
+    const struct submission submission = {.text = request->body.data,
+                                          .size = request->body.size,
+                                          .sandbox = record.id.text,
+                                          .keep = keep,
+                                          .detach = detach};
+    return jobs_submit_and_reply(request, submission, wait);
+}
+
+static int get_file(struct request *request)
+{
+    AUTO_SANDBOX_CALL(call, request);
+    TRY(sandbox_call_enter(&call));
+    call.job.limits.output_bytes = MOST_FILE_BYTES;
+    request_drop_body(request);
+    client_take_memory(request->client, MOST_FILE_BYTES);
+    CLEANUP(bytes_free) struct bytes file = {0};
+    int status = one_file_read(&call.job, request->parameters[1], &call.front, &file, &call.result);
+    if (status < 0 && status != -EISDIR && call.result.verdict == VERDICT_INVALID)
+        status = -ENOENT;
+    TRY(sandbox_call_blame(&call, status));
+    return reply_bytes(request, 200, "application/octet-stream", file.data, file.size);
+}
+
+static int put_file(struct request *request)
+{
+    AUTO_SANDBOX_CALL(call, request);
+    TRY(sandbox_call_enter(&call));
+    TRY(sandbox_call_blame(&call, one_file_write(&call.job, request->parameters[1], &request->body,
+                                                 &call.front, &call.result)));
+    return reply_nothing(request);
+}
+
+static int read_snapshot_name(struct request *request, char **name)
+{
+    json_auto_t *body = NULL;
+    TRY(request_json(request, &body));
+    const json_t *value = json_object_get(body, "name");
+    if (!value || json_object_size(body) != 1)
+        return refuse(request, PROBLEM_BAD_REQUEST, "the body must be {\"name\": NAME}");
+    return problem_blame(&request->problem, PROBLEM_BAD_REQUEST,
+                         read_scalar(set_name, name, value, &request->problem.words));
+}
+
+static int take_snapshot(struct request *request)
+{
+    AUTO_SANDBOX_CALL(call, request);
+    AUTO_FREE char *name = NULL;
+    TRY(sandbox_call_enter(&call));
+    TRY(read_snapshot_name(request, &name));
+    TRY(admission_check_storage(request, 1));
+    TRY(sandbox_call_blame(&call, lasting_snapshot(&call.job, name, &call.front, &call.result)));
+    /* Only now is its size known. */
+    int status = admission_check_storage(request, 0);
+    if (status < 0) {
+        snapshot_remove(call.front.places, call.job.tenant, name, &call.result.message);
+        return status;
+    }
+    json_t *snapshot = NULL;
+    TRY(find_snapshot(request, name, &snapshot));
+    return reply_json(request, 201, snapshot);
+}
+
+static int list_snapshots(struct request *request)
+{
+    json_auto_t *all = json_array();
+    TRY(snapshot_list(request->service->places, request->caller.tenant, all,
+                      &request->problem.words));
+    return reply_json(request, 200, json_pack("{sO}", "snapshots", all));
+}
+
+static int get_snapshot(struct request *request)
+{
+    json_t *snapshot = NULL;
+    TRY(find_snapshot(request, request->parameters[0], &snapshot));
+    return reply_json(request, 200, snapshot);
+}
+
+static int remove_snapshot(struct request *request)
+{
+    json_auto_t *snapshot = NULL;
+    TRY(find_snapshot(request, request->parameters[0], &snapshot));
+    int status = snapshot_remove(request->service->places, request->caller.tenant,
+                                 request->parameters[0], &request->problem.words);
+    return status < 0 && status != -ENOENT ? status : reply_nothing(request);
+}
+
+const struct route sandbox_routes[] = {
+    {"GET", "/v1/sandboxes", list_sandboxes, ACCESS_TENANT, 0},
+    {"POST", "/v1/sandboxes", create_sandbox, ACCESS_TENANT, MAX_JOB_JSON_BYTES},
+    {"GET", "/v1/sandboxes/{id}", get_sandbox, ACCESS_TENANT, 0},
+    {"DELETE", "/v1/sandboxes/{id}", remove_sandbox, ACCESS_TENANT, 0},
+    {"POST", "/v1/sandboxes/{id}/exec", exec_in_sandbox, ACCESS_TENANT, MAX_JOB_JSON_BYTES},
+    {"POST", "/v1/sandboxes/{id}/fork", fork_sandbox, ACCESS_TENANT, 0},
+    {"POST", "/v1/sandboxes/{id}/snapshot", take_snapshot, ACCESS_TENANT, 0},
+    {"GET", "/v1/sandboxes/{id}/files/{path}", get_file, ACCESS_TENANT, 0},
+    {"PUT", "/v1/sandboxes/{id}/files/{path}", put_file, ACCESS_TENANT, MOST_FILE_BYTES},
+    {"GET", "/v1/snapshots", list_snapshots, ACCESS_TENANT, 0},
+    {"GET", "/v1/snapshots/{name}", get_snapshot, ACCESS_TENANT, 0},
+    {"DELETE", "/v1/snapshots/{name}", remove_snapshot, ACCESS_TENANT, 0},
+    {0},
+};

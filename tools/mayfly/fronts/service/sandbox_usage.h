@@ -1,0 +1,7 @@
+/* Moves what the meters of lasting sandboxes show into their tenants' usage, exactly once. */
+#pragma once
+
+#include "mayfly/fronts/service/store.h"
+
+/* Also makes the meters' folder, without which keepers write nothing. For one thread at a time. */
+int sandbox_usage_collect(struct store *store, const struct places *places, struct error *error);

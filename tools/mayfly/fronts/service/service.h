@@ -1,0 +1,83 @@
+/* `mayfly serve`: a thread for each connection, a thread for each running job, and the main one for
+ * signals and upkeep. */
+#pragma once
+
+#include <pthread.h>
+
+#include "mayfly/fronts/service/counters.h"
+#include "mayfly/fronts/service/request.h"
+#include "mayfly/run/run.h"
+
+/* What the operator asked for. */
+struct service_options {
+    struct job defaults;
+    struct policy policy; /* only its `chosen_path`: service_policy gives the one in force */
+    char *socket_path;
+    char *listen;
+    char *tls_cert;
+    char *tls_key;
+    char *anonymous; /* the tenant of requests with no token, or NULL */
+    bool anonymous_remote;
+    struct texts host_names;
+    int64_t retention_ns;
+    int64_t drain_ns;
+    int64_t client_timeout_ns;
+    uint64_t slots;        /* or 0 */
+    uint64_t memory_bytes; /* or 0 */
+    uint64_t ready;
+};
+
+struct service {
+    const struct service_options *options;
+    const struct places *places;
+    const struct isolation *level; /* the default, and the floor */
+    struct counters counters;
+    int64_t started_ns;     /* on the wall clock */
+    atomic_bool is_working; /* from a successful start until draining is over */
+    atomic_bool draining;
+    int stop_fd; /* readable once draining is over */
+
+    struct store *store;
+    struct queue *queue;
+    struct clients *clients;
+    struct ready_pool *ready; /* or NULL */
+
+    pthread_mutex_t submit_lock;
+    pthread_mutex_t admission_lock;
+    struct admission *admissions;
+    pthread_mutex_t policy_lock;
+    struct shared_policy *policy;
+
+    /* health.c's. */
+    _Atomic int64_t next_probe_ns;
+    atomic_bool probe_failed;
+};
+
+/* The policy in force, which stays valid across a reload until it is released:
+ *   CLEANUP(service_policy_release) const struct policy *policy = service_policy(service); */
+const struct policy *service_policy(struct service *service);
+void service_policy_release(const struct policy **policy);
+
+/* Reads the policy's files again. If that fails, the one in force stays. */
+int service_load_policy(struct service *service, struct error *error);
+
+/* For lasting.h: captures output, names the caller as actor, and ends with request_cancel_fd. */
+struct job_front service_front(struct request *request, const struct policy *policy);
+
+/* The service's options for a job, with the caller's tenant. It borrows all, so is never freed. */
+struct job service_defaults(const struct service *service, const char *tenant);
+
+struct service_load {
+    uint64_t pending_approval, queued, running;
+    uint64_t slots;
+    uint64_t memory_bytes; /* what the limits of running jobs and of sandboxes may add up to */
+    uint64_t memory_taken_bytes;
+    uint64_t sandboxes;
+    uint64_t ready; /* started sandboxes that wait for a job */
+};
+
+struct service_load service_load(struct service *service);
+
+/* Quick. Fails if the service is draining, the level cannot start here, or the database cannot be
+ * written. It runs no job: see `errors_in_a_row`. */
+int service_check(struct service *service, struct error *error);

@@ -1,0 +1,213 @@
+/* jobs_submit: checks a job, finds room for it, and stores it. */
+#include <string.h>
+
+#include "mayfly/common/lock.h"
+#include "mayfly/common/text.h"
+#include "mayfly/fronts/service/admission.h"
+#include "mayfly/fronts/service/worker.h"
+#include "mayfly/policy/gate.h"
+#include "vmm/base/units.h"
+
+/* Even with no quota, a queue ends somewhere. */
+#define MOST_WAITING_PER_TENANT 100000
+/* Captured output is in the daemon's own memory, several times over. */
+#define MOST_OUTPUT_BYTES (64 * MIB)
+#define LONGEST_KEY 255
+
+struct draft {
+    struct request *request;
+    const struct submission *submission;
+    const struct policy *policy;
+    struct digest digest;
+    struct stored_job stored;
+    struct job_label label;
+    bool needs_slot; /* or else the policy denies or holds it */
+};
+
+static void draft_free(struct draft *draft)
+{
+    job_label_free(&draft->label);
+    service_policy_release(&draft->policy);
+}
+
+static int digest_submission(struct draft *draft)
+{
+    const struct submission *submission = draft->submission;
+    const char *key = submission->idempotency_key;
+    if (!key[0] || strlen(key) > LONGEST_KEY)
+        return refuse(draft->request, PROBLEM_BAD_REQUEST, "Idempotency-Key must be 1 to %d bytes",
+                      LONGEST_KEY);
+    char target[NAME_CAPACITY + 24];
+    int length = snprintf(target, sizeof target, "%s %jd\n", draft->stored.sandbox,
+                          (intmax_t)draft->stored.flags);
+    crypto_hash_sha256_state hash;
+    crypto_hash_sha256_init(&hash);
+    crypto_hash_sha256_update(&hash, (unsigned char *)target, (size_t)length);
+    crypto_hash_sha256_update(&hash, (const unsigned char *)submission->text, submission->size);
+    draft->digest = digest_finish(&hash);
+    return 0;
+}
+
+/* Returns 1 with the id of the job that was first sent with this key. */
+static int find_first(struct draft *draft, struct job_id *id)
+{
+    struct request *request = draft->request;
+    const char *key = draft->submission->idempotency_key;
+    int found = key ? job_store_find_key(request->service->store, request->caller.tenant, key,
+                                         draft->digest.text, id, &request->problem.words)
+                    : 0;
+    if (found == -EEXIST)
+        return refuse(request, PROBLEM_IDEMPOTENCY_CONFLICT,
+                      "this Idempotency-Key came with another body, for job %s: use a new key",
+                      id->text);
+    return found;
+}
+
+static int check_size(struct draft *draft, const struct job *job)
+{
+    struct request *request = draft->request;
+    const struct limits *usual = &request->service->options->defaults.limits;
+    uint64_t most_output = MAX(MOST_OUTPUT_BYTES, usual->output_bytes);
+    if (job->limits.output_bytes > most_output)
+        return refuse(request, PROBLEM_INVALID_JOB,
+                      "\"max_output\" can be at most %s in this service",
+                      format_size(most_output).text);
+    if (job->sandbox)
+        return 0;
+    uint64_t host_bytes = queue_load(request->service->queue).memory_bytes;
+    if (job->limits.memory_bytes > MAX(host_bytes, limits_with_defaults(usual, true).memory_bytes))
+        return refuse(request, PROBLEM_INVALID_JOB,
+                      "\"memory\" is more than the %s that this host has for jobs",
+                      format_size(host_bytes / MIB * MIB).text);
+    return 0;
+}
+
+/* All is judged again when the job's turn comes. This spares a wait that could end only in a
+ * refusal, and lets approvers see a job at once. */
+static int judge(struct draft *draft, const struct job *job)
+{
+    struct request *request = draft->request;
+    const struct job_front front = {
+        .places = request->service->places,
+        .policy = draft->policy,
+        .streams = {.input_fd = -1, .output_fds = {-1, -1}},
+        .out_fd = -1,
+        .cancel_fd = request->service->stop_fd,
+    };
+    CLEANUP(plan_free) struct plan plan = {0};
+    int status = plan_make(&plan, job, front.places, true, &request->problem.words);
+    if (status < 0 && plan_verdict(status) != VERDICT_INVALID)
+        return problem_blame(&request->problem, PROBLEM_UNAVAILABLE, status);
+    TRY(problem_blame(&request->problem,
+                      status == -ENOENT ? PROBLEM_NOT_FOUND : PROBLEM_INVALID_JOB, status));
+    CLEANUP(result_free) struct result result = {0};
+    CLEANUP(gate_close)
+    struct gate gate = job_gate(&front, job->sandbox ? OPERATION_EXEC : OPERATION_RUN, &plan);
+    status = gate_judge(&gate, job, &result);
+    if (status < 0 && result.verdict != VERDICT_DENIED)
+        return refuse(request,
+                      result.verdict == VERDICT_INVALID ? PROBLEM_INVALID_JOB : PROBLEM_UNAVAILABLE,
+                      "%s", result.message.text);
+    draft->needs_slot = status == 0 && gate.hits.action != ACTION_APPROVE;
+    if (!job->sandbox)
+        draft->stored.memory_bytes =
+            (int64_t)MAX(plan.task.limits.memory_bytes, plan.compile.limits.memory_bytes);
+    /* A ceiling denies for sure. A rule may not do so again, so that job must be fit to run. */
+    return status < 0 && gate.hits.count == 0 ? 0 : check_size(draft, job);
+}
+
+static int examine(struct draft *draft)
+{
+    struct request *request = draft->request;
+    const struct submission *submission = draft->submission;
+    TRY(request_check_json_size(request, submission->text, submission->size));
+    CLEANUP(job_free) struct job job = {0};
+    int status = worker_read_job(request->service, &draft->stored, submission->text,
+                                 submission->size, &job, &draft->label, &request->problem.words);
+    TRY(problem_blame(&request->problem, status == -EPERM ? PROBLEM_FORBIDDEN : PROBLEM_INVALID_JOB,
+                      status));
+    return judge(draft, &job);
+}
+
+static int enter(struct draft *draft, struct live_job **live)
+{
+    struct request *request = draft->request;
+    uint64_t quota = policy_quotas(draft->policy, request->caller.tenant).queued;
+    uint64_t most = draft->submission->transient ? NO_QUOTA : MIN(quota, MOST_WAITING_PER_TENANT);
+    int status = queue_enter(request->service->queue, &draft->stored, most, live);
+    if (status == -EDQUOT)
+        return refuse(request, PROBLEM_QUOTA_EXCEEDED,
+                      "the tenant may have %ju jobs waiting (max_queued): send this one later",
+                      (uintmax_t)most);
+    return status;
+}
+
+/* One at a time, so that two requests with one key make one job, and cannot share a quota's rest.
+ */
+static int store_and_queue(struct draft *draft, struct job_id *id, struct live_job **live)
+{
+    struct request *request = draft->request;
+    struct service *service = request->service;
+    LOCKED(&service->submit_lock);
+    int found = find_first(draft, id);
+    if (found != 0)
+        return found;
+    if (!draft->submission->transient)
+        TRY(admission_check_storage(request, draft->submission->size));
+    TRY(enter(draft, live));
+    const struct new_job details = {
+        draft->submission,
+        draft->label.id,
+        draft->submission->idempotency_key ? draft->digest.text : NULL,
+    };
+    int status = job_store_add(service->store, &(*live)->stored, &details, &request->problem.words);
+    service->store->is_failing = status < 0;
+    if (status < 0) {
+        queue_drop(TAKE(*live));
+        return problem_blame(&request->problem, PROBLEM_UNAVAILABLE, status);
+    }
+    *id = draft->stored.id;
+    service->counters.jobs_accepted++;
+    if (draft->needs_slot)
+        queue_offer(TAKE(*live));
+    return 0;
+}
+
+static struct stored_job describe(const struct caller *caller, const struct submission *submission)
+{
+    struct stored_job job = {
+        .state = JOB_QUEUED,
+        .flags = (submission->keep ? JOB_KEEPS : 0) | (submission->detach ? JOB_DETACHES : 0) |
+                 (submission->transient ? JOB_TRANSIENT : 0),
+    };
+    text_random_id(job.id.text, AUDIT_ID_DIGITS);
+    snprintf(job.tenant, sizeof job.tenant, "%s", caller->tenant);
+    snprintf(job.actor, sizeof job.actor, "%s", caller->actor);
+    snprintf(job.sandbox, sizeof job.sandbox, "%s", submission->sandbox ?: "");
+    return job;
+}
+
+int jobs_submit(struct request *request, const struct submission *submission, struct job_id *id)
+{
+    CLEANUP(draft_free)
+    struct draft draft = {
+        .request = request,
+        .submission = submission,
+        .policy = service_policy(request->service),
+        .stored = describe(&request->caller, submission),
+    };
+    if (submission->idempotency_key)
+        TRY(digest_submission(&draft));
+    int found = find_first(&draft, id);
+    if (found != 0)
+        return MIN(found, 0);
+    if (request->service->draining)
+        return refuse(request, PROBLEM_UNAVAILABLE,
+                      "the service is stopping, and takes no new job");
+    TRY(examine(&draft));
+    struct live_job *live = NULL;
+    TRY(store_and_queue(&draft, id, &live));
+    if (live)
+        worker_run_under(request->service, live, draft.policy);
+    return 0;
+}

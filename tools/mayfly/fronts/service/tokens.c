@@ -1,0 +1,87 @@
+#include "mayfly/fronts/service/tokens.h"
+
+#include <string.h>
+
+#include "mayfly/common/digest.h"
+#include "mayfly/common/text.h"
+#include "mayfly/fronts/service/log.h"
+#include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
+
+#define SECRET_DIGITS 48
+
+const char *const role_names[] = {"user", "approver", "admin"};
+
+/* With 192 random bits there is nothing to guess, so a salt or a slow hash would add nothing. */
+static struct digest digest_of(const char *text)
+{
+    crypto_hash_sha256_state hash;
+    crypto_hash_sha256_init(&hash);
+    crypto_hash_sha256_update(&hash, (const unsigned char *)text, strlen(text));
+    return digest_finish(&hash);
+}
+
+int token_add(struct store *store, const char *tenant, enum role role, struct token *token,
+              struct error *error)
+{
+    char id[sizeof token->id], secret[SECRET_DIGITS + 1];
+    text_random_id(id, sizeof id - 1);
+    text_random_id(secret, SECRET_DIGITS);
+    memcpy(token->id, id, sizeof id);
+    snprintf(token->text, sizeof token->text, "mayfly_%s_%s", id, secret);
+    struct digest digest = digest_of(token->text);
+    TRY(database_run(&store->writer, error,
+                     "INSERT INTO tokens (id, digest, tenant, role, created_ns)"
+                     " VALUES (?, ?, ?, ?, ?)",
+                     "tttti", id, digest.text, tenant, role_names[role], realtime_ns()));
+    return 0;
+}
+
+int token_revoke(struct store *store, const char *id, struct error *error)
+{
+    struct digest digest = digest_of(id);
+    int changed = database_run(
+        &store->writer, error,
+        "UPDATE tokens SET revoked_ns = coalesce(revoked_ns, ?) WHERE id = ? OR digest = ?", "itt",
+        realtime_ns(), id, digest.text);
+    if (changed == 0)
+        return fail(error, ENOENT, "there is no such token: `mayfly token ls` shows their ids");
+    return MIN(changed, 0);
+}
+
+int token_list(struct store *store, json_t *array, struct error *error)
+{
+    CLEANUP(rows_close)
+    struct rows rows = database_query(
+        &store->reader, error,
+        "SELECT id, tenant, role, created_ns FROM tokens WHERE revoked_ns IS NULL ORDER BY rowid",
+        "");
+    int more;
+    while ((more = rows_next(&rows)) > 0) {
+        json_t *token =
+            json_pack("{ss ss ss so}", "id", rows_text(&rows, 0), "tenant", rows_text(&rows, 1),
+                      "role", rows_text(&rows, 2), "created", json_time(rows_integer(&rows, 3)));
+        if (json_array_append_new(array, token) < 0)
+            return fail(error, ENOMEM, "there is no memory to list the tokens");
+    }
+    return more;
+}
+
+int token_check(struct store *store, const char *text, struct caller *caller, struct error *error)
+{
+    struct digest digest = digest_of(text);
+    CLEANUP(rows_close)
+    struct rows rows = database_query(
+        &store->reader, error,
+        "SELECT id, tenant, role FROM tokens WHERE digest = ? AND revoked_ns IS NULL", "t",
+        digest.text);
+    int found = rows_next(&rows);
+    if (found <= 0)
+        return found;
+    *caller = (struct caller){.role = ROLE_ADMIN};
+    snprintf(caller->actor, sizeof caller->actor, "token:%s", rows_text(&rows, 0));
+    snprintf(caller->tenant, sizeof caller->tenant, "%s", rows_text(&rows, 1));
+    while (caller->role > ROLE_USER && strcmp(role_names[caller->role], rows_text(&rows, 2)) != 0)
+        caller->role--;
+    return 1;
+}

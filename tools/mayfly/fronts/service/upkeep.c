@@ -1,0 +1,48 @@
+#include "mayfly/fronts/service/upkeep.h"
+
+#include "mayfly/fronts/service/admission.h"
+#include "mayfly/fronts/service/clients.h"
+#include "mayfly/fronts/service/log.h"
+#include "mayfly/fronts/service/queue.h"
+#include "mayfly/fronts/service/sandbox_usage.h"
+#include "vmm/base/io.h"
+
+#define CHORES_EVERY_NS NS_PER_SECOND
+#define ERASING_NS (200 * NS_PER_MS)
+
+static void erase_old_jobs(struct service *service)
+{
+    struct error error;
+    int64_t finished_ns = realtime_ns() - service->options->retention_ns;
+    int64_t end_ns = monotonic_ns() + ERASING_NS;
+    int count;
+    do
+        count = job_store_erase_old(service->store, finished_ns, &error);
+    while (count > 0 && monotonic_ns() < end_ns);
+    if (count < 0)
+        log_failure("erasing_failed", error.text);
+}
+
+static void meter_sandboxes(struct service *service)
+{
+    struct error error;
+    if (sandbox_usage_collect(service->store, service->places, &error) < 0)
+        log_failure("metering_failed", error.text);
+}
+
+void upkeep_run(struct upkeep *upkeep, struct service *service)
+{
+    clients_sweep(service->clients);
+    int64_t now = monotonic_ns();
+    if (now >= upkeep->chores_due_ns) {
+        upkeep->chores_due_ns = now + CHORES_EVERY_NS;
+        admission_settle_sandboxes(service);
+        queue_review_held(service->queue, NULL);
+        meter_sandboxes(service);
+        erase_old_jobs(service);
+        store_scrub(service->store);
+        if (service->store->is_failing)
+            store_probe(service->store);
+    }
+    queue_dispatch(service->queue);
+}

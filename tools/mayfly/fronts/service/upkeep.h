@@ -1,0 +1,12 @@
+/* What the service does with no request to prompt it. */
+#pragma once
+
+#include "mayfly/fronts/service/service.h"
+
+/* Starts as all zeros. */
+struct upkeep {
+    int64_t chores_due_ns;
+};
+
+/* Does whatever is due. Call it a few times a second. */
+void upkeep_run(struct upkeep *upkeep, struct service *service);

@@ -1,0 +1,278 @@
+#include "mayfly/fronts/service/worker.h"
+
+#include <poll.h>
+#include <string.h>
+
+#include "mayfly/fronts/service/log.h"
+#include "mayfly/job/result_json.h"
+#include "mayfly/policy/gate.h"
+#include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
+
+/* A job that brings the daemon down must not do so for ever. */
+#define MOST_STARTS 10
+#define STORE_RETRY_MS 1000
+
+int worker_read_job(const struct service *service, const struct stored_job *stored,
+                    const char *text, size_t size, struct job *job, struct job_label *label,
+                    struct error *error)
+{
+    struct job defaults = service_defaults(service, stored->tenant);
+    if (stored->sandbox[0]) /* it got its settings when it was created */
+        defaults = (struct job){
+            .tenant = defaults.tenant,
+            .lang = defaults.lang ?: "python",
+            .compile_args = defaults.compile_args,
+            .compile_timeout_ns = defaults.compile_timeout_ns,
+        };
+    int status = job_from_json(job, label, text, size, &defaults, error);
+    job->defaults = &service->options->defaults;
+    TRY(status);
+    if (strcmp(job->tenant, stored->tenant) != 0)
+        return fail(error, EPERM,
+                    "\"tenant\" must be \"%s\", whom the request acts for: an admin names another "
+                    "in the header Mayfly-Tenant",
+                    stored->tenant);
+    job->keep |= !!(stored->flags & JOB_KEEPS);
+    job->detach = stored->flags & JOB_DETACHES;
+    return stored->sandbox[0] ? set_text(&job->sandbox, stored->sandbox, error) : 0;
+}
+
+struct work {
+    struct service *service;
+    struct live_job *live;
+    struct job job;
+    struct job_label label;
+    struct result result;
+    struct sandbox_meter meter;
+    struct hold hold;
+};
+
+static void work_free(struct work *work)
+{
+    job_free(&work->job);
+    job_label_free(&work->label);
+    result_free(&work->result);
+}
+
+static int load(struct work *work)
+{
+    const struct stored_job *stored = &work->live->stored;
+    struct result *result = &work->result;
+    CLEANUP(bytes_free) struct bytes text = {0};
+    TRY(job_store_read_all(work->service->store, stored->number, JOB_PART_REQUEST, &text,
+                           &result->message));
+    return result_blame(result, VERDICT_INVALID,
+                        worker_read_job(work->service, stored, text.data, text.size, &work->job,
+                                        &work->label, &result->message));
+}
+
+/* A request holds the job's code and variables, and must not outlast it. */
+static void withdraw_request(const struct service *service, const struct stored_job *stored)
+{
+    struct error error;
+    if (approval_poll(service->places, stored->id.text) != APPROVAL_NONE &&
+        approval_withdraw(service->places, stored->id.text, &error) < 0)
+        log_failure("withdrawal_failed", error.text);
+}
+
+/* For a job that ends with no run, which would have left a record of its own. */
+static void end_unrun(struct work *work, enum verdict verdict, const char *cause)
+{
+    const struct stored_job *stored = &work->live->stored;
+    const struct audit_subject subject = {
+        work->service->places, stored->tenant, stored->id.text, work->label.id, stored->actor,
+    };
+    struct error error;
+    json_t *details = json_pack("{ss ss ss}", "decision", verdict_name(verdict), "by", "service",
+                                "reason", cause);
+    withdraw_request(work->service, stored);
+    work->result.unaudited = audit_write(&subject, "decision", details, &error) < 0;
+    result_fail(&work->result, verdict, "%s", cause);
+}
+
+static void pass_output(void *live, int index, const void *data, size_t size)
+{
+    queue_add_output(live, index, data, size);
+}
+
+static void run(struct work *work, const struct policy *policy)
+{
+    struct service *service = work->service;
+    struct live_job *live = work->live;
+    struct stored_job *stored = &live->stored;
+    int64_t started_ns = monotonic_ns();
+    if (job_has_network(&work->job) || work->job.sandbox)
+        stored->flags |= JOB_RUNS_ONCE;
+    if (live->has_slot &&
+        job_store_set_state(service->store, stored, JOB_RUNNING, &work->result.message) < 0)
+        return;
+    /* A refusal can fail to repeat: a pattern may give up only once, or a snapshot be replaced. */
+    work->hold.must_not_start = !live->has_slot;
+    const struct job_front front = {
+        .places = service->places,
+        .policy = policy,
+        .streams = {.input_fd = -1,
+                    .output_fds = {-1, -1},
+                    .on_output = stored->flags & JOB_TRANSIENT ? NULL : pass_output,
+                    .context = live},
+        .out_fd = -1,
+        .keep_out = true,
+        .cancel_fd = live->cancel_fd,
+        .job_id = stored->id.text,
+        .label = work->label.id,
+        .actor = stored->actor,
+        .hold = &work->hold,
+        .meter = &work->meter,
+        .ready = service->ready,
+    };
+    job_run(&work->job, &front, &work->result);
+    if (live->has_slot && !work->hold.pending) {
+        histogram_add(&service->counters.queue_time, started_ns - live->queued_ns);
+        histogram_add(&service->counters.run_time, monotonic_ns() - started_ns);
+    }
+}
+
+static int store_result(struct work *work, struct error *error)
+{
+    const struct stored_job *stored = &work->live->stored;
+    json_auto_t *object = json_pack("{ss}", "job_id", stored->id.text);
+    CLEANUP(bytes_free) struct bytes line = {0};
+    if (json_object_update_new(
+            object, result_to_json(&work->result, work->label.id ?: stored->id.text)) < 0 ||
+        result_append_line(&line, json_incref(object), work->label.meta) < 0)
+        return fail(error, ENOMEM, "there is no memory for it");
+    line.size--;
+    const struct usage usage = {work->result.start != NULL, work->meter.alive_ns,
+                                work->meter.cpu_ns};
+    int status =
+        job_store_finish(work->service->store, stored, &work->result, &line, &usage, error);
+    work->service->store->is_failing = status < 0;
+    return status;
+}
+
+/* The slot stays taken meanwhile, so that no more work is done that cannot be kept. */
+static bool store_some_result(struct work *work)
+{
+    struct error error;
+    if (store_result(work, &error) == 0)
+        return true;
+    log_failure("result_not_stored", error.text);
+    const char *verdict = verdict_name(work->result.verdict);
+    result_free(&work->result);
+    work->result = (struct result){0};
+    result_fail(&work->result, VERDICT_ERROR, "the job ended as `%s`, but its result was lost: %s",
+                verdict, error.text);
+    struct pollfd stop = {.fd = work->service->stop_fd, .events = POLLIN};
+    while (store_result(work, &error) < 0)
+        if (poll(&stop, 1, STORE_RETRY_MS) > 0)
+            return false;
+    return true;
+}
+
+static void report(const struct work *work)
+{
+    const struct stored_job *stored = &work->live->stored;
+    const struct result *result = &work->result;
+    struct counters *counters = &work->service->counters;
+    counters->jobs_done[result->verdict]++;
+    bool may_be_host = result->verdict == VERDICT_ERROR || result->verdict == VERDICT_CRASHED;
+    if (may_be_host && work->live->has_slot)
+        counters->errors_in_a_row++;
+    else if (result->start)
+        counters->errors_in_a_row = 0;
+    /* Other verdicts' messages can quote the job. */
+    if (result->verdict == VERDICT_ERROR)
+        log_failure("job_failed", result->message.text);
+    int64_t wall_us = result->wall_ns / 1000;
+    log_event("info", "job",
+              json_pack("{ss ss ss ss? sf}", "job_id", stored->id.text, "tenant", stored->tenant,
+                        "verdict", verdict_name(result->verdict), "isolation", result->isolation,
+                        "wall_ms", (double)wall_us / 1000));
+}
+
+static void finish(struct work *work)
+{
+    if (!work->result.start) /* it may have failed before it reached the gate */
+        withdraw_request(work->service, &work->live->stored);
+    if (store_some_result(work))
+        report(work);
+}
+
+void worker_run_under(struct service *service, struct live_job *live, const struct policy *policy)
+{
+    CLEANUP(work_free) struct work work = {.service = service, .live = live};
+    bool is_loaded = load(&work) == 0;
+    if (live->is_cancelled)
+        end_unrun(&work, VERDICT_CANCELLED, "the job was cancelled before it started");
+    else if (is_loaded)
+        run(&work, policy);
+    if (work.hold.pending) {
+        job_store_set_state(service->store, &live->stored, JOB_PENDING_APPROVAL,
+                            &work.result.message);
+        queue_hold(live);
+        return;
+    }
+    /* What the service's own end cut short is left for worker_recover. */
+    if (work.result.verdict != VERDICT_CANCELLED || live->is_cancelled || service->is_working)
+        finish(&work);
+    queue_drop(live);
+}
+
+void worker_run(struct service *service, struct live_job *job)
+{
+    CLEANUP(service_policy_release) const struct policy *policy = service_policy(service);
+    worker_run_under(service, job, policy);
+}
+
+static const char *why_not_again(const struct stored_job *stored)
+{
+    if (stored->state != JOB_RUNNING)
+        return NULL;
+    if (stored->sandbox[0])
+        return "the service stopped while the job ran in its sandbox, so it is not run again";
+    if (stored->flags & JOB_RUNS_ONCE)
+        return "the service stopped while the job ran with the network, so it is not run again";
+    return stored->starts >= MOST_STARTS ? "the service stopped each time that the job ran" : NULL;
+}
+
+static int recover(struct service *service, const struct stored_job *stored, struct error *error)
+{
+    if (stored->flags & JOB_TRANSIENT) {
+        withdraw_request(service, stored);
+        return 0;
+    }
+    struct live_job *live;
+    if (queue_enter(service->queue, stored, NO_QUOTA, &live) < 0)
+        return fail(error, ENOMEM, "there is no memory for the unfinished jobs");
+    const char *cause = why_not_again(stored);
+    if (cause) {
+        CLEANUP(work_free) struct work work = {.service = service, .live = live};
+        load(&work); /* for its label */
+        end_unrun(&work, VERDICT_ERROR, cause);
+        int status = store_result(&work, error);
+        if (status == 0)
+            report(&work);
+        queue_drop(live);
+        return status;
+    }
+    (stored->state == JOB_PENDING_APPROVAL ? queue_hold : queue_offer)(live);
+    return stored->state == JOB_RUNNING
+               ? job_store_set_state(service->store, stored, JOB_QUEUED, error)
+               : 0;
+}
+
+static int collect(const struct stored_job *job, void *jobs)
+{
+    return bytes_append(jobs, job, sizeof *job);
+}
+
+int worker_recover(struct service *service, struct error *error)
+{
+    CLEANUP(bytes_free) struct bytes jobs = {0};
+    TRY(job_store_each_unfinished(service->store, collect, &jobs, error));
+    for (size_t i = 0; i < jobs.size / sizeof(struct stored_job); i++)
+        TRY(recover(service, (struct stored_job *)jobs.data + i, error));
+    TRY(job_store_erase_transient(service->store, error));
+    return 0;
+}

@@ -1,0 +1,172 @@
+#include "mayfly/plan/plan.h"
+
+#include "mayfly/plan/keep.h"
+#include "mayfly/sandbox/lasting_network.h"
+#include "mayfly/sandbox/origin.h"
+#include "vmm/base/cleanup.h"
+#include "vmm/base/units.h"
+
+#define DEFAULT_PATH "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+/* A job's tight limits are meant for its program, and no compiler would fit in them. */
+#define LEAST_COMPILER_MEMORY GIB
+
+/* As in Docker: the job's command takes the place of CMD, and follows ENTRYPOINT. */
+static int add_image_command(struct plan *plan, const struct job *job, struct error *error)
+{
+    const struct image *image = &plan->image;
+    struct texts *argv = &plan->task.argv;
+    bool is_given = job->command.count > 0 || job->args.count > 0 || job->no_entrypoint;
+    if (!job->no_entrypoint)
+        TRY(texts_add_all(argv, &image->entrypoint));
+    /* What an image's own command names, it names from the root unless WORKDIR says otherwise. */
+    if ((argv->count > 0 || !is_given) && !job->workdir && !image->has_workdir)
+        plan->task.workdir = "/";
+    TRY(texts_add_all(argv, is_given ? &job->command : &image->cmd));
+    if (argv->count == 0)
+        return fail(error, EINVAL, "nothing to run: give a FILE, -c CODE or -- COMMAND");
+    return 0;
+}
+
+/* The proxy's variables win over an image's, but not over those that a user has set, which an
+ * origin's image has among its own. */
+static int merge_env(struct plan *plan, const struct job *job, bool with_proxy)
+{
+    struct texts *env = &plan->task.env;
+    const struct image *image = &plan->image;
+    TRY(texts_add(env, DEFAULT_PATH));
+    if (job->terminal)
+        TRY(texts_add(env, "TERM=xterm"));
+    if (with_proxy && plan->origin)
+        TRY(network_assign_variables(env));
+    for (size_t i = 0; i < image->env.count; i++)
+        TRY(texts_assign(env, image->env.items[i]));
+    if (with_proxy && !plan->origin)
+        TRY(network_assign_variables(env));
+    /* The kept interpreter outlives the job, and gets its variables with the call. */
+    for (size_t i = 0; !job->keep && i < job->env.count; i++)
+        TRY(texts_assign(env, job->env.items[i]));
+    return 0;
+}
+
+static int plan_compile(struct plan *plan, const struct job *job)
+{
+    const struct task *task = &plan->task;
+    struct limits asked = {
+        .memory_bytes = MAX(task->limits.memory_bytes, LEAST_COMPILER_MEMORY),
+        .cpus = task->limits.cpus,
+        .timeout_ns = job->compile_timeout_ns,
+        .disk_bytes = task->limits.disk_bytes,
+        .read_only = task->limits.read_only,
+    };
+    plan->compile = (struct task){
+        .env = task->env,
+        .user = task->user,
+        .workdir = JOB_FOLDER,
+        .temporary_files = {task->temporary_files[0]},
+        .limits = limits_with_defaults(&asked, true),
+    };
+    return source_add_command(&plan->compile.argv, plan->source.language.compile, &plan->source,
+                              job, JOB_FOLDER);
+}
+
+static int plan_source(struct plan *plan, const struct job *job)
+{
+    struct task *task = &plan->task;
+    const struct source *source = &plan->source;
+    task->flags |= source->program ? START_LARGE_STACK : START_USE_RUNNER;
+    if (job->sandbox) {
+        task->temporary_files[0] = source->file.path;
+        task->temporary_files[1] = source->program;
+    }
+    TRY(source_add_command(&task->argv, source->language.run, source, job, task->workdir));
+    return source->program ? plan_compile(plan, job) : 0;
+}
+
+static int choose_image(struct plan *plan, const struct job *job, const struct places *places,
+                        struct error *error)
+{
+    if (!job->sandbox && !job->from) {
+        plan->image_name = job->image ?: plan->source.language.image ?: DEFAULT_IMAGE;
+        return image_find(&plan->image, places, job->tenant, plan->image_name, error);
+    }
+    TRY(origin_open(&plan->origin, job, places, error));
+    plan->level = plan->origin->level;
+    plan->image_name = plan->origin->record.setup.image;
+    return origin_describe_image(plan->origin, &plan->image);
+}
+
+static int plan_setting(struct plan *plan, const struct job *job, const struct places *places,
+                        bool captured, struct error *error)
+{
+    TRY(choose_image(plan, job, places, error));
+    struct task *task = &plan->task;
+    task->user = job->user ?: plan->image.user;
+    task->workdir = job->workdir ?: plan->image.workdir;
+    task->limits =
+        limits_with_defaults(plan->origin ? &plan->origin->limits : &job->limits, captured);
+    if (plan->origin)
+        task->flags |= START_LASTING;
+    const struct record *sandbox = job->sandbox ? &plan->origin->record : NULL;
+    plan->allow = sandbox ? &sandbox->allow : &job->allow;
+    plan->has_network = sandbox ? lasting_has_network(sandbox) : job_has_network(job);
+    return sandbox ? lasting_network_check(sandbox, job, error) : 0;
+}
+
+static int plan_detached(struct task *task, const struct job *job, struct error *error)
+{
+    if (job->terminal || job->limits.cpu_time_ns)
+        return fail(error, EINVAL, "--detach cannot be used with %s",
+                    job->terminal ? "-t" : "--cpu-time");
+    task->flags |= START_DETACHED;
+    task->detached_ns = job->limits.timeout_ns;
+    /* What the host waits for is only the start. */
+    task->limits.timeout_ns = limits_with_defaults(&(struct limits){0}, false).timeout_ns;
+    return 0;
+}
+
+int plan_make_idle(struct plan *plan, const struct job *job, const struct places *places,
+                   struct error *error)
+{
+    TRY(isolation_find(job->isolation, &plan->level, error));
+    if (job->lang)
+        TRY(language_choose(&plan->source.language, job, "", error));
+    TRY(plan_setting(plan, job, places, false, error));
+    /* These variables go into snapshots, which have no network. */
+    return merge_env(plan, job, false);
+}
+
+int plan_make(struct plan *plan, const struct job *job, const struct places *places, bool captured,
+              struct error *error)
+{
+    struct task *task = &plan->task;
+    TRY(isolation_find(job->isolation, &plan->level, error));
+    if (job->code.data)
+        TRY(source_prepare(&plan->source, job, error));
+    TRY(plan_setting(plan, job, places, captured, error));
+    TRY(merge_env(plan, job, plan->has_network));
+    if (job->keep)
+        return keep_plan(plan, job, error);
+    if (job->detach)
+        TRY(plan_detached(task, job, error));
+    TRY(job->code.data ? plan_source(plan, job) : add_image_command(plan, job, error));
+    return texts_add_all(&task->argv, &job->args);
+}
+
+enum verdict plan_verdict(int status)
+{
+    return status == -ECANCELED ? VERDICT_CANCELLED
+           : status == -ENOPKG  ? VERDICT_ERROR
+                                : VERDICT_INVALID;
+}
+
+void plan_free(struct plan *plan)
+{
+    origin_free(plan->origin);
+    image_free(&plan->image);
+    texts_free(&plan->task.argv);
+    texts_free(&plan->task.env);
+    texts_free(&plan->compile.argv);
+    source_free(&plan->source);
+    *plan = (struct plan){0};
+}

@@ -1,0 +1,33 @@
+/* A job made exact: its level, image, command and limits, with every default filled in. */
+#pragma once
+
+#include "mayfly/agent/task.h"
+#include "mayfly/isolation/isolation.h"
+#include "mayfly/plan/source.h"
+
+/* Starts as all zeros, and borrows from its job. */
+struct plan {
+    const struct isolation *level;
+    struct origin *origin; /* the job's lasting sandbox or snapshot, or NULL */
+    const char *image_name;
+    struct image image;        /* with an origin, it has no folder */
+    const struct texts *allow; /* the job's destinations, or those of its lasting sandbox */
+    bool has_network;          /* those, or a published port */
+    struct task task;
+    struct source source;
+    struct task compile; /* if the source has a program to make; it borrows the task's variables */
+};
+
+/* `captured` is whether the job's output goes into its result. */
+int plan_make(struct plan *plan, const struct job *job, const struct places *places, bool captured,
+              struct error *error);
+
+/* The verdict for a failure of plan_make. Building an image for its first use may fail, or be
+ * cancelled, through no fault of the job. */
+enum verdict plan_verdict(int status);
+
+/* The same with nothing to run, for work on a lasting sandbox itself. */
+int plan_make_idle(struct plan *plan, const struct job *job, const struct places *places,
+                   struct error *error);
+
+void plan_free(struct plan *plan);

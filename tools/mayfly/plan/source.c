@@ -1,0 +1,117 @@
+#include "mayfly/plan/source.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "guest/protocol/frames.h"
+#include "mayfly/common/encoding.h"
+#include "mayfly/common/places.h"
+#include "mayfly/common/text.h"
+#include "vmm/base/cleanup.h"
+
+static bool is_input(const struct job *job, const char *path)
+{
+    for (size_t i = 0; i < job->inputs.count; i++)
+        if (strcmp(job->inputs.items[i].path, path) == 0)
+            return true;
+    return false;
+}
+
+/* Code with no file name gets one that hides neither an input nor /job/out. */
+static int choose_path(struct path *path, const struct job *job, const char *extension,
+                       struct error *error)
+{
+    /* Where there are files or jobs already, only a name that nobody can have chosen is free. */
+    if (job->sandbox || (job->from && !job->code_name)) {
+        char id[9];
+        text_random_id(id, sizeof id - 1);
+        if (job->code_name && strlen(job->code_name) < NAME_MAX - 2 * sizeof id)
+            return path_format(path, error, JOB_FOLDER "/.%s-%s", id, job->code_name);
+        return path_format(path, error, JOB_FOLDER "/.%s-main.%s", id, extension);
+    }
+    TRY(path_format(path, error, JOB_FOLDER "/%s", job->code_name ?: ""));
+    if (job->code_name && strcmp(path->text, JOB_OUT_FOLDER) != 0)
+        return 0;
+    TRY(path_format(path, error, JOB_FOLDER "/main.%s", extension));
+    for (unsigned number = 2; is_input(job, path->text); number++)
+        TRY(path_format(path, error, JOB_FOLDER "/main%u.%s", number, extension));
+    return 0;
+}
+
+static int append_line(struct bytes *to, const char *line, const char *mark)
+{
+    TRY(bytes_append_text(to, "\n"));
+    for (const char *word; (word = strstr(line, WORD_MARK)); line = word + strlen(WORD_MARK)) {
+        TRY(bytes_append(to, line, (size_t)(word - line)));
+        TRY(bytes_append_text(to, mark));
+    }
+    TRY(bytes_append_text(to, line));
+    return bytes_append_text(to, "\n");
+}
+
+/* The test goes between lines that leave a mark in the sandbox at its end. */
+static int append_test(struct source *source, const struct bytes *test, struct error *error)
+{
+    const struct language *language = &source->language;
+    if (!language->after_test)
+        return fail(error, EINVAL, "\"test\" needs an interpreter, and %s has none: use \"cases\"",
+                    language->name);
+    char id[17];
+    text_random_id(id, sizeof id - 1);
+    snprintf(source->test_mark, sizeof source->test_mark, "/tmp/.mayfly-%s", id);
+    struct bytes *content = &source->file.content;
+    TRY(append_line(content, language->before_test ?: "", source->test_mark));
+    TRY(bytes_append(content, test->data, test->size));
+    return append_line(content, language->after_test, source->test_mark);
+}
+
+int source_prepare(struct source *source, const struct job *job, struct error *error)
+{
+    struct bytes *content = &source->file.content;
+    TRY(bytes_append(content, job->code.data, job->code.size));
+    TRY(encoding_make_utf8(content));
+    struct language *language = &source->language;
+    TRY(language_choose(language, job, content->data, error));
+    if (job->test.data)
+        TRY(append_test(source, &job->test, error));
+    if (language->unix_lines)
+        encoding_make_unix_lines(content);
+
+    struct path path;
+    TRY(choose_path(&path, job, language->extensions[0], error));
+    source->file.mode = 0755;
+    if (!(source->file.path = strdup(path.text)))
+        return -ENOMEM;
+    if (!language->compile[0])
+        return 0;
+    TRY(path_format(&path, error, "%s.out", source->file.path));
+    return (source->program = strdup(path.text)) ? 0 : -ENOMEM;
+}
+
+int source_add_command(struct texts *argv, const char *const *words, const struct source *source,
+                       const struct job *job, const char *workdir)
+{
+    /* To gcc and others, a name that begins with @ is a file of options. */
+    const char *name = basename(source->file.path);
+    bool name_is_enough = strcmp(workdir, JOB_FOLDER) == 0 && !strchr("-@", name[0]);
+    for (; *words; words++) {
+        if (strcmp(*words, WORD_COMPILE_ARGS) == 0)
+            TRY(texts_add_all(argv, &job->compile_args));
+        else if (strcmp(*words, WORD_SOURCE) == 0)
+            TRY(texts_add(argv, name_is_enough ? name : source->file.path));
+        else if (strcmp(*words, WORD_PROGRAM) == 0 && source->program)
+            TRY(texts_add(argv, source->program));
+        else
+            TRY(texts_add(argv, *words));
+    }
+    return 0;
+}
+
+void source_free(struct source *source)
+{
+    language_free(&source->language);
+    free(source->file.path);
+    bytes_free(&source->file.content);
+    free(source->program);
+    *source = (struct source){0};
+}

@@ -1,0 +1,147 @@
+#include "mayfly/run/attempt.h"
+
+#include <string.h>
+
+#include "mayfly/agent/download.h"
+#include "mayfly/agent/upload.h"
+#include "mayfly/run/keep.h"
+#include "mayfly/sandbox/attached.h"
+#include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
+#include "vmm/base/units.h"
+
+/* How long a sandbox may take to start its job. Only a broken one comes near these. */
+#define WARM_START_NS (30 * NS_PER_SECOND)
+#define COLD_START_NS (180 * NS_PER_SECOND)
+
+#define TIDYING_NS (10 * NS_PER_SECOND)
+
+static int start_and_run(struct attempt *attempt, struct result *result)
+{
+    const struct sandbox_spec *spec = attempt->spec;
+    const struct task *task = attempt->task;
+    struct link *link = &attempt->link;
+    *link = (struct link)LINK_CLOSED;
+    attempt->sandbox = (struct sandbox){.level = spec->attach_to ? &attached_isolation
+                                                                 : isolation_base(attempt->level)};
+    TRY(attempt->sandbox.level->start(&attempt->sandbox, spec, result));
+    result->start = attempt->sandbox.start;
+    attempt->started_ns = monotonic_ns();
+
+    bool is_cold = strcmp(attempt->sandbox.start, "cold") == 0;
+    int64_t patience_ns = is_cold ? COLD_START_NS : WARM_START_NS;
+    TRY(sandbox_open_link(&attempt->sandbox, link, spec->cancel_fd, patience_ns, result));
+    if (attempt->network_request)
+        TRY(network_open(&attempt->network, attempt->network_request, &attempt->sandbox,
+                         spec->cancel_fd, patience_ns, result));
+    if (task->keep)
+        TRY(keep_await_turn(task, link));
+    TRY(task_describe(task, link));
+    struct upload upload = {.link = link, .most_bytes = task->limits.disk_bytes};
+    TRY(upload_files(&upload, attempt->inputs));
+    if (attempt->source && attempt->source->path)
+        TRY(upload_file(&upload, attempt->source));
+    if (attempt->built)
+        TRY(upload_files(&upload, attempt->built));
+    return task_run(task, link, attempt->streams);
+}
+
+static bool cache_may_be_to_blame(const struct attempt *attempt, const struct result *result)
+{
+    bool has_reached_out = result->traffic && result->traffic->counts.connections > 0;
+    return !attempt->end_reported && !attempt->link.job_started && attempt->sandbox.state &&
+           !has_reached_out &&
+           (result->verdict == VERDICT_ERROR || result->verdict == VERDICT_CRASHED);
+}
+
+static void try_once(struct attempt *attempt, struct result *result)
+{
+    attempt->end_reported = start_and_run(attempt, result) == 0;
+    /* A job that was stopped has no claim to have its last bytes delivered. */
+    if (attempt->network && attempt->end_reported && result->exited)
+        network_finish(attempt->network, attempt->spec->cancel_fd);
+    network_close(&attempt->network, result);
+}
+
+void attempt_run(struct attempt *attempt, struct result *result)
+{
+    struct sandbox *sandbox = &attempt->sandbox;
+    try_once(attempt, result);
+    /* No input has been taken from the caller then, since none is until the job starts. */
+    if (cache_may_be_to_blame(attempt, result) && sandbox->level->forget_cache(sandbox)) {
+        attempt_end(attempt, false);
+        try_once(attempt, result);
+    }
+    /* The job may still be running, and only the end of its sandbox is sure to stop it. */
+    if (attempt->spec->attach_to && attempt->link.job_started && !attempt->end_reported &&
+        attached_condemn(sandbox))
+        result_fail(result, result->verdict,
+                    "%s; its sandbox did not report its end, and was destroyed",
+                    result->message.text);
+}
+
+void attempt_fetch_out(struct attempt *attempt, int out_fd, struct result *result)
+{
+    if (!attempt->end_reported || !(attempt->task->flags & START_SEND_OUT))
+        return;
+    const struct frame_fetch *caps = &attempt->task->out;
+    enum verdict verdict = result->verdict;
+    bool job_has_say = verdict == VERDICT_OK || verdict == VERDICT_FAILED;
+    struct error message = result->message;
+    int status = download_files(&attempt->link, out_fd, caps);
+    result->truncated |= status > 0;
+    if (status > 0 && job_has_say)
+        result_fail(result, VERDICT_OUTPUT_LIMIT,
+                    "the files in " JOB_OUT_FOLDER " pass their cap of %s, %u entries or %u levels",
+                    format_size(caps->bytes).text, caps->entries, caps->depth);
+    /* A guest cannot talk its way out of a time-out by failing afterwards. */
+    if (status < 0 && !job_has_say && result->verdict != VERDICT_ERROR)
+        result_fail(result, verdict, "%s", message.text);
+}
+
+static int ask_for_path(struct attempt *attempt, const char *path, const struct frame_fetch *caps)
+{
+    struct link *link = &attempt->link;
+    link->deadline_ns = monotonic_ns() + TIDYING_NS;
+    if (!(attempt->task->flags & START_SEND_OUT))
+        TRY(link_expect(link, FRAME_DONE));
+    link->may_refuse = true;
+    TRY(link_send_parts(link, FRAME_FETCH, caps, sizeof *caps, path, strlen(path)));
+    return download_files(link, -1, caps);
+}
+
+int attempt_fetch_path(struct attempt *attempt, const char *path, const struct frame_fetch *caps,
+                       struct file_list *files, struct result *result)
+{
+    CLEANUP(result_free) struct result fetch = {0};
+    attempt->link.result = &fetch;
+    int status = ask_for_path(attempt, path, caps);
+    attempt->link.result = result;
+    *files = fetch.files;
+    fetch.files = (struct file_list){0};
+    if (status < 0 && fetch.verdict == VERDICT_INVALID)
+        return -ENOENT;
+    return status < 0 ? result_fail(result, fetch.verdict, "%s", fetch.message.text) : status;
+}
+
+/* A lasting sandbox is metered whole, by its keeper. */
+static void meter(struct attempt *attempt)
+{
+    const struct sandbox_spec *spec = attempt->spec;
+    if (!spec->meter || spec->attach_to || !attempt->started_ns || !attempt->sandbox.state)
+        return;
+    int64_t cpu_ns = attempt->sandbox.level->cpu_ns(&attempt->sandbox);
+    int64_t alive_ns = monotonic_ns() - attempt->started_ns;
+    spec->meter->alive_ns += alive_ns;
+    /* A guest that spoils the reading counts as busy throughout. */
+    spec->meter->cpu_ns += cpu_ns >= 0 ? cpu_ns : alive_ns * (int64_t)spec->limits.cpus;
+    attempt->started_ns = 0;
+}
+
+void attempt_end(struct attempt *attempt, bool exiting)
+{
+    meter(attempt);
+    /* In this order, the guest is not woken just to see its stream close. */
+    sandbox_destroy(&attempt->sandbox, exiting);
+    link_close(&attempt->link);
+}

@@ -1,0 +1,93 @@
+#include "mayfly/run/cases.h"
+
+#include <string.h>
+
+#include "mayfly/run/fallback.h"
+#include "mayfly/run/test.h"
+#include "vmm/base/cleanup.h"
+
+/* What each stream of a case keeps, once the cases before it have used up the job's cap. */
+#define LEAST_KEPT 256
+
+static void run_case(const struct job *job, const struct plan *plan, struct attempt attempt,
+                     const struct test_case *test_case, struct result *outcome)
+{
+    struct streams streams;
+    struct stream_ends ends = {.input_fd = -1, .input = &test_case->input, .output_fds = {-1, -1}};
+    streams_open(&streams, &ends, attempt.task->limits.output_bytes);
+    attempt.streams = &streams;
+    fallback_run(&attempt, job, outcome);
+    test_judge(&plan->source, &attempt, outcome);
+    attempt_end(&attempt, false);
+    streams_close(&streams, attempt.spec->cancel_fd, outcome);
+    if (outcome->verdict != VERDICT_OK)
+        return;
+    size_t line =
+        comparison_find_difference(&job->comparison, &outcome->output[0], &test_case->expected);
+    if (line > 0)
+        result_fail(outcome, VERDICT_WRONG_ANSWER,
+                    "stdout differs from what was expected at line %zu", line);
+}
+
+static void keep_within(struct result *outcome, uint64_t room[2])
+{
+    for (int i = 0; i < 2; i++) {
+        struct bytes *output = &outcome->output[i];
+        size_t kept = MIN(output->size, MAX(room[i], LEAST_KEPT));
+        room[i] -= MIN(room[i], kept);
+        struct bytes start = {0};
+        if (kept == output->size || bytes_append(&start, output->data, kept) < 0)
+            continue;
+        bytes_free(output);
+        *output = start;
+        outcome->truncated = true;
+    }
+}
+
+/* Then the cases that are left cannot be run either. */
+static bool ends_the_job(enum verdict verdict)
+{
+    return verdict == VERDICT_ERROR || verdict == VERDICT_INVALID || verdict == VERDICT_CANCELLED;
+}
+
+static void add_up(struct result *result, const struct result *outcome)
+{
+    result->wall_ns += outcome->wall_ns;
+    result->cpu_ns += MIN(outcome->cpu_ns, INT64_MAX - result->cpu_ns);
+    result->peak_memory_bytes = MAX(result->peak_memory_bytes, outcome->peak_memory_bytes);
+    result->truncated |= outcome->truncated;
+    if (outcome->traffic)
+        result_blame(result, VERDICT_ERROR, traffic_add(&result->traffic, outcome->traffic));
+    if (result->verdict != VERDICT_OK && !ends_the_job(outcome->verdict))
+        return;
+    result->verdict = outcome->verdict;
+    result->exited = outcome->exited;
+    result->exit_code = outcome->exit_code;
+    result->signal = outcome->signal;
+    result->isolation = outcome->isolation;
+    result->start = outcome->start;
+    result->message.text[0] = '\0';
+    if (outcome->message.text[0])
+        result_fail(result, outcome->verdict, "case %zu: %s", result->case_count,
+                    outcome->message.text);
+}
+
+void cases_run(const struct job *job, const struct plan *plan, const struct attempt *pattern,
+               struct result *result)
+{
+    if (!(result->cases = calloc(job->cases.count, sizeof *result->cases))) {
+        result_blame(result, VERDICT_ERROR, -ENOMEM);
+        return;
+    }
+    uint64_t room[2] = {plan->task.limits.output_bytes, plan->task.limits.output_bytes};
+    result->verdict = VERDICT_OK;
+    for (size_t i = 0; i < job->cases.count; i++) {
+        struct result *outcome = &result->cases[result->case_count++];
+        run_case(job, plan, *pattern, &job->cases.items[i], outcome);
+        keep_within(outcome, room);
+        add_up(result, outcome);
+        free(TAKE(outcome->traffic));
+        if (ends_the_job(outcome->verdict) || (job->fail_fast && outcome->verdict != VERDICT_OK))
+            return;
+    }
+}

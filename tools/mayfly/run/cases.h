@@ -1,0 +1,9 @@
+/* Runs a job once for each of its cases, each in a fresh sandbox, and judges the outputs. */
+#pragma once
+
+#include "mayfly/plan/plan.h"
+#include "mayfly/run/attempt.h"
+
+/* `pattern` is an attempt that has not been run; its streams are not used. */
+void cases_run(const struct job *job, const struct plan *plan, const struct attempt *pattern,
+               struct result *result);

@@ -1,0 +1,112 @@
+/* Files into and out of a lasting sandbox. */
+#include <string.h>
+
+#include "mayfly/agent/download.h"
+#include "mayfly/agent/upload.h"
+#include "mayfly/common/text.h"
+#include "mayfly/run/lasting.h"
+#include "mayfly/run/lasting_admit.h"
+#include "mayfly/sandbox/attached.h"
+#include "vmm/base/io.h"
+#include "vmm/base/units.h"
+
+#define PATIENCE_NS (60 * NS_PER_SECOND)
+
+/* One conversation with the agent. */
+struct visit {
+    struct plan plan;
+    struct sandbox sandbox;
+    struct link link;
+};
+
+#define AUTO_VISIT(name) CLEANUP(visit_close) struct visit name = {.link = LINK_CLOSED}
+
+static void visit_close(struct visit *visit)
+{
+    link_close(&visit->link);
+    sandbox_destroy(&visit->sandbox, false);
+    plan_free(&visit->plan);
+}
+
+static int visit_open(struct visit *visit, const struct job *job, const struct job_front *front,
+                      struct result *result)
+{
+    TRY(lasting_admit(&visit->plan, job, front, result));
+    visit->sandbox.level = &attached_isolation;
+    const struct sandbox_spec spec = {
+        .places = front->places, .attach_to = job->sandbox, .cancel_fd = front->cancel_fd};
+    TRY(attached_isolation.start(&visit->sandbox, &spec, result));
+    TRY(sandbox_open_link(&visit->sandbox, &visit->link, front->cancel_fd, PATIENCE_NS, result));
+    return link_send_text(&visit->link, FRAME_USER, visit->plan.task.user);
+}
+
+static int ask_for(struct visit *visit, const char *path, const struct frame_fetch *limits)
+{
+    if (strlen(path) > ENTRY_MAX_PATH)
+        return result_fail(visit->link.result, VERDICT_INVALID, "the path %.60s... is too long",
+                           path);
+    return link_send_parts(&visit->link, FRAME_FETCH, limits, sizeof *limits, path, strlen(path));
+}
+
+int lasting_put_admitted(const struct job *job, const struct job_front *front,
+                         struct result *result)
+{
+    AUTO_VISIT(visit);
+    TRY(visit_open(&visit, job, front, result));
+    struct upload upload = {.link = &visit.link, .most_bytes = visit.plan.task.limits.disk_bytes};
+    TRY(upload_files(&upload, &job->inputs));
+    TRY(link_send(&visit.link, FRAME_PING, NULL, 0));
+    return lasting_conclude(result, link_expect(&visit.link, FRAME_DONE));
+}
+
+int lasting_put(const struct job *job, const struct job_front *front, struct result *result)
+{
+    CLEANUP(plan_free) struct plan plan = {0};
+    CLEANUP(gate_close)
+    struct gate gate = job_gate(front, OPERATION_COPY_IN, &plan);
+    TRY(lasting_pass(&gate, job, front, result));
+    return lasting_put_admitted(&gate.job, front, result);
+}
+
+int lasting_get(const struct job *job, const char *path, const char *name,
+                const struct job_front *front, struct result *result)
+{
+    AUTO_VISIT(visit);
+    TRY(visit_open(&visit, job, front, result));
+    const struct frame_fetch caps = {
+        .bytes = limits_bytes_out(&visit.plan.task.limits, front->out_fd < 0),
+        .entries = MAX_FILES_IN,
+        .depth = MAX_DEPTH_OUT,
+    };
+    TRY(ask_for(&visit, path, &caps));
+    int past_limit = download_as(&visit.link, front->out_fd, name, &caps);
+    TRY(past_limit);
+    result->truncated = past_limit;
+    if (past_limit)
+        return result_fail(result, VERDICT_OUTPUT_LIMIT,
+                           "%s passes the cap of %s, %u entries or %u levels: copy it in parts",
+                           escaped(path).text, format_size(caps.bytes).text, caps.entries,
+                           caps.depth);
+    const struct texts *left_out = &result->files_left_out;
+    if (left_out->count > 0 && strcmp(left_out->items[0], name) == 0)
+        return result_fail(result, VERDICT_INVALID,
+                           "cannot copy %s: it must be a file or folder that the user can read, "
+                           "not a link, and nothing of another kind may be in its way",
+                           escaped(path).text);
+    return lasting_conclude(result, 0);
+}
+
+int lasting_has_folder(const struct job *job, const char *path, const struct job_front *front,
+                       struct result *result)
+{
+    AUTO_VISIT(visit);
+    TRY(visit_open(&visit, job, front, result));
+    TRY(ask_for(&visit, path, &(struct frame_fetch){.bytes = 1, .entries = 1, .depth = 1}));
+    struct frame frame;
+    int status = link_next(&visit.link, &frame);
+    if (status < 0) /* the agent refuses a path that does not exist */
+        return lasting_conclude(result, result->verdict == VERDICT_INVALID ? 0 : status);
+    struct frame_entry entry;
+    frame_read(&frame, &entry, sizeof entry);
+    return lasting_conclude(result, frame.type == FRAME_ENTRY && entry.kind == ENTRY_FOLDER);
+}

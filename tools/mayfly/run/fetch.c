@@ -1,0 +1,59 @@
+#include "mayfly/run/fetch.h"
+
+#include <string.h>
+
+#include "mayfly/agent/download.h"
+#include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
+
+#define PATIENCE_NS (30 * NS_PER_SECOND) /* for all the files */
+
+/* The agent hangs up when it refuses a path, so each gets a stream of its own. Returns 1 if the
+ * file is larger than `room`. */
+static int fetch_one(struct attempt *attempt, const char *path, uint64_t room, int64_t deadline_ns,
+                     struct result *fetched)
+{
+    struct link *link = &attempt->link;
+    const struct frame_fetch caps = {.bytes = MAX(room, 1), .entries = 1, .depth = 1};
+    link_close(link);
+    TRY(sandbox_open_link(&attempt->sandbox, link, attempt->spec->cancel_fd,
+                          deadline_ns - monotonic_ns(), fetched));
+    TRY(link_send_text(link, FRAME_USER, attempt->task->user));
+    TRY(link_send_parts(link, FRAME_FETCH, &caps, sizeof caps, path, strlen(path)));
+    return download_as(link, -1, "file", &caps);
+}
+
+static int keep_file(struct result *result, const char *path, struct bytes *content)
+{
+    struct listed_file *file = file_list_add(&result->files, path);
+    if (!file)
+        return result_blame(result, VERDICT_ERROR, -ENOMEM);
+    file->content = *content;
+    *content = (struct bytes){0};
+    return 0;
+}
+
+void fetch_files(const struct texts *paths, struct attempt *attempt, struct result *result)
+{
+    uint64_t room = limits_bytes_out(&attempt->task->limits, true);
+    int64_t deadline_ns = monotonic_ns() + PATIENCE_NS;
+    bool job_has_say = result->verdict == VERDICT_OK || result->verdict == VERDICT_FAILED;
+    for (size_t i = 0; attempt->end_reported && i < paths->count; i++) {
+        CLEANUP(result_free) struct result fetched = {0};
+        int status = fetch_one(attempt, paths->items[i], room, deadline_ns, &fetched);
+        attempt->link.result = result;
+        if (status < 0 && fetched.verdict != VERDICT_INVALID) {
+            if (job_has_say)
+                result_fail(result, fetched.verdict, "%s", fetched.message.text);
+            return;
+        }
+        struct listed_file *file = fetched.files.count == 1 ? fetched.files.items : NULL;
+        if (status != 0 || !file || strcmp(file->path, "file") != 0) {
+            texts_add(&result->files_left_out, paths->items[i]);
+            continue;
+        }
+        room -= MIN(room, file->content.size);
+        if (keep_file(result, paths->items[i], &file->content) < 0)
+            return;
+    }
+}

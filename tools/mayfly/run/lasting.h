@@ -1,0 +1,46 @@
+/* Sandboxes that stay up between jobs. To run a job in one, set the job's `sandbox` and call
+ * job_run. snapshot_store.h lists and removes snapshots.
+ *
+ * Every call blocks, and is safe from several threads and processes. A `job` here has no code or
+ * command: it carries the tenant and the settings. Calls that take a result pass the front's policy
+ * first, fail through the result, and leave it `ok` otherwise. A sandbox or snapshot that the
+ * tenant does not have is -ENOENT. */
+#pragma once
+
+#include "mayfly/plan/timeouts.h"
+#include "mayfly/run/run.h"
+
+/* Starts a sandbox, with the job's inputs in it: a fresh one, one from the snapshot `job->from`, or
+ * a fork of `job->sandbox`. It outlives the caller. */
+int lasting_create(const struct job *job, const struct terms *terms, const struct job_front *front,
+                   struct sandbox_id *id, struct result *result);
+
+/* Saves `job->sandbox`, which runs on. -EEXIST if the name is taken. */
+int lasting_snapshot(const struct job *job, const char *name, const struct job_front *front,
+                     struct result *result);
+
+/* Copies the job's inputs into `job->sandbox`, as the job's user. */
+int lasting_put(const struct job *job, const struct job_front *front, struct result *result);
+
+/* Copies the file or folder at an absolute path of `job->sandbox` to `name` in the front's
+ * `out_fd`, or in the result's files if that is -1. */
+int lasting_get(const struct job *job, const char *path, const char *name,
+                const struct job_front *front, struct result *result);
+
+/* Returns 1 if the absolute path is a folder in `job->sandbox`, and 0 if not. */
+int lasting_has_folder(const struct job *job, const char *path, const struct job_front *front,
+                       struct result *result);
+
+/* Returns once the sandbox is gone. Its running jobs end as `cancelled`. */
+int lasting_remove(const struct places *places, const char *tenant, const char *id, int cancel_fd,
+                   struct error *error);
+
+/* One sandbox as users see it, or NULL if memory ran out. record_find gives the record. */
+json_t *lasting_describe(const struct record *record);
+
+/* Appends the tenant's sandboxes, oldest first. A NULL tenant is every tenant. */
+int lasting_list(const struct places *places, const char *tenant, json_t *array,
+                 struct error *error);
+
+/* Removes what killed keepers and snapshot writers left, and returns how many. */
+unsigned lasting_collect_garbage(const struct places *places);

@@ -1,0 +1,155 @@
+#include "mayfly/run/run.h"
+
+#include <stdio.h>
+
+#include "mayfly/common/text.h"
+#include "mayfly/plan/job_records.h"
+#include "mayfly/plan/plan.h"
+#include "mayfly/run/cases.h"
+#include "mayfly/run/compile.h"
+#include "mayfly/run/fallback.h"
+#include "mayfly/run/fetch.h"
+#include "mayfly/run/keep.h"
+#include "mayfly/run/test.h"
+#include "mayfly/sandbox/lasting_network.h"
+#include "mayfly/sandbox/origin.h"
+#include "vmm/base/cleanup.h"
+
+static void ask_for_out(struct task *task, const struct job_front *front)
+{
+    if (front->out_fd < 0 && !front->keep_out)
+        return;
+    task->flags |= START_SEND_OUT;
+    task->out = (struct frame_fetch){
+        .bytes = limits_bytes_out(&task->limits, front->out_fd < 0),
+        .entries = MAX_FILES_OUT,
+        .depth = MAX_DEPTH_OUT,
+    };
+}
+
+static void run_once(const struct job *job, const struct plan *plan, struct attempt *attempt,
+                     const struct job_front *front, struct result *result)
+{
+    fallback_run(attempt, job, result);
+    attempt_fetch_out(attempt, front->out_fd, result);
+    test_judge(&plan->source, attempt, result);
+    fetch_files(&job->fetch, attempt, result);
+    if (front->before_teardown)
+        front->before_teardown(front->context, result);
+    attempt_end(attempt, front->exiting);
+}
+
+/* A lasting sandbox's network is its keeper's, so the job's share is what was added meanwhile. */
+static struct traffic *ask_sandbox(const struct job *job, const struct plan *plan,
+                                   const struct job_front *front)
+{
+    if (!job->sandbox || !plan->has_network)
+        return NULL;
+    return lasting_network_ask(front->places, &plan->origin->record, front->cancel_fd);
+}
+
+static void run_plan(const struct job *job, const struct plan *plan, const struct job_front *front,
+                     const struct audit_subject *subject, struct result *result)
+{
+    const struct task *task = &plan->task;
+    struct sandbox_spec spec = {
+        .places = front->places,
+        .image = &plan->image,
+        .limits = task->limits,
+        .asked = job->limits,
+        .user = task->user,
+        .tenant = job->tenant ?: DEFAULT_TENANT,
+        .cold = job->cold,
+        .has_network = plan->has_network,
+        .from = job->from ? &plan->origin->frozen : NULL,
+        .attach_to = job->sandbox,
+        .cancel_fd = front->cancel_fd,
+        .meter = front->meter,
+        .ready = front->ready,
+    };
+    struct streams streams;
+    struct stream_ends ends = front->streams;
+    ends.input = &job->input;
+    if (job->detach)
+        ends.input_fd = -1;
+    streams_open(&streams, &ends, task->limits.output_bytes);
+    if (job->terminal)
+        terminal_open(&streams.terminal, front->streams.input_fd);
+    CLEANUP(file_list_free) struct file_list built = {0};
+    const struct network_request network = {&job->allow, &job->published, job->network_caps,
+                                            *subject};
+    AUTO_FREE struct traffic *earlier = ask_sandbox(job, plan, front);
+    struct attempt attempt = {
+        .level = plan->level,
+        .spec = &spec,
+        .task = task,
+        .inputs = &job->inputs,
+        .source = &plan->source.file,
+        .built = &built,
+        .streams = &streams,
+        .network_request = plan->has_network && !job->sandbox ? &network : NULL,
+    };
+    if (!plan->source.program || compile_run(job, plan, &spec, &streams, &built, result) == 0) {
+        if (job->cases.count > 0)
+            cases_run(job, plan, &attempt, result);
+        else
+            run_once(job, plan, &attempt, front, result);
+    }
+    if (earlier && (result->traffic = ask_sandbox(job, plan, front)))
+        traffic_subtract(result->traffic, earlier);
+    streams_close(&streams, front->cancel_fd, result);
+    keep_explain(result);
+}
+
+struct gate job_gate(const struct job_front *front, enum operation operation, struct plan *plan)
+{
+    return (struct gate){
+        .places = front->places,
+        .policy = front->policy,
+        .input_fd = front->streams.input_fd,
+        .cancel_fd = front->cancel_fd,
+        .hold = front->hold,
+        .may_be_held = front->job_id != NULL,
+        .on_held = front->on_held,
+        .operation = operation,
+        .plan = plan,
+    };
+}
+
+struct audit_subject job_audit_subject(const struct job *job, const struct job_front *front,
+                                       struct result *result)
+{
+    if (front->job_id)
+        snprintf(result->job_id, sizeof result->job_id, "%s", front->job_id);
+    else
+        text_random_id(result->job_id, AUDIT_ID_DIGITS);
+    return (struct audit_subject){
+        .places = front->places,
+        .tenant = job->tenant ?: DEFAULT_TENANT,
+        .job_id = result->job_id,
+        .label = front->label,
+        .actor = front->actor,
+    };
+}
+
+void job_run(const struct job *job, const struct job_front *front, struct result *result)
+{
+    const struct audit_subject subject = job_audit_subject(job, front, result);
+    CLEANUP(plan_free) struct plan plan = {0};
+    result->has_cases = job->cases.count > 0;
+    bool captured = front->streams.output_fds[0] < 0;
+    int planned = plan_make(&plan, job, front->places, captured, &result->message);
+    json_auto_t *description = job_records_describe(job, &plan, front->policy->digest.text);
+    CLEANUP(gate_close)
+    struct gate gate = job_gate(front, job->sandbox ? OPERATION_EXEC : OPERATION_RUN, &plan);
+    if (result_blame(result, plan_verdict(planned), planned) == 0 &&
+        gate_pass(&gate, job, &subject, result) == 0) {
+        if (job_records_start(&subject, description, result) < 0)
+            return;
+        if (job->cases.count == 0)
+            ask_for_out(&plan.task, front);
+        run_plan(&gate.job, &plan, front, &subject, result);
+    }
+    if (!gate.is_pending)
+        job_records_end(&subject, description, result);
+}
