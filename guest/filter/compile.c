@@ -36,17 +36,17 @@ static const unsigned namespaces[] = {CLONE_NEWUSER, CLONE_NEWNS,  CLONE_NEWPID,
                                       CLONE_NEWIPC,  CLONE_NEWUTS, CLONE_NEWCGROUP};
 
 /* Some of the others, such as vsock, lead out of a network namespace. */
-static bool is_usual_family(unsigned family)
+static bool is_usual_family(unsigned tree)
 {
-    return family == AF_UNIX || family == AF_INET || family == AF_INET6 || family == AF_NETLINK;
+    return tree == AF_UNIX || tree == AF_INET || tree == AF_INET6 || tree == AF_NETLINK;
 }
 
 static int limit_sockets(scmp_filter_ctx filter, int call)
 {
     const uint32_t refuse = SCMP_ACT_ERRNO(EAFNOSUPPORT);
-    for (unsigned family = 0; family < AF_NETLINK; family++)
-        if (!is_usual_family(family))
-            TRY(seccomp_rule_add(filter, refuse, call, 1, SCMP_A0(SCMP_CMP_EQ, family)));
+    for (unsigned tree = 0; tree < AF_NETLINK; tree++)
+        if (!is_usual_family(tree))
+            TRY(seccomp_rule_add(filter, refuse, call, 1, SCMP_A0(SCMP_CMP_EQ, tree)));
     return seccomp_rule_add(filter, refuse, call, 1, SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
 }
 

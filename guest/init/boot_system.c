@@ -42,7 +42,7 @@ static const struct device_link {
     {"/dev/stderr", "/proc/self/fd/2"},
 };
 
-static const struct setting {
+static const struct kernel_setting {
     const char *path;
     const char *value;
 } settings[] = {

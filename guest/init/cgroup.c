@@ -13,7 +13,7 @@
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 
-#define EMPTYING_PATIENCE_NS (10 * NS_PER_SECOND)
+#define EMPTYING_TIMEOUT_NS (10 * NS_PER_SECOND)
 
 static const struct {
     const char *name;
@@ -47,7 +47,7 @@ int cgroup_hold(uint64_t memory_bytes, uint32_t pids)
         return -errno;
     TRY(write_small_file(held, "cgroup.subtree_control", "+memory +pids"));
     TRY(write_small_file(held, "memory.max", "%" PRIu64, memory_bytes));
-    return write_small_file(held, "pids.max", "%u", MIN(pids, CGROUP_MOST_PIDS));
+    return write_small_file(held, "pids.max", "%u", MIN(pids, CGROUP_MAX_PIDS));
 }
 
 static int open_files(struct cgroup *cgroup)
@@ -105,7 +105,7 @@ int cgroup_limit(const struct cgroup *cgroup, uint64_t memory_bytes, uint32_t pi
                  struct error *error)
 {
     if (!write_limit(cgroup->files[CGROUP_MEMORY_MAX], memory_bytes) ||
-        !write_limit(cgroup->files[CGROUP_PIDS_MAX], MIN(pids, CGROUP_MOST_PIDS)))
+        !write_limit(cgroup->files[CGROUP_PIDS_MAX], MIN(pids, CGROUP_MAX_PIDS)))
         return fail_errno(error, "cannot set the job's limits");
     return 0;
 }
@@ -141,7 +141,7 @@ void cgroup_kill(const struct cgroup *cgroup)
 void cgroup_empty(const struct cgroup *cgroup)
 {
     struct pollfd change = {.fd = cgroup->files[CGROUP_EVENTS], .events = POLLPRI};
-    int64_t deadline_ns = monotonic_ns() + EMPTYING_PATIENCE_NS;
+    int64_t deadline_ns = monotonic_ns() + EMPTYING_TIMEOUT_NS;
     while (cgroup_has_processes(cgroup) && monotonic_ns() < deadline_ns) {
         cgroup_kill(cgroup);
         poll(&change, 1, poll_timeout_until(deadline_ns));

@@ -10,7 +10,7 @@
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
 /* The kernel takes no higher limit, and could never have more processes. */
-#define CGROUP_MOST_PIDS (4u * 1024 * 1024)
+#define CGROUP_MAX_PIDS (4u * 1024 * 1024)
 
 /* The files that every job needs. They are opened ahead, so that a template does it for its clones.
  */

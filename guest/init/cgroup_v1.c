@@ -76,7 +76,7 @@ int cgroup_v1_limit(const struct cgroup_v1 *cgroup, uint64_t memory_bytes, uint3
 {
     int status = memory_bytes ? limit_memory(cgroup, memory_bytes) : 0;
     if (status == 0 && pids)
-        status = set(cgroup, "pids", "pids.max", MIN(pids, CGROUP_MOST_PIDS));
+        status = set(cgroup, "pids", "pids.max", MIN(pids, CGROUP_MAX_PIDS));
     return status < 0 ? fail(error, -status, "cannot set the job's limits: %s", strerror(-status))
                       : 0;
 }

@@ -37,7 +37,7 @@ static void text_list_free(struct text_list *list)
     free(list->items);
 }
 
-int command_set_workdir(struct command *command, const void *path, size_t size)
+int command_set_workdir(struct job_command *command, const void *path, size_t size)
 {
     if (size == 0 || *(const char *)path != '/')
         return -EINVAL;
@@ -45,7 +45,7 @@ int command_set_workdir(struct command *command, const void *path, size_t size)
     return copy_text(&command->workdir, path, size);
 }
 
-const char *command_variable(const struct command *command, const char *name)
+const char *command_variable(const struct job_command *command, const char *name)
 {
     size_t length = strlen(name);
     for (size_t i = 0; i < command->environment.count; i++) {
@@ -56,7 +56,7 @@ const char *command_variable(const struct command *command, const char *name)
     return NULL;
 }
 
-int command_complete(struct command *command, const char *home)
+int command_complete(struct job_command *command, const char *home)
 {
     if (!command->workdir)
         TRY(command_set_workdir(command, JOB_FOLDER, strlen(JOB_FOLDER)));
@@ -67,11 +67,11 @@ int command_complete(struct command *command, const char *home)
     return text_list_add(&command->environment, entry, strlen(entry));
 }
 
-void command_clear(struct command *command)
+void command_clear(struct job_command *command)
 {
     text_list_free(&command->arguments);
     text_list_free(&command->environment);
     text_list_free(&command->temporary_files);
     free(command->workdir);
-    *command = (struct command){0};
+    *command = (struct job_command){0};
 }

@@ -10,7 +10,7 @@ struct text_list {
     size_t capacity;
 };
 
-struct command {
+struct job_command {
     struct text_list arguments;
     struct text_list environment;
     struct text_list temporary_files;
@@ -20,13 +20,13 @@ struct command {
 /* Adds a copy of `size` bytes. -EINVAL if there is a NUL among them. */
 int text_list_add(struct text_list *list, const void *text, size_t size);
 
-int command_set_workdir(struct command *command, const void *path, size_t size);
+int command_set_workdir(struct job_command *command, const void *path, size_t size);
 
 /* The value of a variable, or NULL. */
-const char *command_variable(const struct command *command, const char *name);
+const char *command_variable(const struct job_command *command, const char *name);
 
 /* Fills in what the host left out: the working folder and HOME. */
-int command_complete(struct command *command, const char *home);
+int command_complete(struct job_command *command, const char *home);
 
 /* Leaves the command empty, and fit for use. */
-void command_clear(struct command *command);
+void command_clear(struct job_command *command);

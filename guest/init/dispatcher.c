@@ -60,7 +60,7 @@ static int open_signals(void)
     return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-int dispatcher_run(const struct machine *machine, struct error *error)
+int dispatcher_run(const struct guest_machine *machine, struct error *error)
 {
     AUTO_CLOSE int signals = open_signals();
     AUTO_CLOSE int events = epoll_create1(EPOLL_CLOEXEC);

@@ -8,13 +8,13 @@
 #include "guest/init/turns.h"
 
 struct dispatcher {
-    const struct machine *machine;
+    const struct guest_machine *machine;
     int events; /* an epoll instance that PID 1 waits on and sessions can alter */
     struct turns turns;
 };
 
 /* Returns 0 when a job with root has asked for the machine to stop, or the host has gone. */
-int dispatcher_run(const struct machine *machine, struct error *error);
+int dispatcher_run(const struct guest_machine *machine, struct error *error);
 
 /* For a session: after suspend, new streams are left for it to accept, until it calls resume. */
 int dispatcher_suspend(const struct dispatcher *dispatcher);

@@ -94,7 +94,7 @@ static void require(const struct spawn_options *options, int status, const char 
     give_up(options, CANNOT_RUN);
 }
 
-void exec_command(const struct process *process, const struct command *command,
+void exec_command(const struct process *process, const struct job_command *command,
                   const struct user *user, const struct spawn_options *options)
 {
     const char *name = command->arguments.items[0];

@@ -3,5 +3,5 @@
 
 #include "guest/init/process.h"
 
-_Noreturn void exec_command(const struct process *process, const struct command *command,
+_Noreturn void exec_command(const struct process *process, const struct job_command *command,
                             const struct user *user, const struct spawn_options *options);

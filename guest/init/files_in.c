@@ -96,10 +96,10 @@ static int make_folder(const char *path, mode_t mode, const struct user *owner)
     return MIN(folder, 0);
 }
 
-static int next_data(struct channel *channel, uint64_t most, struct frame *frame)
+static int next_data(struct channel *channel, uint64_t max, struct frame *frame)
 {
     TRY(stream_next(channel, frame));
-    return frame->type == FRAME_DATA && frame->size > 0 && frame->size <= most ? 0 : -EPROTO;
+    return frame->type == FRAME_DATA && frame->size > 0 && frame->size <= max ? 0 : -EPROTO;
 }
 
 static int fill_file(struct channel *channel, int file, uint64_t size)

@@ -21,7 +21,7 @@ struct level {
     mode_t mode;
 };
 
-struct walk {
+struct output_walk {
     struct channel *channel;
     struct inventory *stock;       /* if set, entries go here and none is sent */
     const struct inventory *known; /* if set, what is in it is passed over */
@@ -36,7 +36,8 @@ struct walk {
 };
 
 /* The arrays are left as they are: clearing them would touch pages that most jobs never need. */
-static void walk_begin(struct walk *walk, struct channel *channel, const struct frame_fetch *limits)
+static void walk_begin(struct output_walk *walk, struct channel *channel,
+                       const struct frame_fetch *limits)
 {
     walk->channel = channel;
     walk->stock = NULL;
@@ -49,7 +50,7 @@ static void walk_begin(struct walk *walk, struct channel *channel, const struct 
     walk->path_length = 0;
 }
 
-static int send_entry(struct walk *walk, enum entry_kind kind, mode_t mode, uint64_t size)
+static int send_entry(struct output_walk *walk, enum entry_kind kind, mode_t mode, uint64_t size)
 {
     struct frame_entry entry = {.kind = kind, .mode = mode & ACCESSPERMS, .size = size};
     TRY(channel_queue_parts(walk->channel, FRAME_ENTRY, &entry, sizeof entry, walk->path,
@@ -78,7 +79,7 @@ static int send_data(struct channel *channel, int file, uint64_t size)
     return 0;
 }
 
-static int send_file(struct walk *walk, int parent, const char *name)
+static int send_file(struct output_walk *walk, int parent, const char *name)
 {
     struct stat status;
     AUTO_CLOSE int file = openat(parent, name, READ_FLAGS);
@@ -92,7 +93,7 @@ static int send_file(struct walk *walk, int parent, const char *name)
     return send_data(walk->channel, file, size);
 }
 
-static bool descend(struct walk *walk, int parent, const char *name)
+static bool descend(struct output_walk *walk, int parent, const char *name)
 {
     /* With O_DIRECTORY, older releases of gVisor follow a link in spite of O_NOFOLLOW. */
     AUTO_CLOSE int fd = openat(parent, name, READ_FLAGS);
@@ -105,7 +106,7 @@ static bool descend(struct walk *walk, int parent, const char *name)
     return true;
 }
 
-static int send_unsent_folders(struct walk *walk)
+static int send_unsent_folders(struct output_walk *walk)
 {
     size_t length = walk->path_length;
     for (size_t i = 0; i < walk->depth && walk->entries_left > 0; i++) {
@@ -122,7 +123,7 @@ static int send_unsent_folders(struct walk *walk)
 }
 
 /* Returns 1 if the entry is not to be sent. */
-static int pass_over(struct walk *walk, int parent, const char *name, size_t names)
+static int pass_over(struct output_walk *walk, int parent, const char *name, size_t names)
 {
     struct stat status;
     if ((!walk->stock && !walk->known) || fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
@@ -140,7 +141,7 @@ static int pass_over(struct walk *walk, int parent, const char *name, size_t nam
 }
 
 /* Sends the entry `name`, whose path has `names` names. A folder becomes the deepest level. */
-static int visit(struct walk *walk, int parent, const char *name, size_t names)
+static int visit(struct output_walk *walk, int parent, const char *name, size_t names)
 {
     if (walk->path_length > 0)
         walk->path[walk->path_length++] = '/';
@@ -172,7 +173,7 @@ static bool is_dots(const char *name)
 
 /* Visits all that is below the open levels and closes them, which is all it does after a failure.
  */
-static int walk_finish(struct walk *walk, int status)
+static int walk_finish(struct output_walk *walk, int status)
 {
     size_t top_names = walk->path_length > 0 ? 1 : 0;
     while (walk->depth > 0) {
@@ -189,12 +190,12 @@ static int walk_finish(struct walk *walk, int status)
     return status;
 }
 
-static int send_results(struct walk *walk)
+static int send_results(struct output_walk *walk)
 {
     return descend(walk, AT_FDCWD, JOB_OUT_FOLDER) ? walk_finish(walk, 0) : 0;
 }
 
-static int send_path(struct walk *walk, const char *path)
+static int send_path(struct output_walk *walk, const char *path)
 {
     AUTO_FREE char *folder = strdup(path);
     if (!folder)
@@ -213,7 +214,7 @@ static int send_path(struct walk *walk, const char *path)
 }
 
 /* Without a path, sends the job's results. */
-static int send_as(const struct user *user, struct walk *walk, const char *path,
+static int send_as(const struct user *user, struct output_walk *walk, const char *path,
                    struct error *error)
 {
     int status = user_borrow_file_rights(user);
@@ -229,7 +230,7 @@ static int send_as(const struct user *user, struct walk *walk, const char *path,
 
 int files_out_take_stock(struct inventory *inventory, const struct user *user, struct error *error)
 {
-    struct walk walk;
+    struct output_walk walk;
     walk_begin(&walk, NULL, &(struct frame_fetch){0});
     walk.stock = inventory;
     TRY(send_as(user, &walk, NULL, error));
@@ -241,7 +242,7 @@ int files_out_send_results(struct channel *channel, const struct frame_fetch *li
                            const struct inventory *known, const struct user *user,
                            struct error *error)
 {
-    struct walk walk;
+    struct output_walk walk;
     walk_begin(&walk, channel, limits);
     walk.known = known->count > 0 ? known : NULL;
     return send_as(user, &walk, NULL, error);
@@ -250,7 +251,7 @@ int files_out_send_results(struct channel *channel, const struct frame_fetch *li
 int files_out_send_path(struct channel *channel, const char *path, const struct frame_fetch *limits,
                         const struct user *user, struct error *error)
 {
-    struct walk walk;
+    struct output_walk walk;
     walk_begin(&walk, channel, limits);
     return send_as(user, &walk, path, error);
 }

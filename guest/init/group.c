@@ -9,7 +9,7 @@
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
-#define LEAST_LOOK_INTERVAL_NS (20 * NS_PER_MS)
+#define MIN_LOOK_INTERVAL_NS (20 * NS_PER_MS)
 
 /* A look costs more as processes multiply. Looks take at most one part in so many of the time. */
 #define LOOK_SHARE 8
@@ -29,7 +29,7 @@ int group_create(struct group *group, unsigned hosted, struct error *error)
     *group = (struct group){.hosted = hosted};
     if (has_v2(group))
         return cgroup_create(&group->v2, error);
-    TRY(family_open(&group->family, !(hosted & HOSTED_NO_ADOPTION), error));
+    TRY(process_tree_open(&group->tree, !(hosted & HOSTED_NO_ADOPTION), error));
     return has_v1(group) ? cgroup_v1_create(&group->v1, error) : 0;
 }
 
@@ -67,7 +67,8 @@ int group_hold(unsigned hosted, uint64_t memory_bytes, uint32_t pids, struct err
 
 bool group_has_processes(const struct group *group)
 {
-    return has_v2(group) ? cgroup_has_processes(&group->v2) : family_has_processes(&group->family);
+    return has_v2(group) ? cgroup_has_processes(&group->v2)
+                         : process_tree_has_processes(&group->tree);
 }
 
 /* A host's own seccomp filter may refuse clone3, which is the only way to be born in a cgroup. */
@@ -80,7 +81,7 @@ int group_enter(const struct group *group)
 {
     if (has_v2(group))
         return group->hosted ? write_small_file(group->v2.folder, "cgroup.procs", "0") : 0;
-    return has_v1(group) ? cgroup_v1_enter(&group->v1) : family_enter(&group->family);
+    return has_v1(group) ? cgroup_v1_enter(&group->v1) : process_tree_enter(&group->tree);
 }
 
 int group_limit_user(const struct group *group)
@@ -110,7 +111,7 @@ static bool is_past_memory_limit(struct group *group)
     uint64_t anonymous = is_known ? sandbox_anonymous_bytes() : UINT64_MAX;
     if (anonymous <= group->peak_memory)
         return false;
-    uint64_t resident = family_measure(&group->family).resident_bytes;
+    uint64_t resident = process_tree_measure(&group->tree).resident_bytes;
     uint64_t used = MIN(resident, anonymous);
     group->peak_memory = MAX(group->peak_memory, used);
     return is_known && group->memory_limit > 0 && used > group->memory_limit;
@@ -122,14 +123,14 @@ int group_watch(struct group *group)
         return -1;
     int64_t now_ns = monotonic_ns();
     if (group->next_look_ns == 0) {
-        group->next_look_ns = now_ns + LEAST_LOOK_INTERVAL_NS;
+        group->next_look_ns = now_ns + MIN_LOOK_INTERVAL_NS;
     } else if (now_ns >= group->next_look_ns) {
         group->passed_memory_limit =
             has_v1(group) ? cgroup_v1_ran_out_of_memory(&group->v1) : is_past_memory_limit(group);
         if (group->passed_memory_limit)
-            family_kill(&group->family);
+            process_tree_kill(&group->tree);
         int64_t cost_ns = monotonic_ns() - now_ns;
-        group->next_look_ns = now_ns + MAX(LEAST_LOOK_INTERVAL_NS, LOOK_SHARE * cost_ns);
+        group->next_look_ns = now_ns + MAX(MIN_LOOK_INTERVAL_NS, LOOK_SHARE * cost_ns);
     }
     return poll_timeout_until(group->next_look_ns);
 }
@@ -139,7 +140,7 @@ void group_kill(struct group *group)
     if (has_v2(group))
         cgroup_kill(&group->v2);
     else
-        family_kill(&group->family);
+        process_tree_kill(&group->tree);
 }
 
 void group_empty(struct group *group)
@@ -147,14 +148,14 @@ void group_empty(struct group *group)
     if (has_v2(group))
         cgroup_empty(&group->v2);
     else
-        family_end(&group->family);
+        process_tree_end(&group->tree);
 }
 
 int64_t group_cpu_ns(const struct group *group)
 {
     if (has_v2(group))
         return cgroup_cpu_ns(&group->v2);
-    return has_v1(group) ? cgroup_v1_cpu_ns(&group->v1) : family_measure(&group->family).cpu_ns;
+    return has_v1(group) ? cgroup_v1_cpu_ns(&group->v1) : process_tree_measure(&group->tree).cpu_ns;
 }
 
 static uint64_t refused_forks(const struct group *group)
@@ -184,7 +185,7 @@ struct group_report group_report(const struct group *group)
     if (has_v1(group))
         return (struct group_report){cgroup_v1_peak_memory(&group->v1),
                                      cgroup_v1_ran_out_of_memory(&group->v1), ran_out_of_pids};
-    uint64_t largest = family_measure(&group->family).largest_bytes;
+    uint64_t largest = process_tree_measure(&group->tree).largest_bytes;
     return (struct group_report){.peak_memory_bytes = MAX(group->peak_memory, largest),
                                  .ran_out_of_memory = group->passed_memory_limit};
 }

@@ -4,13 +4,13 @@
 
 #include "guest/init/cgroup.h"
 #include "guest/init/cgroup_v1.h"
-#include "guest/init/family.h"
+#include "guest/init/process_tree.h"
 
 struct group {
     unsigned hosted; /* enum hosted_flag */
     struct cgroup v2;
     struct cgroup_v1 v1;
-    struct family family;
+    struct process_tree tree;
     uint64_t earlier_refused_forks;
 
     /* For when no cgroup keeps them. */

@@ -29,7 +29,7 @@ unsigned hosted_flags(int argc, char **argv)
     return (unsigned)strtoul(argv[2], NULL, 10) | HOSTED;
 }
 
-int hosted_open(struct machine *machine, unsigned flags, struct error *error)
+int hosted_open(struct guest_machine *machine, unsigned flags, struct error *error)
 {
     AUTO_CLOSE int listener = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -41,11 +41,12 @@ int hosted_open(struct machine *machine, unsigned flags, struct error *error)
     unlink(HOSTED_AGENT);
     rmdir(HOSTED_AGENT_FOLDER);
     name_files_provide();
-    *machine = (struct machine){.hosted = flags, .listener = take_fd(&listener), .random = -1};
+    *machine =
+        (struct guest_machine){.hosted = flags, .listener = take_fd(&listener), .random = -1};
     return 0;
 }
 
-int hosted_accept(const struct machine *machine)
+int hosted_accept(const struct guest_machine *machine)
 {
     char byte;
     int stream;

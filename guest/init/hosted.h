@@ -9,10 +9,10 @@
 /* The flags that this process was started with, or 0 if it is not a hosted agent. */
 unsigned hosted_flags(int argc, char **argv);
 
-int hosted_open(struct machine *machine, unsigned flags, struct error *error);
+int hosted_open(struct guest_machine *machine, unsigned flags, struct error *error);
 
 /* Gives -EAGAIN if no stream is waiting, and -ESHUTDOWN once none will come. */
-int hosted_accept(const struct machine *machine);
+int hosted_accept(const struct guest_machine *machine);
 
 /* Fits a user that has been looked up to the ids that the sandbox has. */
 int hosted_fit_user(struct user *user, unsigned flags, struct error *error);

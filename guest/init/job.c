@@ -14,7 +14,7 @@
 #include "vmm/base/units.h"
 
 /* Far more than a pipe holds. It ends the draining if a process outside the job keeps writing. */
-#define MOST_LEFT_IN_PIPE (16 * MIB)
+#define MAX_LEFT_IN_PIPE (16 * MIB)
 
 /* A write can fail for lack of space while a few blocks are still free. */
 #define NEARLY_NO_SPACE (256 * KIB)
@@ -27,7 +27,7 @@ enum {
     WATCH_COUNT
 };
 
-struct job {
+struct running_job {
     struct channel *channel;
     struct process *process;
     const struct frame_start *start;
@@ -38,7 +38,7 @@ struct job {
     int64_t kill_at_ns; /* if that call has been interrupted */
 };
 
-static void kill_for(struct job *job, enum exit_cause cause)
+static void kill_for(struct running_job *job, enum exit_cause cause)
 {
     if (job->killed_for != 0)
         return;
@@ -52,7 +52,7 @@ static void kill_for(struct job *job, enum exit_cause cause)
 }
 
 /* Returns a timeout for poll. */
-static int enforce_interrupt(struct job *job)
+static int enforce_interrupt(struct running_job *job)
 {
     if (job->kill_at_ns != 0 && monotonic_ns() >= job->kill_at_ns) {
         job->kill_at_ns = 0;
@@ -61,12 +61,12 @@ static int enforce_interrupt(struct job *job)
     return job->kill_at_ns != 0 ? poll_timeout_until(job->kill_at_ns) : -1;
 }
 
-static bool was_answered(const struct job *job)
+static bool was_answered(const struct running_job *job)
 {
     return job->kept && !job->kept->in_call;
 }
 
-static int64_t cpu_used_ns(const struct job *job)
+static int64_t cpu_used_ns(const struct running_job *job)
 {
     return group_cpu_ns(&job->process->group) - job->process->spent_cpu_ns;
 }
@@ -78,7 +78,7 @@ static int cpu_count(void)
 }
 
 /* Returns a timeout for poll: the soonest that the job could use up what it has left. */
-static int enforce_cpu_time(struct job *job)
+static int enforce_cpu_time(struct running_job *job)
 {
     if (job->start->cpu_time_ns <= 0 || job->killed_for != 0)
         return -1;
@@ -94,7 +94,7 @@ static int enforce_cpu_time(struct job *job)
     return poll_timeout_until(job->next_cpu_check_ns);
 }
 
-static int obey(struct job *job, const struct frame *frame)
+static int obey(struct running_job *job, const struct frame *frame)
 {
     struct frame_window window;
     switch (frame->type) {
@@ -115,7 +115,7 @@ static int obey(struct job *job, const struct frame *frame)
     }
 }
 
-static int obey_received(struct job *job)
+static int obey_received(struct running_job *job)
 {
     struct frame frame;
     int found;
@@ -124,7 +124,7 @@ static int obey_received(struct job *job)
     return found;
 }
 
-static int receive(struct job *job)
+static int receive(struct running_job *job)
 {
     ssize_t received = channel_receive(job->channel);
     if (received == 0)
@@ -133,7 +133,7 @@ static int receive(struct job *job)
 }
 
 /* Queues one read's worth of an output stream, and returns its size. */
-static ssize_t forward(struct job *job, int stream)
+static ssize_t forward(struct running_job *job, int stream)
 {
     int *fd = &job->process->ends[stream];
     if (*fd < 0)
@@ -150,7 +150,7 @@ static ssize_t forward(struct job *job, int stream)
     return MAX(size, 0);
 }
 
-static int enforce_limits(struct job *job)
+static int enforce_limits(struct running_job *job)
 {
     int cpu_timeout = enforce_cpu_time(job);
     int kill_timeout = enforce_interrupt(job);
@@ -160,7 +160,7 @@ static int enforce_limits(struct job *job)
 }
 
 /* While the host is slow, output waits in the pipes, and the host's frames are still read. */
-static int wait_for_events(struct job *job, struct pollfd watched[WATCH_COUNT])
+static int wait_for_events(struct running_job *job, struct pollfd watched[WATCH_COUNT])
 {
     const int *ends = job->process->ends;
     size_t unsent = channel_unsent(job->channel);
@@ -177,7 +177,7 @@ static int wait_for_events(struct job *job, struct pollfd watched[WATCH_COUNT])
     return poll(watched, WATCH_COUNT, enforce_limits(job)) < 0 && errno != EINTR ? -errno : 0;
 }
 
-static int relay_until_exit(struct job *job)
+static int relay_until_exit(struct running_job *job)
 {
     if (job->start->flags & START_NO_STDIN)
         feeder_end(&job->feeder);
@@ -201,11 +201,11 @@ static int relay_until_exit(struct job *job)
     }
 }
 
-static int drain(struct job *job, int stream)
+static int drain(struct running_job *job, int stream)
 {
     /* What comes after this moment from a process that runs on is not the job's output. */
     const struct process *process = job->process;
-    int waiting = MOST_LEFT_IN_PIPE;
+    int waiting = MAX_LEFT_IN_PIPE;
     if (process->lingers && !process->on_terminal)
         ioctl(process->ends[stream], FIONREAD, &waiting);
     for (uint64_t total = 0; total < (uint64_t)waiting;) {
@@ -225,7 +225,7 @@ static bool disk_is_full(void)
            (disk.f_bavail * (uint64_t)disk.f_bsize < NEARLY_NO_SPACE || disk.f_ffree == 0);
 }
 
-static struct frame_exit describe_exit(const struct job *job, int64_t wall_ns)
+static struct frame_exit describe_exit(const struct running_job *job, int64_t wall_ns)
 {
     const struct group *group = &job->process->group;
     struct group_report figures = group_report(group);
@@ -262,11 +262,11 @@ static bool was_stopped(enum exit_cause cause)
 int job_attend(struct channel *channel, struct process *process, struct kept *kept,
                const struct frame_start *start, int64_t started_ns)
 {
-    struct job job = {.channel = channel,
-                      .process = process,
-                      .start = start,
-                      .feeder = {.process = process},
-                      .kept = kept};
+    struct running_job job = {.channel = channel,
+                              .process = process,
+                              .start = start,
+                              .feeder = {.process = process},
+                              .kept = kept};
     int status = relay_until_exit(&job);
     feeder_free(&job.feeder);
     TRY(status);

@@ -96,7 +96,7 @@ int kept_prepare(struct kept *kept, unsigned hosted, const struct user *user,
     return 0;
 }
 
-static int spawn(struct kept *kept, const struct command *command, const struct user *user,
+static int spawn(struct kept *kept, const struct job_command *command, const struct user *user,
                  struct error *error)
 {
     int pair[2];
@@ -113,7 +113,7 @@ static int spawn(struct kept *kept, const struct command *command, const struct 
     kept->lost_unseen = false;
 
     char *arguments[] = {command->arguments.items[0], "-c", BOOTSTRAP, NULL};
-    struct command python = *command;
+    struct job_command python = *command;
     python.arguments = (struct text_list){.items = arguments, .count = ARRAY_LENGTH(arguments) - 1};
     const int extra_fds[] = {theirs, script};
     const struct spawn_options options = {.read_only = kept->read_only,
@@ -145,7 +145,7 @@ static void die_first(pid_t pid)
     write_small_file(AT_FDCWD, path, "1000");
 }
 
-int kept_call(struct kept *kept, const struct command *command, const struct user *user,
+int kept_call(struct kept *kept, const struct job_command *command, const struct user *user,
               struct error *error)
 {
     if (kept->process.pid == 0)

@@ -30,7 +30,7 @@ int kept_prepare(struct kept *kept, unsigned hosted, const struct user *user,
 
 /* The command is the name of a Python, then the words of the call. Its environment counts only
  * when an interpreter has to be started. */
-int kept_call(struct kept *kept, const struct command *command, const struct user *user,
+int kept_call(struct kept *kept, const struct job_command *command, const struct user *user,
               struct error *error);
 
 void kept_interrupt(const struct kept *kept);

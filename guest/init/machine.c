@@ -22,7 +22,7 @@
 
 #define BALLOON_DRIVER "/sys/bus/virtio/drivers/virtio_balloon"
 
-static void find_balloon(struct machine *machine)
+static void find_balloon(struct guest_machine *machine)
 {
     DIR *listing = opendir(BALLOON_DRIVER);
     if (!listing)
@@ -33,7 +33,7 @@ static void find_balloon(struct machine *machine)
     closedir(listing);
 }
 
-void machine_report_free_pages(const struct machine *machine, bool on)
+void machine_report_free_pages(const struct guest_machine *machine, bool on)
 {
     /* This fails where it is so already. */
     if (machine->balloon[0])
@@ -41,7 +41,7 @@ void machine_report_free_pages(const struct machine *machine, bool on)
                          machine->balloon);
 }
 
-int machine_open(struct machine *machine, struct error *error)
+int machine_open(struct guest_machine *machine, struct error *error)
 {
     AUTO_CLOSE int random = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
     if (random < 0)
@@ -52,12 +52,12 @@ int machine_open(struct machine *machine, struct error *error)
     if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address) < 0 ||
         listen(listener, SOMAXCONN) < 0)
         return fail_errno(error, "cannot listen on vsock port %d", AGENT_PORT);
-    *machine = (struct machine){.listener = take_fd(&listener), .random = take_fd(&random)};
+    *machine = (struct guest_machine){.listener = take_fd(&listener), .random = take_fd(&random)};
     find_balloon(machine);
     return 0;
 }
 
-int machine_accept(const struct machine *machine)
+int machine_accept(const struct guest_machine *machine)
 {
     if (machine->hosted)
         return hosted_accept(machine);
@@ -81,7 +81,7 @@ static int set_clock(int64_t now_ns, struct error *error)
     return 0;
 }
 
-int machine_refresh(const struct machine *machine, const struct frame_hello *hello,
+int machine_refresh(const struct guest_machine *machine, const struct frame_hello *hello,
                     struct error *error)
 {
     if (machine->hosted)
@@ -99,7 +99,7 @@ int machine_refresh(const struct machine *machine, const struct frame_hello *hel
     return set_clock(hello->realtime_ns, error);
 }
 
-void machine_sync(const struct machine *machine)
+void machine_sync(const struct guest_machine *machine)
 {
     if (!machine->hosted)
         sync();

@@ -7,7 +7,7 @@
 
 static int boot_and_serve(struct error *error)
 {
-    struct machine machine;
+    struct guest_machine machine;
     TRY(boot_mount_root(error));
     TRY(boot_set_up_system(error));
     TRY(machine_open(&machine, error));
@@ -16,7 +16,7 @@ static int boot_and_serve(struct error *error)
 
 static int serve_hosted(unsigned flags)
 {
-    struct machine machine;
+    struct guest_machine machine;
     struct error error;
     if (hosted_open(&machine, flags, &error) == 0 && dispatcher_run(&machine, &error) == 0)
         return 0;

@@ -8,7 +8,7 @@
 #include "vmm/base/error.h"
 #include "vmm/base/io.h"
 
-#define LARGEST_HOSTS_FILE (16 << 20)
+#define MAX_HOSTS_FILE_BYTES (16 << 20)
 
 static void provide_file(const char *path, const char *text)
 {
@@ -41,7 +41,7 @@ int name_files_set_marked(const char *lines)
     }
     if (fd < 0 || fstat(fd, &status) < 0)
         return -errno;
-    if (!S_ISREG(status.st_mode) || status.st_size > LARGEST_HOSTS_FILE)
+    if (!S_ISREG(status.st_mode) || status.st_size > MAX_HOSTS_FILE_BYTES)
         return -EFBIG;
     AUTO_FREE char *old = calloc(1, (size_t)status.st_size + 1);
     if (!old)

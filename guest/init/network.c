@@ -14,22 +14,22 @@
 
 #define ESTABLISHED "HTTP/1.1 200 Connection established\r\n\r\n"
 
-enum stage {
+enum client_stage {
     STAGE_READING,  /* its request to the HTTP proxy */
     STAGE_ASKING,   /* the host has yet to answer */
     STAGE_DRAINING, /* refused. Closing with its input unread would take the reason from it */
 };
 
 /* A program in the guest whose passage is opening. */
-struct client {
-    enum stage stage;
+struct tunnel_client {
+    enum client_stage stage;
     struct proxy_request *request; /* NULL if it came by a route of its own */
 };
 
-struct network {
+struct guest_network {
     struct tunnel tunnel;
     struct routes routes;
-    struct client clients[TUNNEL_GUEST_IDS];
+    struct tunnel_client clients[TUNNEL_GUEST_IDS];
     struct proxy_reply replies[TUNNEL_IDS];
     bool finishing;
 };
@@ -45,20 +45,20 @@ static void send_without_delay(int fd)
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
 }
 
-static int ask_host(struct network *network, uint32_t id, const char *destination)
+static int ask_host(struct guest_network *network, uint32_t id, const char *destination)
 {
     network->clients[id].stage = STAGE_ASKING;
     return tunnel_send(&network->tunnel, FRAME_TUNNEL_CONNECT, id, 0, destination,
                        strlen(destination));
 }
 
-static void dismiss(struct network *network, uint32_t id, bool reset)
+static void dismiss(struct guest_network *network, uint32_t id, bool reset)
 {
     free(TAKE(network->clients[id].request));
     tunnel_release(&network->tunnel, id, reset);
 }
 
-static void refuse(struct network *network, uint32_t id, int status, const char *reason)
+static void refuse(struct guest_network *network, uint32_t id, int status, const char *reason)
 {
     if (!network->clients[id].request)
         return dismiss(network, id, true);
@@ -66,7 +66,7 @@ static void refuse(struct network *network, uint32_t id, int status, const char 
     network->clients[id].stage = STAGE_DRAINING;
 }
 
-static int accept_client(struct network *network, const struct route *route)
+static int accept_client(struct guest_network *network, const struct guest_route *route)
 {
     int id = tunnel_find_free(&network->tunnel, 0, TUNNEL_GUEST_IDS);
     int fd = id < 0 ? -1 : accept4(route->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
@@ -76,12 +76,12 @@ static int accept_client(struct network *network, const struct route *route)
     network->tunnel.passages[id] = (struct passage){.state = PASSAGE_OPENING, .fd = fd};
     if (route->destination[0])
         return ask_host(network, (uint32_t)id, route->destination);
-    struct client *client = &network->clients[id];
-    *client = (struct client){STAGE_READING, calloc(1, sizeof *client->request)};
+    struct tunnel_client *client = &network->clients[id];
+    *client = (struct tunnel_client){STAGE_READING, calloc(1, sizeof *client->request)};
     return client->request ? 0 : -ENOMEM;
 }
 
-static int read_client(struct network *network, uint32_t id)
+static int read_client(struct guest_network *network, uint32_t id)
 {
     struct proxy_request *request = network->clients[id].request;
     bool is_draining = network->clients[id].stage == STAGE_DRAINING;
@@ -99,7 +99,8 @@ static int read_client(struct network *network, uint32_t id)
     return status > 0 ? ask_host(network, id, request->destination) : 0;
 }
 
-static int on_answer(struct network *network, const struct frame *frame, struct frame_tunnel head)
+static int on_answer(struct guest_network *network, const struct frame *frame,
+                     struct frame_tunnel head)
 {
     struct tunnel *tunnel = &network->tunnel;
     char reason[TUNNEL_MAX_REASON];
@@ -139,7 +140,7 @@ static int on_incoming(struct tunnel *tunnel, struct frame_tunnel head)
 }
 
 /* The added header goes straight to the socket, since the host must get no credit for it. */
-static int on_reply(struct network *network, uint32_t id, const uint8_t *data, size_t size)
+static int on_reply(struct guest_network *network, uint32_t id, const uint8_t *data, size_t size)
 {
     struct tunnel *tunnel = &network->tunnel;
     const struct passage *passage = &tunnel->passages[id];
@@ -152,7 +153,7 @@ static int on_reply(struct network *network, uint32_t id, const uint8_t *data, s
     return before < size ? tunnel_hold(tunnel, id, data + before, size - before) : 0;
 }
 
-static int handle(struct network *network, const struct frame *frame)
+static int handle(struct guest_network *network, const struct frame *frame)
 {
     struct frame_tunnel head;
     if (frame->type == FRAME_TUNNEL_FINISH) {
@@ -170,7 +171,7 @@ static int handle(struct network *network, const struct frame *frame)
     return tunnel_handle(&network->tunnel, frame);
 }
 
-static int take_frames(struct network *network)
+static int take_frames(struct guest_network *network)
 {
     struct frame frame;
     int taken;
@@ -190,7 +191,7 @@ static bool has_more_to_say(const struct tunnel *tunnel)
     return false;
 }
 
-static void list_watches(const struct network *network, struct pollfd *watched)
+static void list_watches(const struct guest_network *network, struct pollfd *watched)
 {
     const struct tunnel *tunnel = &network->tunnel;
     for (uint32_t id = 0; id < TUNNEL_IDS; id++) {
@@ -208,7 +209,7 @@ static void list_watches(const struct network *network, struct pollfd *watched)
             (struct pollfd){has_room ? network->routes.items[i].listener : -1, POLLIN, 0};
 }
 
-static int turn(struct network *network)
+static int turn(struct guest_network *network)
 {
     struct tunnel *tunnel = &network->tunnel;
     struct pollfd watched[WATCH_ROUTES + TUNNEL_MAX_ROUTES + 1];
@@ -237,7 +238,7 @@ static int turn(struct network *network)
     return received > 0 || received == -EAGAIN ? 0 : -ECONNRESET;
 }
 
-static void network_close(struct network *network)
+static void network_close(struct guest_network *network)
 {
     routes_close(&network->routes);
     tunnel_free(&network->tunnel);
@@ -247,7 +248,7 @@ static void network_close(struct network *network)
 
 int network_serve(struct channel *channel, const struct frame *request, struct error *error)
 {
-    CLEANUP(network_close) struct network network = {0};
+    CLEANUP(network_close) struct guest_network network = {0};
     tunnel_init(&network.tunnel, channel, UINT64_MAX);
     TRY(routes_open(&network.routes, request, error));
     TRY(channel_queue(channel, FRAME_DONE, NULL, 0));

@@ -8,8 +8,8 @@
 #include "vmm/base/units.h"
 
 /* To change its owner, a file is copied into memory. Past this much, only folders are changed. */
-#define MOST_COPIED (16 * MIB)
-#define LEAST_COST (4 * KIB)
+#define MAX_COPIED (16 * MIB)
+#define MIN_COST (4 * KIB)
 
 static void restore(char *record, uint64_t *allowance)
 {
@@ -19,7 +19,7 @@ static void restore(char *record, uint64_t *allowance)
     struct stat status;
     if (lstat(path, &status) < 0)
         return;
-    uint64_t cost = S_ISDIR(status.st_mode) ? 0 : (uint64_t)status.st_size + LEAST_COST;
+    uint64_t cost = S_ISDIR(status.st_mode) ? 0 : (uint64_t)status.st_size + MIN_COST;
     if (cost <= *allowance && lchown(path, uid, gid) == 0)
         *allowance -= cost;
 }
@@ -31,7 +31,7 @@ void owners_restore(void)
         return;
     AUTO_FREE char *record = NULL;
     size_t capacity = 0;
-    uint64_t allowance = MOST_COPIED;
+    uint64_t allowance = MAX_COPIED;
     while (getdelim(&record, &capacity, '\0', list) > 0)
         restore(record, &allowance);
     fclose(list);

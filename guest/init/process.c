@@ -94,8 +94,8 @@ int process_open(struct process *process, unsigned hosted, const struct user *us
     return 0;
 }
 
-int process_spawn(struct process *process, const struct command *command, const struct user *user,
-                  const struct spawn_options *options, struct error *error)
+int process_spawn(struct process *process, const struct job_command *command,
+                  const struct user *user, const struct spawn_options *options, struct error *error)
 {
     pid_t pid = group_fork(&process->group);
     if (pid < 0)

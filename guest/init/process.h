@@ -37,8 +37,9 @@ int process_open(struct process *process, unsigned hosted, const struct user *us
                  const struct frame_window *window, struct error *error);
 
 /* A command that cannot be run says so on its stderr, and exits with 126 or 127. */
-int process_spawn(struct process *process, const struct command *command, const struct user *user,
-                  const struct spawn_options *options, struct error *error);
+int process_spawn(struct process *process, const struct job_command *command,
+                  const struct user *user, const struct spawn_options *options,
+                  struct error *error);
 
 /* Replaces the stdin pipe, and returns the end to read, for the caller to pass on and close. */
 int process_renew_stdin(struct process *process, const struct user *user);

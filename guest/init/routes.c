@@ -128,7 +128,7 @@ static int open_route(struct routes *routes, const struct frame *request, size_t
                       struct error *error)
 {
     struct frame_route asked = route_at(request, index);
-    struct route *route = &routes->items[routes->count];
+    struct guest_route *route = &routes->items[routes->count];
     snprintf(route->destination, sizeof route->destination,
              strchr(asked.host, ':') ? "[%s]:%u" : "%s:%u", asked.host, asked.port);
     union address address;

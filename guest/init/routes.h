@@ -5,14 +5,14 @@
 #include "guest/protocol/channel.h"
 #include "vmm/base/error.h"
 
-struct route {
+struct guest_route {
     int listener;
     char destination[TUNNEL_MAX_DESTINATION]; /* empty for the HTTP proxy */
 };
 
 /* Starts as all zeros. */
 struct routes {
-    struct route *items;
+    struct guest_route *items;
     size_t count;
     bool has_names; /* in /etc/hosts */
 };

@@ -14,7 +14,7 @@
 #define INTERPRETER "python3"
 
 /* Well within what exec takes, so that a runner never accepts what a fresh start would refuse. */
-#define MOST_HANDED_OVER ((size_t)120 * 1024)
+#define MAX_HANDED_OVER ((size_t)120 * 1024)
 
 EMBED_FILE(python_runner, "python.so");
 
@@ -46,7 +46,7 @@ static int add_all(struct text_list *list, char *const *texts, size_t count)
 }
 
 /* If the library does not take hold, this command does nothing and exits. */
-static int compose(struct command *command, const struct command *setting)
+static int compose(struct job_command *command, const struct job_command *setting)
 {
     char *const arguments[] = {INTERPRETER, "-c", ""};
     TRY(add_all(&command->arguments, arguments, ARRAY_LENGTH(arguments)));
@@ -127,7 +127,7 @@ static bool await_warmth(int socket, const struct process *process, struct last_
 }
 
 int runner_start(struct runner *runner, const char *name, struct process *process,
-                 const struct command *setting, const struct user *user, struct error *error)
+                 const struct job_command *setting, const struct user *user, struct error *error)
 {
     if (strcmp(name, "python") != 0)
         return fail(error, EINVAL, "there is no runner named '%s'", name);
@@ -207,7 +207,7 @@ static char *pack(char *out, const struct text_list *list)
     return out;
 }
 
-bool runner_can_serve(const struct runner *runner, const struct command *command,
+bool runner_can_serve(const struct runner *runner, const struct job_command *command,
                       const struct frame_start *start)
 {
     const uint32_t needs_own_process = START_READ_ONLY | START_TERMINAL | START_LARGE_STACK;
@@ -218,12 +218,12 @@ bool runner_can_serve(const struct runner *runner, const struct command *command
            !(start->flags & needs_own_process) && arguments->count >= 2 &&
            strcmp(arguments->items[0], INTERPRETER) == 0 && arguments->items[1][0] != '-' &&
            strcmp(command->workdir, runner->command.workdir) == 0 &&
-           packed_size(arguments) + packed_size(wanted) <= MOST_HANDED_OVER &&
+           packed_size(arguments) + packed_size(wanted) <= MAX_HANDED_OVER &&
            covers(present, wanted, runner->has_preloads) &&
            covers(wanted, present, runner->has_preloads);
 }
 
-int runner_hand_over(struct runner *runner, const struct command *command, struct error *error)
+int runner_hand_over(struct runner *runner, const struct job_command *command, struct error *error)
 {
     struct handover header = {
         .argument_count = (uint32_t)command->arguments.count,

@@ -9,24 +9,24 @@ struct runner {
     bool is_waiting;
     bool has_preloads;
     int socket;
-    struct command command; /* that it was started with, less its own additions */
+    struct job_command command; /* that it was started with, less its own additions */
 };
 
 /* Spawns the runner `name` as `process`, and waits until it is warm. The arguments of `setting` are
  * modules to preload. If there are none and the image cannot host the runner, that is no failure:
  * `is_waiting` stays false, and `process` must be closed. */
 int runner_start(struct runner *runner, const char *name, struct process *process,
-                 const struct command *setting, const struct user *user, struct error *error);
+                 const struct job_command *setting, const struct user *user, struct error *error);
 
 /* Whether a new file at `path` could have changed how the interpreter started. */
 bool runner_depends_on(const char *path);
 
 /* Whether the job would behave as in an interpreter started for it. */
-bool runner_can_serve(const struct runner *runner, const struct command *command,
+bool runner_can_serve(const struct runner *runner, const struct job_command *command,
                       const struct frame_start *start);
 
 /* Lets the runner's process go on as the job. */
-int runner_hand_over(struct runner *runner, const struct command *command, struct error *error);
+int runner_hand_over(struct runner *runner, const struct job_command *command, struct error *error);
 
 /* The process is the caller's to close. */
 void runner_close(struct runner *runner);

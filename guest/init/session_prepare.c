@@ -9,7 +9,7 @@
 static int stand_by(struct session *session)
 {
     struct channel *channel = &session->channel;
-    const struct machine *machine = session->dispatcher->machine;
+    const struct guest_machine *machine = session->dispatcher->machine;
     while (channel->in.start == channel->in.end) {
         struct pollfd watched[] = {{.fd = channel->fd, .events = POLLIN},
                                    {.fd = machine->listener, .events = POLLIN}};

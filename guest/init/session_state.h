@@ -12,7 +12,7 @@ struct session {
     bool user_named; /* on this stream */
     bool folders_claimed;
     struct user user;
-    struct command command;
+    struct job_command command;
     struct process process; /* open between requests only if PREPARE made it ready */
     struct runner runner;
     struct kept *kept;         /* set once this process is the holder: START is then a call to it */

@@ -5,7 +5,7 @@
 
 #include "vmm/base/cleanup.h"
 
-#define LARGEST_FRAME (sizeof(struct frame_header) + FRAME_MAX_PAYLOAD)
+#define MAX_FRAME_BYTES (sizeof(struct frame_header) + FRAME_MAX_PAYLOAD)
 #define FIRST_CAPACITY 4096
 
 void channel_close(struct channel *channel)
@@ -100,11 +100,11 @@ ssize_t channel_receive(struct channel *channel)
 {
     struct channel_buffer *in = &channel->in;
     size_t held = in->end - in->start;
-    if (held >= LARGEST_FRAME)
+    if (held >= MAX_FRAME_BYTES)
         return -ENOBUFS;
     /* A full buffer means a busy stream, which is worth reading in large steps. */
     bool busy = in->capacity > 0 && in->end == in->capacity;
-    size_t room = busy ? 2 * LARGEST_FRAME - held : 1;
+    size_t room = busy ? 2 * MAX_FRAME_BYTES - held : 1;
     if (make_room(in, room) < 0)
         return -ENOMEM;
     ssize_t received;

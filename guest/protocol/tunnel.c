@@ -7,11 +7,11 @@
 #include "vmm/base/error.h"
 
 #define CHUNK ((size_t)64 * 1024)
-#define MOST_QUEUED (4 * CHUNK)
+#define MAX_QUEUED (4 * CHUNK)
 
-void tunnel_init(struct tunnel *tunnel, struct channel *channel, uint64_t most_bytes)
+void tunnel_init(struct tunnel *tunnel, struct channel *channel, uint64_t max_bytes)
 {
-    *tunnel = (struct tunnel){.channel = channel, .bytes_left = most_bytes};
+    *tunnel = (struct tunnel){.channel = channel, .bytes_left = max_bytes};
     for (uint32_t id = 0; id < TUNNEL_IDS; id++)
         tunnel->passages[id].fd = -1;
 }
@@ -182,7 +182,7 @@ int tunnel_handle(struct tunnel *tunnel, const struct frame *frame)
 static bool may_read(const struct tunnel *tunnel, const struct passage *passage)
 {
     return passage->state == PASSAGE_OPEN && !passage->sent_end && !passage->got_close &&
-           passage->credit > 0 && channel_unsent(tunnel->channel) < MOST_QUEUED;
+           passage->credit > 0 && channel_unsent(tunnel->channel) < MAX_QUEUED;
 }
 
 struct pollfd tunnel_watch(const struct tunnel *tunnel, uint32_t id)

@@ -38,7 +38,7 @@ struct tunnel {
     bool spent;          /* a connection has been cut for want of `bytes_left` */
 };
 
-void tunnel_init(struct tunnel *tunnel, struct channel *channel, uint64_t most_bytes);
+void tunnel_init(struct tunnel *tunnel, struct channel *channel, uint64_t max_bytes);
 void tunnel_free(struct tunnel *tunnel);
 
 /* The first free id from `first` up to `end`, or -EBUSY. */

@@ -14,7 +14,7 @@
 #include "vmm/base/io.h"
 
 #define OUTPUT_LIMIT 600
-#define MOST_FRAMES 96
+#define MAX_FRAMES 96
 
 static const struct frame_fetch caps = {.bytes = 500, .entries = 12, .depth = 3};
 
@@ -106,7 +106,7 @@ static void say_all(struct script *script)
         perhaps_say_anything(script);
     }
     say_exit(script);
-    for (int left = MOST_FRAMES; left > 0 && script->size > 2; left--) {
+    for (int left = MAX_FRAMES; left > 0 && script->size > 2; left--) {
         say_entry(script);
         perhaps_say_anything(script);
     }

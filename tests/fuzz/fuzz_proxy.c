@@ -126,23 +126,23 @@ static int step(struct mock *mock, struct state_reader *input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct state_reader input = {.data = data, .size = size};
-    static struct proxy_order order;
-    order.caps =
+    static struct proxy_config config;
+    config.caps =
         (struct network_caps){one_in(&input, 4) ? 3 : 100, one_in(&input, 4) ? 9 : 1 << 24};
-    order.counts = (struct traffic_counts){0};
-    for (order.allowed_count = 0; order.allowed_count < ARRAY_LENGTH(allowed);
-         order.allowed_count++)
-        order.allowed[order.allowed_count] = parsed(allowed[order.allowed_count]);
+    config.counts = (struct traffic_counts){0};
+    for (config.allowed_count = 0; config.allowed_count < ARRAY_LENGTH(allowed);
+         config.allowed_count++)
+        config.allowed[config.allowed_count] = parsed(allowed[config.allowed_count]);
 
     CLEANUP(channel_close) struct channel channel = {.fd = -1};
     struct mock mock = {.far_end = -1};
-    relay_init(&mock.relay, &order, &channel, &(struct relay_world){&mock, tell, look_up, dial});
+    relay_init(&mock.relay, &config, &channel, &(struct relay_world){&mock, tell, look_up, dial});
     int status = 0;
     for (size_t steps = 0; steps < size / 4 && status == 0; steps++)
         status = step(&mock, &input) ?: relay_account(&mock.relay);
     assert(status == 0 || status == -EPROTO);
-    assert(order.counts.connections <= order.caps.connections);
-    assert(order.counts.bytes_sent + order.counts.bytes_received <= order.caps.bytes);
+    assert(config.counts.connections <= config.caps.connections);
+    assert(config.counts.bytes_sent + config.counts.bytes_received <= config.caps.bytes);
     tunnel_free(&mock.relay.tunnel);
     close_fd(&mock.far_end);
     return 0;

@@ -9,7 +9,7 @@
 
 #define GUARD_SIZE (64 * KIB)
 #define HANG_NS (50 * NS_PER_SECOND)
-#define MOST_CALLS_IN_A_RUN 100000
+#define MAX_CALLS_IN_A_RUN 100000
 
 void requirement_failed(const char *file, int line, const char *condition)
 {
@@ -133,7 +133,7 @@ unsigned guest_run(struct guest *guest)
     unsigned total = 0;
     for (int calls; (calls = loop_run_once(&guest->loop, 0)) > 0;) {
         total += (unsigned)calls;
-        REQUIRE(total < MOST_CALLS_IN_A_RUN);
+        REQUIRE(total < MAX_CALLS_IN_A_RUN);
     }
     return total;
 }

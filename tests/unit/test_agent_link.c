@@ -89,7 +89,7 @@ static void a_timeout_keeps_the_output_that_waited_for_a_slow_reader(void **stat
     int status = task_run(&(struct task){.limits.timeout_ns = 1}, &fixture->link, &streams);
     size_t held = streams_held(&streams);
     bytes_free(&streams.outputs[0].held);
-    outlet_close(&streams.outputs[0].outlet);
+    nonblocking_close(&streams.outputs[0].writer);
     close(reader[0]);
     close(reader[1]);
     assert_int_equal(fixture->result.verdict, VERDICT_TIMEOUT);

@@ -4,21 +4,22 @@
 
 static const struct limits limits = {.timeout_ns = 1000, .cpu_time_ns = 500};
 
-static enum verdict verdict_of(struct ending ending)
+static enum verdict verdict_of(struct task_ending ending)
 {
     struct result result = {0};
     ending_judge(&ending, &limits, &(struct streams){0}, &result);
     return result.verdict;
 }
 
-static struct ending success_after(int64_t wall_ns)
+static struct task_ending success_after(int64_t wall_ns)
 {
-    return (struct ending){.reported = true, .report = {.cause = EXIT_EXITED, .wall_ns = wall_ns}};
+    return (struct task_ending){.reported = true,
+                                .report = {.cause = EXIT_EXITED, .wall_ns = wall_ns}};
 }
 
 TEST(success_reported_after_the_deadline_is_a_timeout)
 {
-    struct ending ending = success_after(10);
+    struct task_ending ending = success_after(10);
     assert_int_equal(verdict_of(ending), VERDICT_OK);
     ending.stop = STOP_TIMEOUT;
     assert_int_equal(verdict_of(ending), VERDICT_TIMEOUT);
@@ -26,7 +27,7 @@ TEST(success_reported_after_the_deadline_is_a_timeout)
 
 TEST(a_slow_reader_does_not_time_out_a_finished_job)
 {
-    struct ending ending = success_after(10);
+    struct task_ending ending = success_after(10);
     ending.stop = STOP_TIMEOUT;
     ending.caller_was_behind = true;
     assert_int_equal(verdict_of(ending), VERDICT_OK);
@@ -37,16 +38,16 @@ TEST(a_slow_reader_does_not_time_out_a_finished_job)
 TEST(a_job_that_ended_past_a_limit_is_not_ok)
 {
     assert_int_equal(verdict_of(success_after(1001)), VERDICT_TIMEOUT);
-    struct ending ending = success_after(900);
+    struct task_ending ending = success_after(900);
     ending.report.cpu_ns = 501;
     assert_int_equal(verdict_of(ending), VERDICT_CPU_LIMIT);
 }
 
 TEST(silence_is_never_a_success)
 {
-    assert_int_equal(verdict_of((struct ending){0}), VERDICT_ERROR);
-    assert_int_equal(verdict_of((struct ending){.stop = STOP_TIMEOUT}), VERDICT_TIMEOUT);
-    assert_int_equal(verdict_of((struct ending){.stop = STOP_CANCELLED}), VERDICT_CANCELLED);
+    assert_int_equal(verdict_of((struct task_ending){0}), VERDICT_ERROR);
+    assert_int_equal(verdict_of((struct task_ending){.stop = STOP_TIMEOUT}), VERDICT_TIMEOUT);
+    assert_int_equal(verdict_of((struct task_ending){.stop = STOP_CANCELLED}), VERDICT_CANCELLED);
 }
 
 int main(void)

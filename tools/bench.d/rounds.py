@@ -12,7 +12,7 @@ from contest import HANG_GUARD_SECONDS, BenchError, Group, Measure, Target
 Samples = dict[str, list[float]]
 
 SETTLING_STEP_SECONDS = 0.06
-MOST_SETTLING_STEPS = 10
+MAX_SETTLING_STEPS = 10
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def busy_ticks() -> int:
 
 def settle() -> None:
     """A VM is taken apart after its job has ended, and the next contender must not pay for that."""
-    for _ in range(MOST_SETTLING_STEPS):
+    for _ in range(MAX_SETTLING_STEPS):
         before = busy_ticks()
         time.sleep(SETTLING_STEP_SECONDS)
         if busy_ticks() - before <= 1:

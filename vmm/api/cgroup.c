@@ -125,9 +125,9 @@ void cgroup_parent_close(struct cgroup_parent *parent)
 
 static int set_limits(int fd, bool has_cpu, uint64_t memory_bytes, unsigned cpus)
 {
-    uint64_t most = memory_bytes + MEMORY_HEADROOM(memory_bytes);
-    TRY(write_small_file(fd, "memory.max", "%" PRIu64, most));
-    int status = write_small_file(fd, "memory.swap.max", "%" PRIu64, most);
+    uint64_t max = memory_bytes + MEMORY_HEADROOM(memory_bytes);
+    TRY(write_small_file(fd, "memory.max", "%" PRIu64, max));
+    int status = write_small_file(fd, "memory.swap.max", "%" PRIu64, max);
     if (status != -ENOENT) /* a kernel without swap */
         TRY(status);
     /* One processor more than the guest's, for the devices. */
@@ -178,10 +178,10 @@ int cgroup_allow_file(const struct monitor *monitor, int fd, struct error *error
         return 0;
     char text[32];
     int status = (int)read_small_file(monitor->cgroup_fd, "memory.max", text, sizeof text);
-    uint64_t most = strtoull(text, NULL, 10), room = system.f_blocks * (uint64_t)system.f_bsize;
+    uint64_t max = strtoull(text, NULL, 10), room = system.f_blocks * (uint64_t)system.f_bsize;
     if (status >= 0)
-        status = most > 0 && room > 0
-                     ? write_small_file(monitor->cgroup_fd, "memory.max", "%" PRIu64, most + room)
+        status = max > 0 && room > 0
+                     ? write_small_file(monitor->cgroup_fd, "memory.max", "%" PRIu64, max + room)
                      : write_small_file(monitor->cgroup_fd, "memory.max", "max");
     if (status < 0)
         return fail(error, -status, "cannot raise the memory limit of %s: %s", monitor->cgroup,

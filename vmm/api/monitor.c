@@ -23,7 +23,7 @@
 static const struct monitor no_monitor = {.control_fd = -1, .pidfd = -1, .cgroup_fd = -1};
 
 /* A command line, and the descriptors that go with it: fds[N] becomes number N. */
-struct launch {
+struct monitor_launch {
     const char *argv[MAX_ARGUMENTS];
     char values[MAX_ARGUMENTS][24];
     size_t argc;
@@ -33,12 +33,13 @@ struct launch {
     int status; /* written by the child if it cannot exec */
 };
 
-static void add_word(struct launch *launch, const char *word)
+static void add_word(struct monitor_launch *launch, const char *word)
 {
     launch->argv[launch->argc++] = word;
 }
 
-static void add_number(struct launch *launch, const char *flag, const char *prefix, uint64_t number)
+static void add_number(struct monitor_launch *launch, const char *flag, const char *prefix,
+                       uint64_t number)
 {
     char *value = launch->values[launch->argc];
     snprintf(value, sizeof launch->values[0], "%s%" PRIu64, prefix, number);
@@ -46,7 +47,7 @@ static void add_number(struct launch *launch, const char *flag, const char *pref
     add_word(launch, value);
 }
 
-static void add_file(struct launch *launch, const char *flag, int fd)
+static void add_file(struct monitor_launch *launch, const char *flag, int fd)
 {
     if (fd < 0)
         return;
@@ -54,7 +55,7 @@ static void add_file(struct launch *launch, const char *flag, int fd)
     launch->fds[launch->fd_count++] = fd;
 }
 
-static void describe_machine(struct launch *launch, const struct monitor_config *config)
+static void describe_machine(struct monitor_launch *launch, const struct monitor_config *config)
 {
     add_number(launch, "--memory", "", config->memory_bytes);
     add_number(launch, "--cpus", "", config->cpus);
@@ -81,7 +82,7 @@ static void describe_machine(struct launch *launch, const struct monitor_config 
         add_word(launch, "--paused");
 }
 
-static int exec_monitor(const struct spawn *spawn, struct launch *launch)
+static int exec_monitor(const struct spawn *spawn, struct monitor_launch *launch)
 {
     /* All move out of the way first, since one may hold the number that another is to get. */
     int count = launch->fd_count;
@@ -101,7 +102,7 @@ static int exec_monitor(const struct spawn *spawn, struct launch *launch)
 
 static int child_main(struct spawn *spawn)
 {
-    struct launch *launch = spawn->context;
+    struct monitor_launch *launch = spawn->context;
     launch->status = exec_monitor(spawn, launch);
     return EXIT_FAILURE;
 }
@@ -119,11 +120,12 @@ static int start_process(struct monitor *monitor, const struct monitor_config *c
         return fail_errno(error, "cannot make the monitor's control socket");
     monitor->control_fd = pair[0];
     AUTO_CLOSE int far_end = pair[1];
-    struct timeval patience = {.tv_sec = SEND_TIMEOUT_SECONDS};
-    if (setsockopt(pair[0], SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) < 0)
+    struct timeval timeout = {.tv_sec = SEND_TIMEOUT_SECONDS};
+    if (setsockopt(pair[0], SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) < 0)
         return fail_errno(error, "cannot set a timeout on the monitor's control socket");
 
-    struct launch launch = {.fds = {null, null, null}, .fd_count = 3, .program = config->program};
+    struct monitor_launch launch = {
+        .fds = {null, null, null}, .fd_count = 3, .program = config->program};
     add_word(&launch, "mayfly-vmm");
     add_file(&launch, "--control", far_end);
     describe_machine(&launch, config);

@@ -15,8 +15,8 @@
 #include "vmm/jail/isolation.h"
 
 /* Shared with the child. */
-struct rehearsal {
-    struct isolation isolation;
+struct dry_run {
+    struct isolation_steps isolation;
     int seccomp_status;
     bool finished;
 };
@@ -49,10 +49,10 @@ static void add_outcome(struct layer_list *list, const char *name, int status, c
     add_layer(list, name, status == 0, reason.text);
 }
 
-static int rehearse(struct spawn *spawn)
+static int try_isolation(struct spawn *spawn)
 {
-    struct rehearsal *rehearsal = spawn->context;
-    isolation_enter(&rehearsal->isolation, spawn->namespaces != 0);
+    struct dry_run *dry_run = spawn->context;
+    isolation_enter(&dry_run->isolation, spawn->namespaces != 0);
     static const int kinds[ISOLATE_STEP_COUNT] = {
         [ISOLATE_NETWORK_NAMESPACE] = CLONE_NEWNET,
         [ISOLATE_IPC_NAMESPACE] = CLONE_NEWIPC,
@@ -61,46 +61,46 @@ static int rehearse(struct spawn *spawn)
     };
     for (enum isolation_step step = 0; spawn->namespaces && step < ISOLATE_STEP_COUNT; step++)
         if (kinds[step] & ~spawn->namespaces)
-            rehearsal->isolation.status[step] = -EPERM;
+            dry_run->isolation.status[step] = -EPERM;
     struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
     if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){1, &allow}, 0, 0) < 0)
-        rehearsal->seccomp_status = -errno;
-    rehearsal->finished = true;
+        dry_run->seccomp_status = -errno;
+    dry_run->finished = true;
     return EXIT_SUCCESS;
 }
 
-/* Gives the status of the PID namespace or, unless rehearsal->finished, why there was no child. */
-static int run_rehearsal(struct rehearsal *rehearsal, int cgroup_fd)
+/* Gives the status of the PID namespace or, unless dry_run->finished, why there was no child. */
+static int do_dry_run(struct dry_run *dry_run, int cgroup_fd)
 {
-    struct rehearsal *shared =
+    struct dry_run *shared =
         mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
         return -errno;
     struct spawn spawn = {
-        .child = rehearse, .context = shared, .copy_memory = true, .cgroup_fd = cgroup_fd};
+        .child = try_isolation, .context = shared, .copy_memory = true, .cgroup_fd = cgroup_fd};
     int status = spawn_start(&spawn);
     if (status == 0) {
         spawn_reap(spawn.pidfd);
         close(spawn.pidfd);
         status = shared->finished ? spawn.namespace_status : -ECHILD;
     }
-    *rehearsal = *shared;
+    *dry_run = *shared;
     munmap(shared, sizeof *shared);
     return status;
 }
 
 static void probe_process(struct layer_list *list, int cgroup_fd)
 {
-    struct rehearsal rehearsal = {.finished = false};
-    int status = run_rehearsal(&rehearsal, cgroup_fd);
+    struct dry_run dry_run = {.finished = false};
+    int status = do_dry_run(&dry_run, cgroup_fd);
     const char *namespaces =
         "allow it in /proc/sys/user, in AppArmor or in the container's profile";
     for (enum isolation_step step = 0; step < ISOLATE_STEP_COUNT; step++)
         add_outcome(list, isolation_step_name(step),
-                    rehearsal.finished ? rehearsal.isolation.status[step] : status,
+                    dry_run.finished ? dry_run.isolation.status[step] : status,
                     step == ISOLATE_IDENTITY ? "root cannot become another user here" : namespaces);
     add_outcome(list, "PID namespace", status, namespaces);
-    add_outcome(list, "seccomp", rehearsal.finished ? rehearsal.seccomp_status : status,
+    add_outcome(list, "seccomp", dry_run.finished ? dry_run.seccomp_status : status,
                 "no monitor can start on a kernel without seccomp filters");
 }
 

@@ -9,7 +9,7 @@
 #include "vmm/base/cleanup.h"
 
 /* Leaves room to add two quantities, or one to a clock, without overflow. */
-#define LARGEST_QUANTITY 0x1p60
+#define MAX_QUANTITY 0x1p60
 
 struct unit {
     double factor;
@@ -61,7 +61,7 @@ int parse_size(const char *text, uint64_t *bytes, struct error *error)
     double quantity;
     if (!parse_quantity(text, size_units, &quantity))
         return fail(error, EINVAL, "'%.64s' is not a size; write it like 256M or 1.5G", text);
-    if (quantity > LARGEST_QUANTITY)
+    if (quantity > MAX_QUANTITY)
         return fail(error, ERANGE, "'%.64s' is too large; give a smaller size", text);
     *bytes = (uint64_t)quantity;
     return 0;
@@ -72,21 +72,20 @@ int parse_duration(const char *text, int64_t *ns, struct error *error)
     double quantity;
     if (!parse_quantity(text, time_units, &quantity))
         return fail(error, EINVAL, "'%.64s' is not a time; write it like 500ms, 2s or 1.5m", text);
-    if (quantity > LARGEST_QUANTITY)
+    if (quantity > MAX_QUANTITY)
         return fail(error, ERANGE, "'%.64s' is too long; give a shorter time", text);
     *ns = (int64_t)quantity;
     return 0;
 }
 
-int parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *count,
-                struct error *error)
+int parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *count, struct error *error)
 {
     char *end;
     errno = 0;
     uint64_t number = strtoull(text, &end, 10);
-    if (!isdigit((unsigned char)*text) || *end || errno || number < least || number > most)
+    if (!isdigit((unsigned char)*text) || *end || errno || number < min || number > max)
         return fail(error, EINVAL, "'%.64s' is not a whole number from %" PRIu64 " to %" PRIu64,
-                    text, least, most);
+                    text, min, max);
     *count = number;
     return 0;
 }

@@ -15,9 +15,8 @@ int parse_size(const char *text, uint64_t *bytes, struct error *error);
 /* Reads 500ms, 2s, 1.5m, 24h or 7d. A bare number is seconds. */
 int parse_duration(const char *text, int64_t *ns, struct error *error);
 
-/* Reads a whole decimal number from `least` to `most`. */
-int parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *count,
-                struct error *error);
+/* Reads a whole decimal number from `min` to `max`. */
+int parse_count(const char *text, uint64_t min, uint64_t max, uint64_t *count, struct error *error);
 
 /* Returned by value, so that `format_size(n).text` can be an argument of printf. */
 struct unit_text {

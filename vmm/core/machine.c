@@ -9,7 +9,7 @@
 
 /* Most jobs are over before the first check, and an idle machine should seldom wake. */
 #define FIRST_HALT_CHECK_NS (250 * NS_PER_MS)
-#define LONGEST_HALT_CHECK_NS (4 * NS_PER_SECOND)
+#define MAX_HALT_CHECK_NS (4 * NS_PER_SECOND)
 
 static void device_failed(void *context, enum device_failure failure, const char *cause)
 {
@@ -148,7 +148,7 @@ static void check_for_halt(void *context)
     struct machine *machine = context;
     if (vcpus_are_stopped(&machine->vcpus))
         ending_declare(&machine->ending, MONITOR_GUEST_HALTED, "the guest halted or powered off");
-    machine->halt_check_ns = MIN(machine->halt_check_ns * 2, LONGEST_HALT_CHECK_NS);
+    machine->halt_check_ns = MIN(machine->halt_check_ns * 2, MAX_HALT_CHECK_NS);
     loop_arm(&machine->loop, &machine->halt_check, machine->halt_check_ns);
 }
 

@@ -11,7 +11,7 @@
 
 #define PAGE ((uint64_t)MEMORY_PAGE_SIZE)
 #define HUGE_PAGE (2 * MIB)
-#define SMALLEST_GAP_PAGES 64
+#define MIN_GAP_PAGES 64
 
 static int map_zeros(struct ram *ram, uint64_t size, int advice, struct error *error)
 {
@@ -127,7 +127,7 @@ int ram_save(const struct ram *ram, int fd, uint64_t *offset, struct ram_extents
     if (!used)
         return fail_errno(error, "cannot list the guest's pages");
     find_used_pages(ram, used);
-    for (uint64_t gap = SMALLEST_GAP_PAGES; !cover(used, pages, gap, extents);)
+    for (uint64_t gap = MIN_GAP_PAGES; !cover(used, pages, gap, extents);)
         gap *= 2;
     for (uint32_t i = 0; i < extents->count; i++) {
         extents->each[i].file_offset = *offset;

@@ -11,7 +11,7 @@
 
 #define FIRST_HOST_PORT (1U << 30)
 #define LAST_HOST_PORT (UINT32_MAX - 1) /* the next means "any" */
-#define LONGEST_RETRY_DELAY_NS (16 * NS_PER_MS)
+#define MAX_RETRY_DELAY_NS (16 * NS_PER_MS)
 #define BACKLOGS_SIZE (VSOCK_MAX_CONNECTIONS * VSOCK_WINDOW)
 
 static bool guest_knows(const struct vsock_connection *connection)
@@ -54,7 +54,7 @@ void vsock_note_refusal(struct vsock_connection *connection)
     struct vsock *vsock = connection->vsock;
     connection->phase = vsock->guest_has_accepted ? VSOCK_DRAINING : VSOCK_REFUSED;
     if (connection->phase == VSOCK_REFUSED && !vsock->retry.armed) {
-        vsock->retry_delay_ns = MIN(vsock->retry_delay_ns + NS_PER_MS, LONGEST_RETRY_DELAY_NS);
+        vsock->retry_delay_ns = MIN(vsock->retry_delay_ns + NS_PER_MS, MAX_RETRY_DELAY_NS);
         loop_arm(vsock->device.bus->loop, &vsock->retry, vsock->retry_delay_ns);
     }
 }

@@ -13,7 +13,7 @@
 #define BOTH (MAIN | VCPU)
 
 /* Allows `threads` a call whose arguments pass all the tests. */
-struct rule {
+struct seccomp_rule {
     unsigned threads;
     int call;
     struct scmp_arg_cmp tests[2];
@@ -26,7 +26,7 @@ struct rule {
 /* The kernel reads only the low half of these arguments, and callers leave anything in the rest. */
 #define IS(argument, value) BITS(argument, UINT32_MAX, value)
 
-static const struct rule rules[] = {
+static const struct seccomp_rule rules[] = {
     /* Running the guest, and pausing it with a signal. */
     ALLOW(VCPU, ioctl, IS(1, KVM_RUN)),
     ALLOW(MAIN, getpid),
@@ -80,7 +80,7 @@ static const struct rule rules[] = {
     ALLOW(MAIN, madvise, IS(2, MADV_DONTNEED)),
 };
 
-static int rule_add(scmp_filter_ctx filter, const struct rule *rule)
+static int rule_add(scmp_filter_ctx filter, const struct seccomp_rule *rule)
 {
     unsigned count = 0;
     while (count < ARRAY_LENGTH(rule->tests) && rule->tests[count].op != 0)
@@ -96,6 +96,6 @@ int allowlist_add(scmp_filter_ctx filter, enum jail_thread kind)
 
     static const uint32_t requests[] = {ARCH_SNAPSHOT_IOCTLS};
     for (size_t i = 0; kind == JAIL_THREAD_MAIN && i < ARRAY_LENGTH(requests); i++)
-        TRY(rule_add(filter, &(struct rule)ALLOW(MAIN, ioctl, IS(1, requests[i]))));
+        TRY(rule_add(filter, &(struct seccomp_rule)ALLOW(MAIN, ioctl, IS(1, requests[i]))));
     return 0;
 }

@@ -111,9 +111,9 @@ static int drop_capabilities(void)
     return set_capabilities(false);
 }
 
-void isolation_enter(struct isolation *isolation, bool has_owner_namespaces)
+void isolation_enter(struct isolation_steps *isolation, bool has_owner_namespaces)
 {
-    *isolation = (struct isolation){{0}};
+    *isolation = (struct isolation_steps){{0}};
     int *status = isolation->status;
     /* The host's quotas cannot be read from within a new user namespace. */
     int turned_off = has_owner_namespaces ? 0 : isolation_namespaces_turned_off();

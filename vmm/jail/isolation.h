@@ -1,6 +1,6 @@
 /* The steps that cut a process off from the host: identity, namespaces, root and capabilities.
  *
- * They are bare system calls, so that the owner can rehearse them in the child of a threaded
+ * They are bare system calls, so that the owner can try them in the child of a threaded
  * program and report what a monitor would get. */
 #pragma once
 
@@ -28,12 +28,12 @@ enum isolation_step {
 };
 
 /* For each step, 0 or a negative errno. */
-struct isolation {
+struct isolation_steps {
     int status[ISOLATE_STEP_COUNT];
 };
 
 /* Takes every step that it can. `has_owner_namespaces` skips those that the clone took. */
-void isolation_enter(struct isolation *isolation, bool has_owner_namespaces);
+void isolation_enter(struct isolation_steps *isolation, bool has_owner_namespaces);
 
 /* Whether `status` means that this host never grants what was asked. A shortage of memory or of
  * namespaces is no refusal: load must not weaken the jail. */

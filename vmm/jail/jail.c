@@ -57,11 +57,11 @@ static void wipe_environment(void)
     clearenv();
 }
 
-static int limit(int resource, rlim_t most, struct error *error)
+static int limit(int resource, rlim_t max, struct error *error)
 {
     struct rlimit range;
     if (getrlimit(resource, &range) == 0) {
-        range.rlim_cur = range.rlim_max = MIN(range.rlim_max, most);
+        range.rlim_cur = range.rlim_max = MIN(range.rlim_max, max);
         if (setrlimit(resource, &range) == 0)
             return 0;
     }
@@ -122,7 +122,7 @@ int jail_enter(const struct jail_config *config, struct error *error)
     mallopt(M_ARENA_MAX, 1);
 
     bool has_owner = config->control_fd >= 0;
-    struct isolation isolation;
+    struct isolation_steps isolation;
     isolation_enter(&isolation, has_owner && getpid() == 1);
     for (enum isolation_step step = 0; step < ISOLATE_STEP_COUNT; step++) {
         int status = isolation.status[step];

@@ -54,7 +54,7 @@ bool interpreter_warm_up(struct interpreter *interpreter, int argc, char **argv)
     return true;
 }
 
-bool interpreter_adopt(const struct interpreter *interpreter, const struct request *request)
+bool interpreter_adopt(const struct interpreter *interpreter, const struct runner_request *request)
 {
     const struct handover *sizes = &request->handover;
     PyObject *arguments = PyBytes_FromStringAndSize(request->texts, sizes->argument_bytes);
@@ -148,7 +148,7 @@ static void forget(PyObject *globals, const char *name)
 }
 
 /* PyRun_SimpleFile would do this, but on SystemExit it goes straight to a full shutdown. */
-int interpreter_run(const struct interpreter *interpreter, const struct request *request)
+int interpreter_run(const struct interpreter *interpreter, const struct runner_request *request)
 {
     PyObject *globals = interpreter->globals;
     Py_IncRef(globals);

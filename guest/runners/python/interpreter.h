@@ -16,7 +16,7 @@ struct interpreter {
 bool interpreter_warm_up(struct interpreter *interpreter, int argc, char **argv);
 
 /* Makes it look started for this script. False if only a fresh interpreter would do. */
-bool interpreter_adopt(const struct interpreter *interpreter, const struct request *request);
+bool interpreter_adopt(const struct interpreter *interpreter, const struct runner_request *request);
 
 /* Runs and closes the script, shuts Python down, and returns the exit code. */
-int interpreter_run(const struct interpreter *interpreter, const struct request *request);
+int interpreter_run(const struct interpreter *interpreter, const struct runner_request *request);

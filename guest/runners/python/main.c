@@ -19,7 +19,7 @@ static int runner_main(int argc, char **argv, char **environment)
     fcntl(RUNNER_SOCKET_FD, F_SETFD, FD_CLOEXEC);
 
     struct interpreter interpreter;
-    struct request request = {0};
+    struct runner_request request = {0};
     if (!interpreter_warm_up(&interpreter, argc, argv) || !request_await(&request))
         return EXIT_FAILURE;
     if (!request_open_script(&request) || !request_show_in_proc(&request) ||

@@ -36,7 +36,7 @@ static bool read_layout(struct memory_layout *layout)
     return true;
 }
 
-bool request_await(struct request *request)
+bool request_await(struct runner_request *request)
 {
     AUTO_CLOSE int socket = RUNNER_SOCKET_FD;
     struct handover *handover = &request->handover;
@@ -84,7 +84,7 @@ static char *real_folder(const char *name)
     return strndup(path, MAX(length, 1));
 }
 
-bool request_open_script(struct request *request)
+bool request_open_script(struct runner_request *request)
 {
     const char *name = request->texts + strlen(request->texts) + 1;
     AUTO_CLOSE int fd = open(name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -96,7 +96,7 @@ bool request_open_script(struct request *request)
     return request->script_path && request->script_folder && request->script;
 }
 
-bool request_show_in_proc(const struct request *request)
+bool request_show_in_proc(const struct runner_request *request)
 {
     const struct memory_layout *layout = &request->layout;
     uint64_t arguments = (uintptr_t)request->texts;
@@ -126,7 +126,7 @@ static char **unpack(char *texts, size_t count)
     return list;
 }
 
-void request_start_afresh(const struct request *request)
+void request_start_afresh(const struct runner_request *request)
 {
     const struct handover *handover = &request->handover;
     char **arguments = unpack(request->texts, handover->argument_count);

@@ -9,12 +9,12 @@
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
-#define PATIENCE_NS (10 * NS_PER_SECOND)
+#define TIMEOUT_NS (10 * NS_PER_SECOND)
 
 /* However steadily files come, a guest does not get to live on for long by sending them slowly. */
-#define LONGEST_NS(most_bytes) (120 * NS_PER_SECOND + (int64_t)(most_bytes)*50)
+#define MAX_DURATION_NS(max_bytes) (120 * NS_PER_SECOND + (int64_t)(max_bytes)*50)
 /* Paths stay in the result, where escaping can make them six times as long. */
-#define MOST_PATH_BYTES (4 * MIB)
+#define MAX_PATH_BYTES (4 * MIB)
 
 struct download {
     struct link *link;
@@ -173,7 +173,7 @@ static int receive_entry(struct download *download, const struct frame *frame)
     const struct frame_fetch *limits = download->limits;
     download->entries++;
     download->path_bytes += strlen(download->path);
-    if (download->path_bytes > MOST_PATH_BYTES)
+    if (download->path_bytes > MAX_PATH_BYTES)
         return refuse_past_limit(download);
     if (entry->kind == ENTRY_PAST_LIMIT && download->entries <= limits->entries + 1ULL) {
         download->past_limit = true;
@@ -200,8 +200,8 @@ int download_as(struct link *link, int folder_fd, const char *name,
 {
     struct download download = {
         .link = link, .folder_fd = folder_fd, .top_name = name, .limits = limits};
-    link->deadline_ns = monotonic_ns() + PATIENCE_NS;
-    download.latest_ns = monotonic_ns() + LONGEST_NS(limits->bytes);
+    link->deadline_ns = monotonic_ns() + TIMEOUT_NS;
+    download.latest_ns = monotonic_ns() + MAX_DURATION_NS(limits->bytes);
     for (;;) {
         struct frame frame;
         TRY(next_frame(&download, &frame));

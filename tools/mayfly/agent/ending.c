@@ -8,7 +8,7 @@
 
 #define LAST_SIGNAL 64
 
-bool ending_report_is_possible(const struct ending *ending, const struct limits *limits)
+bool ending_report_is_possible(const struct task_ending *ending, const struct limits *limits)
 {
     const struct frame_exit *report = &ending->report;
     if (report->wall_ns < 0 || report->cpu_ns < 0 || report->peak_memory_bytes > INT64_MAX)
@@ -27,7 +27,8 @@ bool ending_report_is_possible(const struct ending *ending, const struct limits 
     }
 }
 
-static enum stop_reason reason_that_counts(const struct ending *ending, const struct limits *limits)
+static enum stop_reason reason_that_counts(const struct task_ending *ending,
+                                           const struct limits *limits)
 {
     const struct frame_exit *report = &ending->report;
     if (!ending->reported || (ending->stop != STOP_NONE && ending->stop != STOP_TIMEOUT))
@@ -76,7 +77,7 @@ static void judge_report(const struct frame_exit *report, const struct limits *l
     }
 }
 
-void ending_judge(const struct ending *ending, const struct limits *limits,
+void ending_judge(const struct task_ending *ending, const struct limits *limits,
                   const struct streams *streams, struct result *result)
 {
     result->wall_ns = ending->host_wall_ns;

@@ -16,7 +16,7 @@ enum stop_reason {
     STOP_CANCELLED,
 };
 
-struct ending {
+struct task_ending {
     enum stop_reason stop;
     bool caller_was_behind; /* at the stop, so a report could have been waiting behind output */
     bool reported;
@@ -24,9 +24,9 @@ struct ending {
     int64_t host_wall_ns;
 };
 
-bool ending_report_is_possible(const struct ending *ending, const struct limits *limits);
+bool ending_report_is_possible(const struct task_ending *ending, const struct limits *limits);
 
 /* With neither a stop nor a report, the result keeps the verdict that the link's failure gave it.
  */
-void ending_judge(const struct ending *ending, const struct limits *limits,
+void ending_judge(const struct task_ending *ending, const struct limits *limits,
                   const struct streams *streams, struct result *result);

@@ -9,14 +9,14 @@
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
-#define MOST_QUEUED (256 * KIB)
+#define MAX_QUEUED (256 * KIB)
 #define HANG_UP_MS 2000
 
 /* The slowest transfer that is waited for. Emulation on a busy host comes near it. */
 #define NS_PER_BYTE 1000
 #define NS_PER_FILE (20 * NS_PER_MS)
 
-int link_open(struct link *link, int fd, struct link_peer peer, int cancel_fd, int64_t patience_ns,
+int link_open(struct link *link, int fd, struct link_peer peer, int cancel_fd, int64_t timeout_ns,
               struct result *result)
 {
     *link = (struct link){
@@ -24,7 +24,7 @@ int link_open(struct link *link, int fd, struct link_peer peer, int cancel_fd, i
         .peer = peer,
         .result = result,
         .cancel_fd = cancel_fd,
-        .deadline_ns = monotonic_ns() + patience_ns,
+        .deadline_ns = monotonic_ns() + timeout_ns,
     };
     struct frame_hello hello = {.version = PROTOCOL_VERSION, .realtime_ns = realtime_ns()};
     arc4random_buf(hello.seed, sizeof hello.seed);
@@ -139,9 +139,9 @@ int link_expect(struct link *link, enum frame_type type)
 /* The agent has nothing to say before a request is whole, unless it is to refuse it. */
 static int wait_for_room(struct link *link)
 {
-    while (channel_unsent(&link->channel) > MOST_QUEUED || link->peer_deaf) {
+    while (channel_unsent(&link->channel) > MAX_QUEUED || link->peer_deaf) {
         link_flush(link);
-        if (channel_unsent(&link->channel) <= MOST_QUEUED && !link->peer_deaf)
+        if (channel_unsent(&link->channel) <= MAX_QUEUED && !link->peer_deaf)
             break;
         TRY(wait_and_receive(link));
         struct frame frame;

@@ -31,8 +31,8 @@ struct link {
         .channel.fd = -1 \
     }
 
-/* Takes over `fd` and queues the greeting, with a deadline `patience_ns` from now. */
-int link_open(struct link *link, int fd, struct link_peer peer, int cancel_fd, int64_t patience_ns,
+/* Takes over `fd` and queues the greeting, with a deadline `timeout_ns` from now. */
+int link_open(struct link *link, int fd, struct link_peer peer, int cancel_fd, int64_t timeout_ns,
               struct result *result);
 void link_close(struct link *link);
 

@@ -7,7 +7,7 @@
 #include "vmm/base/units.h"
 
 /* A job that drains an endless pipe must not fill the host's disk. */
-#define MOST_INPUT_RECORDED GIB
+#define MAX_INPUT_RECORDED GIB
 
 struct piece_header {
     uint32_t index : 1;
@@ -30,7 +30,7 @@ void replay_record_input(struct replay *replay, const void *data, size_t size)
 {
     if (!replay->recording || replay->input_start >= 0 || replay->input_lost)
         return;
-    bool fits = size <= MOST_INPUT_RECORDED - replay->input.size;
+    bool fits = size <= MAX_INPUT_RECORDED - replay->input.size;
     replay->input_lost = fits ? -spool_append(&replay->input, data, size) : EOVERFLOW;
     if (replay->input_lost)
         spool_clear(&replay->input);
@@ -57,7 +57,7 @@ int replay_rewind(struct replay *replay, int input_fd, struct error *error)
     if (replay->input_lost == EOVERFLOW)
         return fail(error, EOVERFLOW,
                     "it read more than the %s of stdin that is kept: redirect stdin from a file",
-                    format_size(MOST_INPUT_RECORDED).text);
+                    format_size(MAX_INPUT_RECORDED).text);
     if (replay->input_lost)
         return fail(error, replay->input_lost, "its stdin could not be kept in %s: %s",
                     replay->input.places->state.text, strerror(replay->input_lost));

@@ -31,7 +31,7 @@ void streams_open(struct streams *streams, const struct stream_ends *ends, uint6
     else
         streams->input_ended = !ends->input || ends->input->size == 0;
     for (int i = 0; i < 2; i++)
-        streams->outputs[i].outlet = (struct outlet){.fd = ends->output_fds[i]};
+        streams->outputs[i].writer = (struct nonblocking_writer){.fd = ends->output_fds[i]};
 }
 
 void streams_hold(struct streams *streams, const struct places *places)
@@ -52,7 +52,7 @@ int streams_rewind(struct streams *streams, struct error *error)
     for (int i = 0; i < 2; i++) {
         struct stream_output *output = &streams->outputs[i];
         bytes_free(&output->held);
-        *output = (struct stream_output){.outlet = output->outlet};
+        *output = (struct stream_output){.writer = output->writer};
     }
     return 0;
 }
@@ -92,7 +92,7 @@ size_t streams_take_input(struct streams *streams, void *to, size_t capacity)
 
 static bool is_captured(const struct stream_output *output)
 {
-    return output->outlet.fd < 0;
+    return output->writer.fd < 0;
 }
 
 static size_t held_by(const struct stream_output *output)
@@ -107,7 +107,7 @@ size_t streams_held(const struct streams *streams)
 
 static size_t write_some(struct stream_output *output, const void *data, size_t size)
 {
-    ssize_t written = outlet_write(&output->outlet, data, size);
+    ssize_t written = nonblocking_write(&output->writer, data, size);
     if (written < 0)
         output->failure = (int)-written;
     return written < 0 ? 0 : (size_t)written;
@@ -146,7 +146,7 @@ void streams_watch_output(const struct streams *streams, struct pollfd fds[2])
 {
     for (int i = 0; i < 2; i++) {
         const struct stream_output *output = &streams->outputs[i];
-        fds[i] = (struct pollfd){.fd = held_by(output) ? output->outlet.fd : -1, .events = POLLOUT};
+        fds[i] = (struct pollfd){.fd = held_by(output) ? output->writer.fd : -1, .events = POLLOUT};
     }
 }
 
@@ -233,7 +233,7 @@ void streams_close(struct streams *streams, int cancel_fd, struct result *result
             result->output[i] = output->held;
         else
             bytes_free(&output->held);
-        outlet_close(&output->outlet);
+        nonblocking_close(&output->writer);
     }
     replay_free(&streams->replay);
     terminal_close(&streams->terminal);

@@ -5,7 +5,7 @@
 #include <poll.h>
 
 #include "mayfly/agent/replay.h"
-#include "mayfly/common/outlet.h"
+#include "mayfly/common/nonblocking.h"
 #include "mayfly/common/terminal.h"
 #include "mayfly/job/result.h"
 
@@ -22,7 +22,7 @@ struct stream_ends {
 };
 
 struct stream_output {
-    struct outlet outlet;
+    struct nonblocking_writer writer;
     struct bytes held; /* captured, or not yet taken by the caller */
     size_t written;    /* of `held` */
     uint64_t total;

@@ -13,7 +13,7 @@
 
 /* While a job is being stopped, output is taken even if the caller is not reading, so that the
  * sandbox can go. This is more than an honest guest's pipes and sockets hold. */
-#define MOST_HELD_WHILE_STOPPING (8 * MIB)
+#define MAX_HELD_WHILE_STOPPING (8 * MIB)
 
 /* The host's count of processor time includes the guest's kernel and its devices, so it only backs
  * up the agent's. */
@@ -24,7 +24,7 @@ struct running {
     const struct task *task;
     struct link *link;
     struct streams *streams;
-    struct ending ending;
+    struct task_ending ending;
     int64_t started_ns;
     int64_t deadline_ns; /* the job's, and once it is being stopped, the agent's */
     int64_t cpu_at_start_ns;
@@ -53,7 +53,7 @@ static bool is_stopping(const struct running *running)
 static bool caller_is_behind(const struct running *running)
 {
     size_t held = streams_held(running->streams);
-    return is_stopping(running) ? held > MOST_HELD_WHILE_STOPPING : held > 0;
+    return is_stopping(running) ? held > MAX_HELD_WHILE_STOPPING : held > 0;
 }
 
 /* The first reason stands. */

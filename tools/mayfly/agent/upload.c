@@ -33,10 +33,10 @@ static int send_entry(struct upload *upload, enum entry_kind kind, const char *p
         return result_fail(result, VERDICT_INVALID,
                            "there are more than %d files to copy in: pack them in an archive",
                            MAX_FILES_IN);
-    if (size > upload->most_bytes - upload->bytes)
+    if (size > upload->max_bytes - upload->bytes)
         return result_fail(result, VERDICT_INVALID,
                            "the files to copy in do not fit the job's disk of %s: raise --disk",
-                           format_size(upload->most_bytes).text);
+                           format_size(upload->max_bytes).text);
     if (strlen(path) > ENTRY_MAX_PATH)
         return refuse(upload, "a file", "its path is too long");
     upload->bytes += size;

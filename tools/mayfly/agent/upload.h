@@ -13,12 +13,12 @@ struct upload_sink {
     struct result *result;
 };
 
-/* Counts what has been sent against the caps. Starts with only `most_bytes` set, and one of `link`
+/* Counts what has been sent against the caps. Starts with only `max_bytes` set, and one of `link`
  * and `sink`. */
 struct upload {
     struct link *link;
     const struct upload_sink *sink;
-    uint64_t most_bytes;
+    uint64_t max_bytes;
     uint64_t bytes;
     size_t entries;
 };

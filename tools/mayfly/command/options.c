@@ -72,14 +72,14 @@ static int refuse_unknown(const struct reader *reader, const char *word)
     const char *bare = word + strspn(word, "-");
     snprintf(name, sizeof name, "%.*s", (int)strcspn(bare, "="), bare);
     const char *nearest = NULL;
-    size_t least = MIN(NEAR_ENOUGH, strlen(name) / 2 + 1);
+    size_t min = MIN(NEAR_ENOUGH, strlen(name) / 2 + 1);
     FOR_EACH_OPTION(reader->groups, group, setting)
     {
         size_t distance = text_distance(name, setting->option);
         if (strlen(name) > 2 && strncmp(name, setting->option, strlen(name)) == 0)
             distance = MIN(distance, 1);
-        if (distance < least && is_offered(reader->groups, setting->option)) {
-            least = distance;
+        if (distance < min && is_offered(reader->groups, setting->option)) {
+            min = distance;
             nearest = setting->option;
         }
     }

@@ -5,7 +5,7 @@
 #include "vmm/base/cleanup.h"
 
 /* Each costs jansson some hundred bytes, however short its text. */
-#define MOST_VALUES 500000
+#define MAX_VALUES 500000
 
 static bool is_space(char byte)
 {
@@ -37,12 +37,12 @@ static bool has_too_many_values(const char *text, size_t size)
 {
     size_t values = 0;
     bool quoted = false;
-    for (size_t i = 0; size > MOST_VALUES && i < size; i++) {
+    for (size_t i = 0; size > MAX_VALUES && i < size; i++) {
         quoted ^= text[i] == '"';
         values += !quoted && (text[i] == ',' || text[i] == '[' || text[i] == '{');
         i += text[i] == '\\';
     }
-    return values > MOST_VALUES;
+    return values > MAX_VALUES;
 }
 
 static int read_value(struct json_members *members, json_t **value, struct error *error)
@@ -65,7 +65,7 @@ int json_members_next(struct json_members *members, struct error *error)
     if (is_first && !take(members, '{'))
         return expected(members, "an object, '{',", error);
     if (is_first && has_too_many_values(members->text, members->size))
-        return fail(error, EINVAL, "the JSON has more than %d values", MOST_VALUES);
+        return fail(error, EINVAL, "the JSON has more than %d values", MAX_VALUES);
     if (take(members, '}')) {
         skip_space(members);
         return members->at == members->size ? 0 : expected(members, "nothing more", error);

@@ -7,7 +7,7 @@
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
-#define MOST_IN_MEMORY MIB
+#define MAX_IN_MEMORY MIB
 
 static int open_file(struct spool *spool)
 {
@@ -21,7 +21,7 @@ static int open_file(struct spool *spool)
 
 int spool_append(struct spool *spool, const void *data, size_t size)
 {
-    size_t in_memory = MIN(size, MOST_IN_MEMORY - spool->head.size);
+    size_t in_memory = MIN(size, MAX_IN_MEMORY - spool->head.size);
     if (in_memory > 0)
         TRY(bytes_append(&spool->head, data, in_memory));
     if (in_memory < size) {

@@ -10,7 +10,7 @@
 #include "vmm/base/cleanup.h"
 #include "vmm/base/error.h"
 
-#define LONGEST_NAME 64
+#define MAX_NAME_LENGTH 64
 
 bool text_is_utf8(const char *data, size_t size)
 {
@@ -96,11 +96,11 @@ struct escaped_text escaped(const char *text)
 
 size_t text_distance(const char *typed, const char *known)
 {
-    size_t row[LONGEST_NAME + 1];
-    size_t width = strnlen(known, LONGEST_NAME);
+    size_t row[MAX_NAME_LENGTH + 1];
+    size_t width = strnlen(known, MAX_NAME_LENGTH);
     for (size_t column = 0; column <= width; column++)
         row[column] = column;
-    for (size_t i = 0; typed[i] && i < LONGEST_NAME; i++) {
+    for (size_t i = 0; typed[i] && i < MAX_NAME_LENGTH; i++) {
         size_t diagonal = row[0]++;
         for (size_t column = 1; column <= width; column++) {
             bool differ = tolower((uint8_t)typed[i]) != tolower((uint8_t)known[column - 1]);
@@ -119,7 +119,7 @@ bool text_is_name(const char *text)
     for (; text[length]; length++)
         if (!isalnum((uint8_t)text[length]) && (length == 0 || !strchr("._-", text[length])))
             return false;
-    return length > 0 && length <= LONGEST_NAME;
+    return length > 0 && length <= MAX_NAME_LENGTH;
 }
 
 void text_random_id(char *to, size_t digits)

@@ -75,7 +75,7 @@ static int add_preloads(struct image *image, const struct texts *modules, struct
 static int build_image(const struct places *places, const char *tenant, const char *name,
                        const struct build_request *request, struct error *error)
 {
-    CLEANUP(draft_close) struct draft draft = {0};
+    CLEANUP(draft_close) struct image_draft draft = {0};
     TRY(draft_begin(&draft, places, tenant, name, error));
     CLEANUP(image_free) struct image image = {0};
     TRY(image_find(&image, places, tenant, request->base ?: DEFAULT_IMAGE, error));

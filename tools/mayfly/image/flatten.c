@@ -22,7 +22,7 @@
 #define LINK_BYTES_AN_ENTRY 256 /* so that the limit on entries bounds memory too */
 
 /* One reader decompresses and a second parses, so that the bytes between them can be hashed. */
-struct reading {
+struct layer_reader {
     struct flattener *flattener;
     const struct layer *layer;
     struct archive *stream, *tar;
@@ -32,13 +32,13 @@ struct reading {
     struct error *error;
 };
 
-static void reading_free(struct reading *reading)
+static void reading_free(struct layer_reader *reading)
 {
     archive_read_free(reading->tar);
     archive_read_free(reading->stream);
 }
 
-static int fail_damaged(struct reading *reading, struct archive *archive)
+static int fail_damaged(struct layer_reader *reading, struct archive *archive)
 {
     if (reading->stream_status < 0)
         return reading->stream_status;
@@ -46,7 +46,7 @@ static int fail_damaged(struct reading *reading, struct archive *archive)
                 archive_error_string(archive) ?: "unreadable");
 }
 
-static int fail_too_large(struct reading *reading)
+static int fail_too_large(struct layer_reader *reading)
 {
     return fail(reading->error, EFBIG, "the image expands past the limit of %s: see --max-size",
                 format_size(reading->flattener->limits.bytes).text);
@@ -57,7 +57,7 @@ static bool is_hashed(const struct layer *layer)
     return layer->diff_id && !layer->is_verified;
 }
 
-static ssize_t read_stream(struct reading *reading, const void **block)
+static ssize_t read_stream(struct layer_reader *reading, const void **block)
 {
     size_t size = 0;
     la_int64_t offset;
@@ -79,7 +79,7 @@ static ssize_t read_stream(struct reading *reading, const void **block)
 static la_ssize_t feed_tar(struct archive *tar, void *context, const void **block)
 {
     static const char zeros[3 * 512];
-    struct reading *reading = context;
+    struct layer_reader *reading = context;
     (void)tar;
     ssize_t size = read_stream(reading, block);
     if (size != 0 || !reading->layer->diff_id || reading->padded)
@@ -89,7 +89,7 @@ static la_ssize_t feed_tar(struct archive *tar, void *context, const void **bloc
     return sizeof zeros;
 }
 
-static int open_readers(struct reading *reading)
+static int open_readers(struct layer_reader *reading)
 {
     struct archive *stream = reading->stream = archive_read_new();
     struct archive *tar = reading->tar = archive_read_new();
@@ -115,7 +115,7 @@ static int open_readers(struct reading *reading)
     return 0;
 }
 
-static int reserve(struct reading *reading, uint64_t size)
+static int reserve(struct layer_reader *reading, uint64_t size)
 {
     struct flattener *flattener = reading->flattener;
     if (size > flattener->limits.bytes - flattener->content_bytes)
@@ -129,7 +129,7 @@ static int reserve(struct reading *reading, uint64_t size)
     return 0;
 }
 
-static int copy_content(struct reading *reading, int fd, uint64_t size)
+static int copy_content(struct layer_reader *reading, int fd, uint64_t size)
 {
     const void *block;
     size_t length;
@@ -149,7 +149,7 @@ static int copy_content(struct reading *reading, int fd, uint64_t size)
     return 0;
 }
 
-static int add_inode(struct reading *reading, struct archive_entry *entry, const char *path)
+static int add_inode(struct layer_reader *reading, struct archive_entry *entry, const char *path)
 {
     uint64_t uid = archive_entry_uid(entry), gid = archive_entry_gid(entry);
     if (uid >= UINT32_MAX || gid >= UINT32_MAX)
@@ -188,7 +188,7 @@ static bool starts_with(const char *text, const char *prefix)
 }
 
 /* Returns 1 if the entry is a whiteout. */
-static int apply_whiteout(struct reading *reading, const char *path)
+static int apply_whiteout(struct layer_reader *reading, const char *path)
 {
     struct path folder;
     TRY(path_format(&folder, reading->error, "/%s", path));
@@ -206,7 +206,7 @@ static int apply_whiteout(struct reading *reading, const char *path)
     return 1;
 }
 
-static int add_entry(struct reading *reading, struct archive_entry *entry, const char *path)
+static int add_entry(struct layer_reader *reading, struct archive_entry *entry, const char *path)
 {
     struct flattener *flattener = reading->flattener;
     flattener->entries++;
@@ -225,7 +225,7 @@ static int add_entry(struct reading *reading, struct archive_entry *entry, const
                     : add_inode(reading, entry, path);
 }
 
-static int finish(struct reading *reading)
+static int finish(struct layer_reader *reading)
 {
     /* libarchive takes a tar that is cut between two entries for a whole one. */
     if (!reading->layer->diff_id &&
@@ -243,7 +243,7 @@ static int finish(struct reading *reading)
 int flattener_add(struct flattener *flattener, const struct layer *layer, struct error *error)
 {
     CLEANUP(reading_free)
-    struct reading reading = {.flattener = flattener, .layer = layer, .error = error};
+    struct layer_reader reading = {.flattener = flattener, .layer = layer, .error = error};
     flattener->listing.layer++;
     TRY(open_readers(&reading));
     struct archive_entry *entry;
@@ -259,7 +259,7 @@ int flattener_add(struct flattener *flattener, const struct layer *layer, struct
     return finish(&reading);
 }
 
-int flattener_open(struct flattener *flattener, const struct draft *draft,
+int flattener_open(struct flattener *flattener, const struct image_draft *draft,
                    struct image_limits limits, struct error *error)
 {
     flattener->limits = limits;

@@ -1,6 +1,6 @@
 /* Flattens tar layers into the files of an image. Needs libarchive.
  *
- *     CLEANUP(draft_close) struct draft draft = {0};
+ *     CLEANUP(draft_close) struct image_draft draft = {0};
  *     CLEANUP(flattener_free) struct flattener flattener = {0};
  *     draft_begin(&draft, places, tenant, name, error);
  *     flattener_open(&flattener, &draft, IMAGE_DEFAULT_LIMITS, error);
@@ -40,13 +40,13 @@ struct flattener {
     uint64_t entries;
 };
 
-int flattener_open(struct flattener *flattener, const struct draft *draft,
+int flattener_open(struct flattener *flattener, const struct image_draft *draft,
                    struct image_limits limits, struct error *error);
 
 int flattener_add(struct flattener *flattener, const struct layer *layer, struct error *error);
 
 /* Writes the draft's rootfs.tar and rootfs.erofs, and replaces `image->digest`. Call it once. */
-int flattener_pack(struct flattener *flattener, const struct draft *draft, struct image *image,
-                   struct error *error);
+int flattener_pack(struct flattener *flattener, const struct image_draft *draft,
+                   struct image *image, struct error *error);
 
 void flattener_free(struct flattener *flattener);

@@ -21,7 +21,7 @@ struct import {
     char *tenant;
     char *tag;
     struct image_limits limits;
-    struct draft draft;
+    struct image_draft draft;
     struct flattener archive; /* what was given, unless that is a folder */
     struct flattener layers;
     struct image image;

@@ -144,18 +144,18 @@ static int attach(struct listing *listing, struct node *folder, const char *name
     return 0;
 }
 
-struct walk {
+struct listing_walk {
     struct listing *listing;
     struct error *error;
     struct node *at;
     unsigned hops;
 };
 
-static int walk_path(struct walk *walk, const char *path, size_t length, bool make);
+static int walk_path(struct listing_walk *walk, const char *path, size_t length, bool make);
 
 /* An absolute link starts from the image's root. One whose target the image lacks was meant for the
  * host's, so nothing is made along it. */
-static int follow_link(struct walk *walk, const struct node *link, bool make)
+static int follow_link(struct listing_walk *walk, const struct node *link, bool make)
 {
     const char *target = link->inode->target;
     if (++walk->hops > MAX_LINK_HOPS)
@@ -169,7 +169,7 @@ static int follow_link(struct walk *walk, const struct node *link, bool make)
     return status;
 }
 
-static int walk_step(struct walk *walk, const char *name, bool make)
+static int walk_step(struct listing_walk *walk, const char *name, bool make)
 {
     if (!S_ISDIR(walk->at->inode->mode))
         return fail(walk->error, ENOTDIR, "'%s' is not a folder", escaped(walk->at->name).text);
@@ -199,7 +199,7 @@ static int copy_name(char name[static NAME_MAX + 1], const char *from, size_t le
     return 0;
 }
 
-static int walk_path(struct walk *walk, const char *path, size_t length, bool make)
+static int walk_path(struct listing_walk *walk, const char *path, size_t length, bool make)
 {
     for (size_t start = 0, end; start < length; start = end + 1) {
         char name[NAME_MAX + 1];
@@ -212,7 +212,7 @@ static int walk_path(struct walk *walk, const char *path, size_t length, bool ma
 
 /* Walks to the folder of the path's last name. That name is empty if the path is the folder's own.
  */
-static int walk_to_parent(struct walk *walk, const char *path, bool make,
+static int walk_to_parent(struct listing_walk *walk, const char *path, bool make,
                           char name[static NAME_MAX + 1])
 {
     size_t end = strlen(path);
@@ -234,7 +234,7 @@ int listing_put(struct listing *listing, const char *path, const struct inode *i
                 int *content_fd, struct error *error)
 {
     char name[NAME_MAX + 1];
-    struct walk walk = {listing, error, listing->root, 0};
+    struct listing_walk walk = {listing, error, listing->root, 0};
     TRY(walk_to_parent(&walk, path, true, name));
     struct node *old = name[0] ? find_child(walk.at, name) : walk.at;
     if (old && S_ISDIR(old->inode->mode) && S_ISDIR(inode->mode)) {
@@ -259,7 +259,7 @@ int listing_put(struct listing *listing, const char *path, const struct inode *i
 int listing_link(struct listing *listing, const char *path, const char *target, struct error *error)
 {
     char name[NAME_MAX + 1];
-    struct walk from = {listing, error, listing->root, 0}, to = from;
+    struct listing_walk from = {listing, error, listing->root, 0}, to = from;
     int status = walk_to_parent(&from, target, false, name);
     struct node *original = status < 0 ? NULL : find_child(from.at, name);
     if (!original || S_ISDIR(original->inode->mode))
@@ -297,7 +297,7 @@ static int prune(struct listing *listing, struct node *folder)
 int listing_white_out(struct listing *listing, const char *folder, const char *name,
                       struct error *error)
 {
-    struct walk walk = {listing, error, listing->root, 0};
+    struct listing_walk walk = {listing, error, listing->root, 0};
     int status = walk_path(&walk, folder, strlen(folder), false);
     if (status < 0)
         return status == -ENOENT || status == -ENOTDIR ? 0 : status;
@@ -312,7 +312,7 @@ int listing_white_out(struct listing *listing, const char *folder, const char *n
 int listing_open_file(struct listing *listing, const char *path)
 {
     struct error unused;
-    struct walk walk = {listing, &unused, listing->root, 0};
+    struct listing_walk walk = {listing, &unused, listing->root, 0};
     if (walk_path(&walk, path, strlen(path), false) < 0 || !S_ISREG(walk.at->inode->mode))
         return -ENOENT;
     int fd = openat(listing->content_fd, listing_content_name(walk.at->inode).text,

@@ -120,7 +120,7 @@ static int write_both(struct packing *packing)
     return erofs_finish(&packing->erofs);
 }
 
-static int create(const struct draft *draft, const char *name, int *fd, struct error *error)
+static int create(const struct image_draft *draft, const char *name, int *fd, struct error *error)
 {
     struct path path;
     TRY(path_format(&path, error, "%s/%s", draft->folder.text, name));
@@ -128,8 +128,8 @@ static int create(const struct draft *draft, const char *name, int *fd, struct e
     return *fd < 0 ? fail_errno(error, "cannot write %s", path.text) : 0;
 }
 
-int flattener_pack(struct flattener *flattener, const struct draft *draft, struct image *image,
-                   struct error *error)
+int flattener_pack(struct flattener *flattener, const struct image_draft *draft,
+                   struct image *image, struct error *error)
 {
     CLEANUP(packing_free)
     struct packing packing = {.listing = &flattener->listing, .tar_fd = -1, .erofs_fd = -1};

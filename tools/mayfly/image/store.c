@@ -100,7 +100,7 @@ static unsigned lock_and_sweep(int tenant_fd)
     return removed;
 }
 
-static int make_draft_folder(struct draft *draft)
+static int make_draft_folder(struct image_draft *draft)
 {
     char settings[64];
     snprintf(settings, sizeof settings, "%s/image.json", draft->id);
@@ -111,13 +111,13 @@ static int make_draft_folder(struct draft *draft)
     return draft->settings_fd < 0 || flock(draft->settings_fd, LOCK_SH) < 0 ? -errno : 0;
 }
 
-static int fail_to_store(const struct draft *draft, int status, struct error *error)
+static int fail_to_store(const struct image_draft *draft, int status, struct error *error)
 {
     return fail(error, -status, "cannot store an image in %s: %s", draft->folder.text,
                 strerror(-status));
 }
 
-int draft_begin(struct draft *draft, const struct places *places, const char *tenant,
+int draft_begin(struct image_draft *draft, const struct places *places, const char *tenant,
                 const char *name, struct error *error)
 {
     if (!text_is_name(name))
@@ -146,7 +146,7 @@ int draft_begin(struct draft *draft, const struct places *places, const char *te
     return status < 0 ? fail_to_store(draft, status, error) : 0;
 }
 
-static int write_out(const struct draft *draft, const struct image *image)
+static int write_out(const struct image_draft *draft, const struct image *image)
 {
     CLEANUP(bytes_free) struct bytes text = {0};
     TRY(image_describe(image, draft->name, &text));
@@ -163,7 +163,7 @@ static int write_out(const struct draft *draft, const struct image *image)
     return 0;
 }
 
-static int give_name(const struct draft *draft)
+static int give_name(const struct image_draft *draft)
 {
     int folder = draft->tenant_fd, lock = lock_file_wait(folder, TENANT_LOCK, -1);
     TRY(lock);
@@ -175,13 +175,13 @@ static int give_name(const struct draft *draft)
     return status;
 }
 
-int draft_publish(struct draft *draft, const struct image *image, struct error *error)
+int draft_publish(struct image_draft *draft, const struct image *image, struct error *error)
 {
     int status = write_out(draft, image) ?: give_name(draft);
     return status < 0 ? fail_to_store(draft, status, error) : 0;
 }
 
-void draft_close(struct draft *draft)
+void draft_close(struct image_draft *draft)
 {
     if (!draft->is_open)
         return;

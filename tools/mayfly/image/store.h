@@ -10,7 +10,7 @@
 #define STORE_FOLDER "images"
 
 /* An image in the making. Starts as all zeros. */
-struct draft {
+struct image_draft {
     struct path folder; /* receives rootfs.tar and rootfs.erofs */
     struct path work;   /* a private folder for anything else, which goes when the draft does */
     const struct places *places;
@@ -23,14 +23,14 @@ struct draft {
 
 /* Refuses a name that is malformed or built in. `places` and `name` must outlast the draft. Here
  * and below, a NULL tenant is the default one. */
-int draft_begin(struct draft *draft, const struct places *places, const char *tenant,
+int draft_begin(struct image_draft *draft, const struct places *places, const char *tenant,
                 const char *name, struct error *error);
 
 /* Writes image.json from `image`, whose `folder` is ignored, and gives the draft its name. */
-int draft_publish(struct draft *draft, const struct image *image, struct error *error);
+int draft_publish(struct image_draft *draft, const struct image *image, struct error *error);
 
 /* Removes a draft that was not published, or the image that it replaced once that is unused. */
-void draft_close(struct draft *draft);
+void draft_close(struct image_draft *draft);
 
 /* Loads an image and holds it until image_free. -ENOENT, with no words, if there is none. */
 int store_find(struct image *image, const struct places *places, const char *tenant,

@@ -10,13 +10,13 @@
 #include "mayfly/common/program.h"
 #include "mayfly/image/tree.h"
 #include "mayfly/isolation/hosted_support.h"
-#include "mayfly/warden/fence.h"
+#include "mayfly/warden/cgroup.h"
 #include "mayfly/warden/ids.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
-#define WARDEN_PATIENCE_MS 10000
+#define WARDEN_TIMEOUT_MS 10000
 
 struct hosted {
     const struct hosted_level *level;
@@ -37,20 +37,20 @@ static int open_pair(int type, int *ours)
 }
 
 static int start_warden(struct hosted *hosted, const struct sandbox_spec *spec,
-                        struct warden_order *order, struct error *error)
+                        struct warden_config *config, struct error *error)
 {
     struct path program;
     TRY(path_format(&program, error, "%s/" WARDEN_PROGRAM, spec->places->library.text));
-    TRY(path_format(&order->agent, error, "%s/mayfly-init", spec->places->library.text));
+    TRY(path_format(&config->agent, error, "%s/mayfly-init", spec->places->library.text));
     AUTO_CLOSE int tree = tree_open(spec->image, spec->places, ids_first_private(), spec->cancel_fd,
-                                    &order->tree, error);
+                                    &config->tree, error);
     TRY(tree);
     AUTO_CLOSE int wardens = open_pair(SOCK_SEQPACKET, &hosted->to_warden);
     AUTO_CLOSE int agents = open_pair(SOCK_SEQPACKET, &hosted->to_agent);
     /* An agent that takes no more streams must not hold its keeper past the sandbox's lifetime. */
     if (wardens < 0 || agents < 0 || fcntl(hosted->to_agent, F_SETFL, O_NONBLOCK) < 0)
         return fail_errno(error, "cannot start a sandbox");
-    int status = send_with_fds(hosted->to_warden, order, sizeof *order, (int[]){agents, tree}, 2);
+    int status = send_with_fds(hosted->to_warden, config, sizeof *config, (int[]){agents, tree}, 2);
     if (status == 0)
         status =
             program_start_on_socket(program.text, wardens, PROGRAM_OWN_SESSION, &hosted->warden);
@@ -68,13 +68,13 @@ int hosted_start(const struct hosted_level *level, struct sandbox *sandbox,
                  const struct sandbox_spec *spec, struct result *result)
 {
     struct error *error = &result->message;
-    struct warden_order order = {.version = WARDEN_VERSION,
-                                 .engine = level->engine,
-                                 .limits = spec->limits,
-                                 .has_network = spec->has_network};
+    struct warden_config config = {.version = WARDEN_VERSION,
+                                   .engine = level->engine,
+                                   .limits = spec->limits,
+                                   .has_network = spec->has_network};
     TRY(result_blame(result, VERDICT_ERROR,
-                     program_find(level->program, level->package, &order.program, error)));
-    TRY(result_blame(result, VERDICT_INVALID, hosted_admit(level, &spec->asked, &order, error)));
+                     program_find(level->program, level->package, &config.program, error)));
+    TRY(result_blame(result, VERDICT_INVALID, hosted_admit(level, &spec->asked, &config, error)));
 
     struct hosted *hosted = sandbox->state = malloc(sizeof *hosted);
     if (!hosted)
@@ -82,7 +82,7 @@ int hosted_start(const struct hosted_level *level, struct sandbox *sandbox,
     *hosted = (struct hosted){
         .level = level, .memory_bytes = spec->limits.memory_bytes, .to_warden = -1, .to_agent = -1};
     sandbox->start = "cold";
-    int status = start_warden(hosted, spec, &order, error);
+    int status = start_warden(hosted, spec, &config, error);
     if (status < 0 && is_cancelled(spec))
         return result_fail(result, VERDICT_CANCELLED, "the job was cancelled");
     return result_blame(result, VERDICT_ERROR, status);
@@ -109,7 +109,7 @@ static int ask(const struct hosted *hosted, char question, struct warden_status 
 {
     TRY(send_with_fds(hosted->to_warden, &question, sizeof question, NULL, 0));
     struct pollfd answer = {.fd = hosted->to_warden, .events = POLLIN};
-    if (TEMP_FAILURE_RETRY(poll(&answer, 1, WARDEN_PATIENCE_MS)) <= 0)
+    if (TEMP_FAILURE_RETRY(poll(&answer, 1, WARDEN_TIMEOUT_MS)) <= 0)
         return -ETIMEDOUT;
     ssize_t size = TEMP_FAILURE_RETRY(recv(hosted->to_warden, status, sizeof *status, 0));
     return size == sizeof *status ? 0 : -EPIPE;
@@ -177,5 +177,5 @@ void hosted_destroy(struct sandbox *sandbox, bool exiting)
 
 unsigned hosted_collect_garbage(const struct places *places)
 {
-    return fence_collect_garbage() + tree_collect_garbage(places);
+    return warden_cgroup_collect_garbage() + tree_collect_garbage(places);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mayfly/isolation/isolation.h"
-#include "mayfly/warden/order.h"
+#include "mayfly/warden/config.h"
 
 struct hosted_level {
     const char *name;

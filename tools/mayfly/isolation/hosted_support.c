@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "mayfly/common/program.h"
-#include "mayfly/warden/fence.h"
+#include "mayfly/warden/cgroup.h"
 #include "mayfly/warden/ids.h"
 
 #define ONE_ID "this user has no range in /etc/subuid and /etc/subgid, or uidmap is not installed"
@@ -18,10 +18,10 @@ struct gaps {
 
 static void find_gaps(struct gaps *gaps, const struct hosted_level *level)
 {
-    struct fence fence;
-    fence_plan(&fence, &gaps->no_cgroup);
-    gaps->memory = gaps->cpus = fence.version ? NULL : gaps->no_cgroup.text;
-    if (fence.version && !fence.has_cpu)
+    struct warden_cgroup cgroup;
+    warden_cgroup_plan(&cgroup, &gaps->no_cgroup);
+    gaps->memory = gaps->cpus = cgroup.version ? NULL : gaps->no_cgroup.text;
+    if (cgroup.version && !cgroup.has_cpu)
         gaps->cpus = "this user's cgroup lacks the cpu controller";
     gaps->disk = level->engine == ENGINE_RUNSC && !ids_are_plenty() ? ONE_ID : NULL;
 }
@@ -35,7 +35,7 @@ static int refuse(const struct hosted_level *level, const char *option, const ch
 }
 
 int hosted_admit(const struct hosted_level *level, const struct limits *asked,
-                 struct warden_order *order, struct error *error)
+                 struct warden_config *config, struct error *error)
 {
     if (!asked->memory_bytes && !asked->cpus && !asked->disk_bytes)
         return 0;
@@ -47,8 +47,8 @@ int hosted_admit(const struct hosted_level *level, const struct limits *asked,
         return refuse(level, "--cpus", gaps.cpus, error);
     if (asked->disk_bytes && gaps.disk)
         return refuse(level, "--disk", gaps.disk, error);
-    order->needs_fence = asked->memory_bytes || asked->cpus;
-    order->needs_all_ids = asked->disk_bytes && level->engine == ENGINE_RUNSC;
+    config->needs_cgroup = asked->memory_bytes || asked->cpus;
+    config->needs_all_ids = asked->disk_bytes && level->engine == ENGINE_RUNSC;
     return 0;
 }
 

@@ -59,13 +59,13 @@ static int64_t cpu_ns(void *context)
     return sandbox->level->cpu_ns(sandbox);
 }
 
-int sandbox_open_link(struct sandbox *sandbox, struct link *link, int cancel_fd,
-                      int64_t patience_ns, struct result *result)
+int sandbox_open_link(struct sandbox *sandbox, struct link *link, int cancel_fd, int64_t timeout_ns,
+                      struct result *result)
 {
     int fd = sandbox->level->connect(sandbox, result);
     TRY(fd);
     const struct link_peer peer = {sandbox, explain_end, cpu_ns};
-    return link_open(link, fd, peer, cancel_fd, patience_ns, result);
+    return link_open(link, fd, peer, cancel_fd, timeout_ns, result);
 }
 
 void sandbox_destroy(struct sandbox *sandbox, bool exiting)

@@ -105,8 +105,8 @@ static inline const struct isolation *isolation_base(const struct isolation *lev
 bool isolation_is_weaker(const struct isolation *level, const struct isolation *than);
 
 /* Connects to the agent of a started sandbox, and goes on as link_open does. */
-int sandbox_open_link(struct sandbox *sandbox, struct link *link, int cancel_fd,
-                      int64_t patience_ns, struct result *result);
+int sandbox_open_link(struct sandbox *sandbox, struct link *link, int cancel_fd, int64_t timeout_ns,
+                      struct result *result);
 
 /* Does nothing to a sandbox that was never started, or has been destroyed. */
 void sandbox_destroy(struct sandbox *sandbox, bool exiting);

@@ -11,7 +11,7 @@
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
-#define SMALLEST_CLASS (64 * MIB)
+#define MIN_MEMORY_CLASS (64 * MIB)
 
 /* A monitor's last word comes before its streams close, so this is only for a busy host. */
 #define ENDING_WAIT_MS 500
@@ -35,7 +35,7 @@ int machine_find_parts(struct machine_parts *parts, const struct places *places,
 
 uint64_t machine_memory_bytes(const struct limits *limits)
 {
-    uint64_t class = SMALLEST_CLASS;
+    uint64_t class = MIN_MEMORY_CLASS;
     while (class < limits->memory_bytes)
         class *= 2;
     /* The kernel's tables take a 64th of memory, and its reserves grow with it too. */
@@ -96,7 +96,7 @@ static bool console_is_shown(void)
     return strcmp(getenv("MAYFLY_CONSOLE") ?: "", "1") == 0;
 }
 
-static int prepare_boot(struct machine *machine, struct monitor_config *config,
+static int prepare_boot(struct vm_instance *machine, struct monitor_config *config,
                         const struct frozen *files, const struct sandbox_spec *spec,
                         struct error *error)
 {
@@ -125,7 +125,7 @@ static void close_files(struct monitor_config *config)
     close_fd(&config->console_fd);
 }
 
-int machine_start(struct machine *machine, const struct sandbox_spec *spec, int snapshot_fd,
+int machine_start(struct vm_instance *machine, const struct sandbox_spec *spec, int snapshot_fd,
                   struct error *error)
 {
     struct machine_parts parts;
@@ -161,7 +161,7 @@ int machine_start(struct machine *machine, const struct sandbox_spec *spec, int 
     return 0;
 }
 
-int machine_freeze(struct machine *machine, int fd, struct frozen *frozen, struct error *error)
+int machine_freeze(struct vm_instance *machine, int fd, struct frozen *frozen, struct error *error)
 {
     TRY(monitor_snapshot(&machine->monitor, fd, error));
     frozen->machine_bytes = machine->parts.machine_bytes;
@@ -171,10 +171,10 @@ int machine_freeze(struct machine *machine, int fd, struct frozen *frozen, struc
     return 0;
 }
 
-void machine_settle(const struct machine *machine)
+void machine_settle(const struct vm_instance *machine)
 {
-    const int step_ms = 30, most_steps = 10;
-    for (int step = 0; step < most_steps; step++) {
+    const int step_ms = 30, max_steps = 10;
+    for (int step = 0; step < max_steps; step++) {
         int64_t before = monitor_cpu_ns(&machine->monitor);
         poll(NULL, 0, step_ms);
         if (monitor_cpu_ns(&machine->monitor) - before < step_ms * NS_PER_MS / 10)
@@ -183,7 +183,7 @@ void machine_settle(const struct machine *machine)
 }
 
 /* The agent's complaint comes before the panic that follows it, and both before the trace. */
-static void add_console_line(const struct machine *machine, struct result *result)
+static void add_console_line(const struct vm_instance *machine, struct result *result)
 {
     CLEANUP(bytes_free) struct bytes console = {0};
     if (machine->has_console)
@@ -196,7 +196,7 @@ static void add_console_line(const struct machine *machine, struct result *resul
                     (int)MIN(strcspn(line, "\r\n"), 200), line);
 }
 
-int machine_explain_end(struct machine *machine, struct result *result)
+int machine_explain_end(struct vm_instance *machine, struct result *result)
 {
     enum monitor_end end;
     struct error cause;
@@ -214,7 +214,7 @@ int machine_explain_end(struct machine *machine, struct result *result)
     return status;
 }
 
-void machine_destroy(struct machine *machine, bool exiting)
+void machine_destroy(struct vm_instance *machine, bool exiting)
 {
     if (exiting)
         monitor_abandon(&machine->monitor);

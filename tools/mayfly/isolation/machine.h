@@ -12,7 +12,7 @@ struct machine_parts {
 };
 
 /* Starts as all zeros. */
-struct machine {
+struct vm_instance {
     bool watches_pages, starts_paused; /* set before machine_start: see monitor_config */
     struct monitor monitor;
     bool has_console; /* only one that booted has: it tells why a boot failed */
@@ -30,16 +30,16 @@ uint64_t machine_memory_bytes(const struct limits *limits);
 
 /* Resumes the snapshot in `snapshot_fd`, or boots if that is -1: with the disk of the spec's
  * `from`, else an empty one. */
-int machine_start(struct machine *machine, const struct sandbox_spec *spec, int snapshot_fd,
+int machine_start(struct vm_instance *machine, const struct sandbox_spec *spec, int snapshot_fd,
                   struct error *error);
 
 /* Waits, but not for long, until the guest is idle. What it has yet to do when it is frozen, every
  * clone does again. */
-void machine_settle(const struct machine *machine);
+void machine_settle(const struct vm_instance *machine);
 
-int machine_freeze(struct machine *machine, int fd, struct frozen *frozen, struct error *error);
+int machine_freeze(struct vm_instance *machine, int fd, struct frozen *frozen, struct error *error);
 
 /* Fails with why the machine, or just its agent, has stopped answering. */
-int machine_explain_end(struct machine *machine, struct result *result);
+int machine_explain_end(struct vm_instance *machine, struct result *result);
 
-void machine_destroy(struct machine *machine, bool exiting);
+void machine_destroy(struct vm_instance *machine, bool exiting);

@@ -9,9 +9,9 @@
 #include "mayfly/common/program.h"
 #include "mayfly/isolation/machine.h"
 #include "mayfly/isolation/ready_clones.h"
-#include "mayfly/isolation/rehearsal.h"
 #include "mayfly/isolation/scratch_disk.h"
 #include "mayfly/isolation/template_cache.h"
+#include "mayfly/isolation/working_set.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 
@@ -19,11 +19,11 @@
 #define PREPARE_NS (300 * NS_PER_SECOND)
 
 struct microvm {
-    struct machine machine;
+    struct vm_instance machine;
     const struct places *places;
     bool is_clone;
     struct template_key template;
-    struct clone_order *order; /* for the clone that is to be ready after this one, or NULL */
+    struct clone_config *config; /* for the clone that is to be ready after this one, or NULL */
 };
 
 static int check_host(struct error *error)
@@ -52,7 +52,7 @@ static int boot_and_freeze(struct sandbox *sandbox, int fd, const struct sandbox
                            struct result *result)
 {
     TRY(allocate(sandbox, spec, result));
-    struct machine *machine = &((struct microvm *)sandbox->state)->machine;
+    struct vm_instance *machine = &((struct microvm *)sandbox->state)->machine;
     TRY(result_blame(result, VERDICT_ERROR, machine_start(machine, spec, -1, &result->message)));
 
     CLEANUP(link_close) struct link link = LINK_CLOSED;
@@ -72,11 +72,11 @@ static int boot_and_freeze(struct sandbox *sandbox, int fd, const struct sandbox
                         monitor_snapshot(&machine->monitor, fd, &result->message));
 }
 
-static int rehearse(struct sandbox *sandbox, int fd, const struct sandbox_spec *spec,
-                    struct result *result)
+static int record_working_set(struct sandbox *sandbox, int fd, const struct sandbox_spec *spec,
+                              struct result *result)
 {
     TRY(allocate(sandbox, spec, result));
-    struct machine *machine = &((struct microvm *)sandbox->state)->machine;
+    struct vm_instance *machine = &((struct microvm *)sandbox->state)->machine;
     struct path path;
     TRY(path_format(&path, &result->message, "/proc/self/fd/%d", fd));
     AUTO_CLOSE int read_only = open(path.text, O_RDONLY | O_CLOEXEC);
@@ -84,7 +84,7 @@ static int rehearse(struct sandbox *sandbox, int fd, const struct sandbox_spec *
         return -errno;
     machine->watches_pages = true;
     TRY(machine_start(machine, spec, read_only, &result->message));
-    TRY(rehearsal_run(sandbox, spec, result));
+    TRY(working_set_touch(sandbox, spec, result));
     return monitor_list_pages(&machine->monitor, fd, &result->message);
 }
 
@@ -93,7 +93,7 @@ static void add_page_list(int fd, const struct sandbox_spec *spec)
 {
     struct sandbox sandbox = {.level = &microvm_isolation, .start = "warm"};
     CLEANUP(result_free) struct result unheeded = {0};
-    rehearse(&sandbox, fd, spec, &unheeded);
+    record_working_set(&sandbox, fd, spec, &unheeded);
     sandbox_destroy(&sandbox, false);
 }
 
@@ -126,9 +126,9 @@ static int microvm_start(struct sandbox *sandbox, const struct sandbox_spec *spe
     if (!spec->cold) {
         TRY(result_blame(result, VERDICT_ERROR, template_key_make(&vm->template, spec, error)));
         TRY(template = template_open(&vm->template, spec, build_template, result));
-        vm->order = ready_order(spec, template);
+        vm->config = clone_config_make(spec, template);
     }
-    if (!vm->order || !ready_take(vm->order, &vm->machine))
+    if (!vm->config || !ready_take(vm->config, &vm->machine))
         TRY(result_blame(result, VERDICT_ERROR,
                          machine_start(&vm->machine, spec, template, error)));
     vm->is_clone = !spec->cold;
@@ -168,7 +168,7 @@ static int microvm_freeze(struct sandbox *sandbox, int fd, struct frozen *frozen
 static bool microvm_forget_cache(struct sandbox *sandbox)
 {
     struct microvm *vm = sandbox->state;
-    ready_order_free(TAKE(vm->order));
+    clone_config_free(TAKE(vm->config));
     if (vm->is_clone)
         template_discard(&vm->template, vm->places);
     return vm->is_clone;
@@ -177,8 +177,8 @@ static bool microvm_forget_cache(struct sandbox *sandbox)
 static void microvm_destroy(struct sandbox *sandbox, bool exiting)
 {
     struct microvm *vm = sandbox->state;
-    if (vm->order)
-        ready_replace(vm->order, &vm->machine);
+    if (vm->config)
+        ready_replace(vm->config, &vm->machine);
     else
         machine_destroy(&vm->machine, exiting);
     free(vm);

@@ -7,12 +7,12 @@
 
 #include "vmm/base/error.h"
 
-#define MOST_READY_SANDBOXES 1024
+#define MAX_READY_SANDBOXES 1024
 
 struct ready_pool;
 
-/* Holds up to `most`: one more displaces the one that has waited longest. */
-int ready_pool_open(struct ready_pool **pool, unsigned most, struct error *error);
+/* Holds up to `max`: one more displaces the one that has waited longest. */
+int ready_pool_open(struct ready_pool **pool, unsigned max, struct error *error);
 
 /* No job may be using it. Like the next, it takes NULL. */
 void ready_pool_close(struct ready_pool **pool);

@@ -11,7 +11,7 @@
 #define BLOCK_BYTES 4096
 #define INODE_BYTES 256
 #define BYTES_PER_INODE (16 * KIB)
-#define FEWEST_INODES 2048
+#define MIN_INODES 2048
 
 int scratch_disk_make(uint64_t bytes, struct error *error)
 {
@@ -19,7 +19,7 @@ int scratch_disk_make(uint64_t bytes, struct error *error)
     TRY(program_find("mke2fs", "e2fsprogs", &mke2fs, error));
 
     /* ext4 keeps back 2%, up to 16 MiB, and two bitmaps for each 128 MiB. */
-    uint64_t inodes = MAX(bytes / BYTES_PER_INODE, FEWEST_INODES);
+    uint64_t inodes = MAX(bytes / BYTES_PER_INODE, MIN_INODES);
     uint64_t overhead = inodes * INODE_BYTES + MIN(bytes / 48, 16 * MIB) + bytes / 4096 + 256 * KIB;
     AUTO_CLOSE int fd = memfd_create("mayfly-disk", MFD_CLOEXEC);
     if (fd < 0 || ftruncate(fd, (off_t)roundup(bytes + overhead, BLOCK_BYTES)) < 0)

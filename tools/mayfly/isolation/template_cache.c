@@ -17,13 +17,13 @@
 /* Clones share their address layout and hash secret, so none is kept for long. */
 #define LIFETIME_SECONDS (24 * 3600L)
 
-struct file_name {
+struct template_file_name {
     char text[48];
 };
 
-static struct file_name name_of(const struct template_key *key, const char *extension)
+static struct template_file_name name_of(const struct template_key *key, const char *extension)
 {
-    struct file_name name;
+    struct template_file_name name;
     snprintf(name.text, sizeof name.text, "%s.%s", key->text, extension);
     return name;
 }
@@ -130,7 +130,7 @@ static int build_and_publish(int folder, const struct template_key *key,
                              const struct sandbox_spec *spec, template_builder *build,
                              struct result *result)
 {
-    struct file_name draft = name_of(key, "tmp"), finished = name_of(key, "snapshot");
+    struct template_file_name draft = name_of(key, "tmp"), finished = name_of(key, "snapshot");
     unlinkat(folder, draft.text, 0); /* the monitor of a killed builder may still be writing it */
     AUTO_CLOSE int fd = openat(folder, draft.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)

@@ -9,7 +9,7 @@
 
 #define DIGITS "0123456789"
 #define LABEL_CHARACTERS "abcdefghijklmnopqrstuvwxyz" DIGITS "-_"
-#define LONGEST_LABEL 63
+#define MAX_LABEL_LENGTH 63
 
 static bool read_port(const char *text, size_t length, uint16_t *port)
 {
@@ -24,7 +24,7 @@ static bool is_made_of_labels(const char *name)
 {
     for (;; name++) {
         size_t length = strspn(name, LABEL_CHARACTERS);
-        if (length == 0 || length > LONGEST_LABEL)
+        if (length == 0 || length > MAX_LABEL_LENGTH)
             return false;
         name += length;
         if (*name != '.')
@@ -76,7 +76,7 @@ static const char *read_ipv4(struct destination *destination, const char *host)
 
 static const char *read_host(struct destination *destination, const char *text, size_t length)
 {
-    char buffer[LONGEST_HOST_NAME + sizeof "*.."] = "", *host = buffer;
+    char buffer[MAX_HOST_NAME_LENGTH + sizeof "*.."] = "", *host = buffer;
     if (length == 0 || length >= sizeof buffer)
         return "the host is missing or too long";
     for (size_t i = 0; i < length; i++)
@@ -93,7 +93,7 @@ static const char *read_host(struct destination *destination, const char *text, 
     }
     if (strchr(host, '*'))
         return "a * can only stand before a domain, as in *.example.com:443";
-    if (strlen(host) > LONGEST_HOST_NAME || !is_made_of_labels(host))
+    if (strlen(host) > MAX_HOST_NAME_LENGTH || !is_made_of_labels(host))
         return "a name is made of ASCII letters, digits, '-' and '_', with dots between";
     if (ends_in_number(host))
         return read_ipv4(destination, host);

@@ -11,7 +11,7 @@
 
 #define MAX_DESTINATIONS 256
 #define MAX_PUBLISHED_PORTS 16
-#define LONGEST_HOST_NAME 253
+#define MAX_HOST_NAME_LENGTH 253
 
 enum destination_kind {
     DESTINATION_NAME,
@@ -21,8 +21,8 @@ enum destination_kind {
 
 struct destination {
     enum destination_kind kind;
-    char host[LONGEST_HOST_NAME + 1]; /* in lower case, with no "*.", last dot or brackets */
-    struct in6_addr address;          /* for DESTINATION_ADDRESS; IPv4 is ::ffff:A.B.C.D */
+    char host[MAX_HOST_NAME_LENGTH + 1]; /* in lower case, with no "*.", last dot or brackets */
+    struct in6_addr address;             /* for DESTINATION_ADDRESS; IPv4 is ::ffff:A.B.C.D */
     uint16_t port;
 };
 
@@ -34,7 +34,7 @@ void destination_from_address(struct destination *destination, const struct in6_
 
 /* Returned by value, so that `destination_format(d).text` can be an argument of printf. */
 struct destination_text {
-    char text[LONGEST_HOST_NAME + sizeof "*.:65535"];
+    char text[MAX_HOST_NAME_LENGTH + sizeof "*.:65535"];
 };
 
 struct destination_text destination_format(const struct destination *destination);

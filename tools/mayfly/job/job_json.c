@@ -7,8 +7,8 @@
 #include "mayfly/job/json_values.h"
 #include "vmm/base/cleanup.h"
 
-#define MOST_KEYS 64
-#define LONGEST_ID 1024
+#define MAX_KEYS 64
+#define MAX_ID_BYTES 1024
 
 /* One of `read` and `set` is set, but for the label's keys. */
 struct key {
@@ -40,19 +40,19 @@ static const struct key own_keys[] = {
     {"fail_fast", NULL, set_flag, FIELD(fail_fast)},
 };
 
-struct reading {
+struct job_reader {
     struct job *job;
     struct job_label *label;
-    struct key keys[MOST_KEYS];
+    struct key keys[MAX_KEYS];
     size_t key_count;
-    bool seen[MOST_KEYS];
+    bool seen[MAX_KEYS];
 };
 
-static void list_keys(struct reading *reading)
+static void list_keys(struct job_reader *reading)
 {
     memcpy(reading->keys, own_keys, sizeof own_keys);
     reading->key_count = ARRAY_LENGTH(own_keys);
-    for (const struct setting *each = job_settings; each->set && reading->key_count < MOST_KEYS;
+    for (const struct setting *each = job_settings; each->set && reading->key_count < MAX_KEYS;
          each++)
         if (each->key)
             reading->keys[reading->key_count++] =
@@ -65,7 +65,7 @@ static size_t distance_to(const char *typed, const char *known)
     return strncasecmp(typed, known, strlen(known)) == 0 ? 1 : text_distance(typed, known);
 }
 
-static int find_key(const struct reading *reading, const char *typed, struct error *error)
+static int find_key(const struct job_reader *reading, const char *typed, struct error *error)
 {
     for (size_t i = 0; i < reading->key_count; i++)
         if (key_is(typed, reading->keys[i].name))
@@ -86,8 +86,8 @@ static int read_id(struct job_label *label, const struct json_members *member, s
     size_t size = json_is_string(value) ? json_string_length(value) : member->value_size;
     if (!json_is_string(value) && !json_is_number(value))
         return fail(error, EINVAL, "it must be a string or a number");
-    if (size > LONGEST_ID || memchr(text, '\0', size))
-        return fail(error, EINVAL, "it must be at most %d bytes, with no NUL", LONGEST_ID);
+    if (size > MAX_ID_BYTES || memchr(text, '\0', size))
+        return fail(error, EINVAL, "it must be at most %d bytes, with no NUL", MAX_ID_BYTES);
     return (label->id = strndup(text, size)) ? 0 : -ENOMEM;
 }
 
@@ -101,7 +101,7 @@ static int read_meta(struct job_label *label, const struct json_members *member)
     return 0;
 }
 
-static int read_value(struct reading *reading, const struct key *key,
+static int read_value(struct job_reader *reading, const struct key *key,
                       const struct json_members *member, struct error *error)
 {
     void *field = (char *)reading->job + key->offset;
@@ -113,7 +113,7 @@ static int read_value(struct reading *reading, const struct key *key,
                                         : read_meta(reading->label, member);
 }
 
-static int read_member(struct reading *reading, const struct json_members *member,
+static int read_member(struct job_reader *reading, const struct json_members *member,
                        struct error *error)
 {
     int index = find_key(reading, json_string_value(member->key), error);
@@ -129,11 +129,12 @@ static int read_member(struct reading *reading, const struct json_members *membe
 }
 
 /* Reads on after a bad member, so that even an invalid job's result has its label. */
-static int read_members(struct reading *reading, const char *text, size_t size, struct error *error)
+static int read_members(struct job_reader *reading, const char *text, size_t size,
+                        struct error *error)
 {
     CLEANUP(json_members_free) struct json_members members = {.text = text, .size = size};
     struct error later;
-    int first_failure = 0, more, left = 4 * MOST_KEYS;
+    int first_failure = 0, more, left = 4 * MAX_KEYS;
     while ((more = json_members_next(&members, first_failure ? &later : error)) > 0) {
         int status = read_member(reading, &members, first_failure ? &later : error);
         first_failure = first_failure ?: status;
@@ -166,7 +167,7 @@ int job_keys_from_json(struct job *job, struct job_label *label, const char *tex
     if (size > MAX_JOB_JSON_BYTES)
         return fail(error, EFBIG, "the job is larger than %d MiB", MAX_JOB_JSON_BYTES >> 20);
     TRY(job_take_defaults(job, defaults));
-    struct reading reading = {.job = job, .label = label};
+    struct job_reader reading = {.job = job, .label = label};
     list_keys(&reading);
     return read_members(&reading, text, size, error);
 }

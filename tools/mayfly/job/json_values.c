@@ -11,10 +11,10 @@
 #include "vmm/base/cleanup.h"
 
 /* From here on a double no longer holds every whole number. */
-#define LARGEST_EXACT 9007199254740992.0
+#define MAX_EXACT_INTEGER 9007199254740992.0
 
 /* Adding one looks through all the others. */
-#define MOST_VARIABLES 4096
+#define MAX_VARIABLES 4096
 
 bool key_is(const char *typed, const char *known)
 {
@@ -28,7 +28,7 @@ bool key_is(const char *typed, const char *known)
 
 static int format_number(char *text, size_t capacity, double number, struct error *error)
 {
-    if (number >= LARGEST_EXACT || number <= -LARGEST_EXACT)
+    if (number >= MAX_EXACT_INTEGER || number <= -MAX_EXACT_INTEGER)
         return fail(error, EINVAL, "the number is too large to keep exactly: write it as a string");
     bool is_whole = (double)(int64_t)number == number;
     snprintf(text, capacity, is_whole ? "%.0f" : "%.15g", number);
@@ -113,9 +113,9 @@ int read_paths(void *field, json_t *value, struct error *error)
 
 int read_env(void *field, json_t *value, struct error *error)
 {
-    if (!json_is_object(value) || json_object_size(value) > MOST_VARIABLES)
+    if (!json_is_object(value) || json_object_size(value) > MAX_VARIABLES)
         return fail(error, EINVAL, "it must be an object of up to %d names and their values",
-                    MOST_VARIABLES);
+                    MAX_VARIABLES);
     const char *name;
     json_t *each;
     json_object_foreach (value, name, each) {
@@ -215,7 +215,7 @@ static int set_tolerance(void *field, const char *text, struct error *error)
 {
     char *end;
     double tolerance = *(double *)field = strtod(text, &end);
-    bool is_sound = end != text && !*end && tolerance >= 0 && tolerance < LARGEST_EXACT;
+    bool is_sound = end != text && !*end && tolerance >= 0 && tolerance < MAX_EXACT_INTEGER;
     return is_sound ? 0 : fail(error, EINVAL, "the tolerance must be a number such as 1e-6");
 }
 

@@ -10,18 +10,18 @@
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 
-static int set_size(uint64_t *field, const char *text, uint64_t least, uint64_t most,
+static int set_size(uint64_t *field, const char *text, uint64_t min, uint64_t max,
                     struct error *error)
 {
     uint64_t bytes;
     TRY(parse_size(text, &bytes, error));
     bool bare = text[strspn(text, "0123456789.")] == '\0';
-    if (bytes < least && bare && bytes > 0)
+    if (bytes < min && bare && bytes > 0)
         return fail(error, ERANGE, "%s means bytes, and the least is %s: did you mean %s%c?", text,
-                    format_size(least).text, text, bytes * MIB < least ? 'G' : 'M');
-    if (bytes < least || bytes > most)
+                    format_size(min).text, text, bytes * MIB < min ? 'G' : 'M');
+    if (bytes < min || bytes > max)
         return fail(error, ERANGE, "%s is out of range: give from %s to %s", text,
-                    format_size(least).text, format_size(most).text);
+                    format_size(min).text, format_size(max).text);
     *field = bytes;
     return 0;
 }

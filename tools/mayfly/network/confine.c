@@ -31,7 +31,7 @@ static int set_limits(void)
 {
     static const struct {
         int resource;
-        rlim_t most;
+        rlim_t max;
     } limits[] = {
         {RLIMIT_AS, 2 * TUNNEL_IDS * TUNNEL_WINDOW + 64 * MIB},
         {RLIMIT_NOFILE, TUNNEL_IDS + 64},
@@ -43,7 +43,7 @@ static int set_limits(void)
         struct rlimit limit;
         if (getrlimit(limits[i].resource, &limit) < 0)
             return -errno;
-        limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, limits[i].most);
+        limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_max, limits[i].max);
         if (setrlimit(limits[i].resource, &limit) < 0)
             return -errno;
     }
@@ -55,7 +55,7 @@ int confine_process(struct error *error)
     /* Anyone but root needs this for an empty root, and goes without where the host forbids it. */
     if (geteuid() != 0 && getuid() != 0)
         unshare(CLONE_NEWUSER);
-    struct isolation isolation;
+    struct isolation_steps isolation;
     isolation_enter(&isolation, true);
     for (enum isolation_step step = 0; step < ISOLATE_STEP_COUNT; step++) {
         int status = isolation.status[step];

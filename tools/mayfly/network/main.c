@@ -20,26 +20,26 @@ static int take_descriptor(const struct proxy *proxy)
     return size == 1 && word == PROXY_TAKE && fd >= 0 ? fd : -ESHUTDOWN;
 }
 
-static int take_order(struct proxy *proxy, struct error *error)
+static int take_config(struct proxy *proxy, struct error *error)
 {
     struct stat status;
     AUTO_CLOSE int file = take_descriptor(proxy);
-    if (fstat(file, &status) < 0 || status.st_size != sizeof *proxy->order)
+    if (fstat(file, &status) < 0 || status.st_size != sizeof *proxy->config)
         return fail(error, EPROTO, "it does not match mayfly: install Mayfly again");
-    proxy->order = mmap(NULL, sizeof *proxy->order, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    if (proxy->order == MAP_FAILED)
-        return fail_errno(error, "cannot read its order");
-    if (proxy->order->version != PROXY_VERSION)
+    proxy->config = mmap(NULL, sizeof *proxy->config, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (proxy->config == MAP_FAILED)
+        return fail_errno(error, "cannot read its config");
+    if (proxy->config->version != PROXY_VERSION)
         return fail(error, EPROTO, "it does not match mayfly: install Mayfly again");
-    for (size_t i = 0; i < proxy->order->published.count; i++)
+    for (size_t i = 0; i < proxy->config->published.count; i++)
         TRY(proxy->listeners[i] = take_descriptor(proxy));
     return 0;
 }
 
 static int run(struct proxy *proxy, struct error *error)
 {
-    TRY(take_order(proxy, error));
-    TRY(resolver_open(&proxy->resolver, proxy->order, error));
+    TRY(take_config(proxy, error));
+    TRY(resolver_open(&proxy->resolver, proxy->config, error));
     TRY(confine_process(error));
     TRY(resolver_start(&proxy->resolver, error));
     TRY(confine_calls(error));

@@ -44,22 +44,22 @@ static void hand_over(const struct network *network, int fd)
         shutdown(network->control, SHUT_WR);
 }
 
-static int send_order(struct network *network, const struct network_request *request,
-                      struct error *error)
+static int send_config(struct network *network, const struct network_request *request,
+                       struct error *error)
 {
     AUTO_CLOSE int file = memfd_create("mayfly-proxy", MFD_CLOEXEC);
-    struct proxy_order *order = MAP_FAILED;
-    if (file >= 0 && ftruncate(file, sizeof *order) == 0)
-        order = mmap(NULL, sizeof *order, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    if (order == MAP_FAILED)
-        return fail_errno(error, "cannot write the order for the network's proxy");
-    network->order = order;
-    order->version = PROXY_VERSION;
-    order->caps = network_caps_with_defaults(request->caps);
-    order->published = *request->published;
-    order->allowed_count = MIN(request->allow->count, MAX_DESTINATIONS);
-    for (size_t i = 0; i < order->allowed_count; i++)
-        TRY(destination_parse(&order->allowed[i], request->allow->items[i], error));
+    struct proxy_config *config = MAP_FAILED;
+    if (file >= 0 && ftruncate(file, sizeof *config) == 0)
+        config = mmap(NULL, sizeof *config, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (config == MAP_FAILED)
+        return fail_errno(error, "cannot write the config for the network's proxy");
+    network->config = config;
+    config->version = PROXY_VERSION;
+    config->caps = network_caps_with_defaults(request->caps);
+    config->published = *request->published;
+    config->allowed_count = MIN(request->allow->count, MAX_DESTINATIONS);
+    for (size_t i = 0; i < config->allowed_count; i++)
+        TRY(destination_parse(&config->allowed[i], request->allow->items[i], error));
     hand_over(network, file);
     return 0;
 }
@@ -79,7 +79,7 @@ static int start_proxy(struct network *network, const struct network_request *re
     if (status < 0)
         return fail(error, -status, "cannot start %s: %s; run `make`, or install Mayfly again",
                     program.text, strerror(-status));
-    return send_order(network, request, error);
+    return send_config(network, request, error);
 }
 
 static int publish(const struct network *network, uint16_t port, struct result *result)
@@ -145,7 +145,7 @@ static int await_proxy(struct network *network, struct result *result)
 }
 
 int network_open(struct network **opened, const struct network_request *request,
-                 struct sandbox *sandbox, int cancel_fd, int64_t patience_ns, struct result *result)
+                 struct sandbox *sandbox, int cancel_fd, int64_t timeout_ns, struct result *result)
 {
     struct network *network = *opened = malloc(sizeof *network);
     if (!network)
@@ -157,7 +157,7 @@ int network_open(struct network **opened, const struct network_request *request,
         result_blame(result, VERDICT_ERROR, start_proxy(network, request, &result->message));
     for (size_t i = 0; i < request->published->count && status == 0; i++)
         status = publish(network, request->published->items[i].host, result);
-    status = status ?: sandbox_open_link(sandbox, &link, cancel_fd, patience_ns, result);
+    status = status ?: sandbox_open_link(sandbox, &link, cancel_fd, timeout_ns, result);
     status = status ?: set_up_guest(request->allow, &link);
     if (status == 0) {
         hand_over(network, link.channel.fd);
@@ -173,7 +173,7 @@ void network_read_traffic(struct network *network, struct traffic *traffic)
     pthread_mutex_lock(&network->lock);
     *traffic = network->traffic;
     pthread_mutex_unlock(&network->lock);
-    traffic->counts = network->order->counts;
+    traffic->counts = network->config->counts;
 }
 
 void network_finish(struct network *network, int cancel_fd)
@@ -200,7 +200,7 @@ static void end_proxy(struct network *network)
 
 static void report(struct network *network, struct result *result)
 {
-    network->traffic.counts = network->order->counts;
+    network->traffic.counts = network->config->counts;
     events_record_end(network, &network->traffic.counts);
     result_blame(result, VERDICT_ERROR, traffic_add(&result->traffic, &network->traffic));
     bool job_has_say = result->verdict == VERDICT_OK || result->verdict == VERDICT_FAILED;
@@ -217,8 +217,8 @@ void network_close(struct network **closed, struct result *result)
         end_proxy(network);
     if (network->has_thread)
         report(network, result);
-    if (network->order)
-        munmap(network->order, sizeof *network->order);
+    if (network->config)
+        munmap(network->config, sizeof *network->config);
     close_fd(&network->control);
 }
 

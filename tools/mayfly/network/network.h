@@ -20,8 +20,7 @@ struct network;
 /* Gives a started sandbox its network, over a stream of its own. In a fresh sandbox that must not
  * be the first, which the warm runner waits for. Fails through `result`. */
 int network_open(struct network **network, const struct network_request *request,
-                 struct sandbox *sandbox, int cancel_fd, int64_t patience_ns,
-                 struct result *result);
+                 struct sandbox *sandbox, int cancel_fd, int64_t timeout_ns, struct result *result);
 
 /* What has gone through so far. */
 void network_read_traffic(struct network *network, struct traffic *traffic);

@@ -3,12 +3,12 @@
 
 #include <pthread.h>
 
+#include "mayfly/network/config.h"
 #include "mayfly/network/network.h"
-#include "mayfly/network/order.h"
 
 struct network {
     struct audit_subject subject;
-    struct proxy_order *order; /* shared with the proxy, so only its counts are read back */
+    struct proxy_config *config; /* shared with the proxy, so only its counts are read back */
     pid_t pid;
     int control;
     pthread_t thread;

@@ -10,7 +10,7 @@
 #include "vmm/base/units.h"
 
 /* A guest that does not read its answers gets no more of its questions read. */
-#define MOST_UNSENT MIB
+#define MAX_UNSENT MIB
 
 enum {
     WATCH_OWNER = TUNNEL_IDS,
@@ -96,10 +96,10 @@ static int list_watches(const struct proxy *proxy, struct pollfd *watched)
     size_t unsent = channel_unsent(&proxy->channel);
     watched[WATCH_OWNER] = (struct pollfd){proxy->owner, POLLIN, 0};
     watched[WATCH_STREAM] = (struct pollfd){
-        proxy->channel.fd, (unsent < MOST_UNSENT ? POLLIN : 0) | (unsent ? POLLOUT : 0), 0};
+        proxy->channel.fd, (unsent < MAX_UNSENT ? POLLIN : 0) | (unsent ? POLLOUT : 0), 0};
     watched[WATCH_ANSWERS] = (struct pollfd){proxy->resolver.answers[0], POLLIN, 0};
     bool has_room = has_room_for_incoming(relay);
-    for (size_t i = 0; i < proxy->order->published.count; i++)
+    for (size_t i = 0; i < proxy->config->published.count; i++)
         watched[WATCH_LISTENERS + i] =
             (struct pollfd){has_room ? proxy->listeners[i] : -1, POLLIN, 0};
     return deadline_ns == INT64_MAX ? -1 : poll_timeout_until(deadline_ns);
@@ -135,7 +135,7 @@ static int take_incoming(struct proxy *proxy, size_t index)
     struct in6_addr address = address_from_ipv4(&from.sin_addr);
     struct destination peer;
     destination_from_address(&peer, &address, ntohs(from.sin_port));
-    return relay_admit(&proxy->relay, fd, &proxy->order->published.items[index], &peer);
+    return relay_admit(&proxy->relay, fd, &proxy->config->published.items[index], &peer);
 }
 
 static int take_frames(struct proxy *proxy)
@@ -161,7 +161,7 @@ static int turn(struct proxy *proxy)
         return -ESHUTDOWN;
     struct pollfd watched[WATCH_LISTENERS + MAX_PUBLISHED_PORTS];
     int timeout = list_watches(proxy, watched);
-    if (poll(watched, WATCH_LISTENERS + proxy->order->published.count, timeout) < 0)
+    if (poll(watched, WATCH_LISTENERS + proxy->config->published.count, timeout) < 0)
         return errno == EINTR ? 0 : -errno;
     /* First, since any event takes what the owner has said. */
     if (watched[WATCH_OWNER].revents)
@@ -170,7 +170,7 @@ static int turn(struct proxy *proxy)
         TRY(serve_passage(relay, id, watched[id].revents));
     if (watched[WATCH_ANSWERS].revents)
         TRY(take_answer(proxy));
-    for (size_t i = 0; i < proxy->order->published.count; i++)
+    for (size_t i = 0; i < proxy->config->published.count; i++)
         if (watched[WATCH_LISTENERS + i].revents && has_room_for_incoming(relay))
             TRY(take_incoming(proxy, i));
     if (watched[WATCH_STREAM].revents & ~POLLOUT)
@@ -189,7 +189,7 @@ static bool is_finished(const struct relay *relay)
 int proxy_serve(struct proxy *proxy)
 {
     const struct relay_world world = {proxy, tell, look_up, dial};
-    relay_init(&proxy->relay, proxy->order, &proxy->channel, &world);
+    relay_init(&proxy->relay, proxy->config, &proxy->channel, &world);
     int status = channel_queue(&proxy->channel, FRAME_TUNNEL_BEGIN, NULL, 0);
     while (status == 0 && !is_finished(&proxy->relay))
         status = turn(proxy);

@@ -6,7 +6,7 @@
 /* Starts as all zeros, and lasts as long as its process. */
 struct proxy {
     int owner;
-    struct proxy_order *order;
+    struct proxy_config *config;
     int listeners[MAX_PUBLISHED_PORTS];
     struct channel channel;
     struct resolver resolver;

@@ -13,11 +13,11 @@
 #define SHORT_DIAL_NS (4 * NS_PER_SECOND)
 #define LONG_DIAL_NS (30 * NS_PER_SECOND)
 
-void relay_init(struct relay *relay, struct proxy_order *order, struct channel *channel,
+void relay_init(struct relay *relay, struct proxy_config *config, struct channel *channel,
                 const struct relay_world *world)
 {
-    *relay = (struct relay){.order = order, .world = *world};
-    tunnel_init(&relay->tunnel, channel, order->caps.bytes);
+    *relay = (struct relay){.config = config, .world = *world};
+    tunnel_init(&relay->tunnel, channel, config->caps.bytes);
 }
 
 static int tell(struct relay *relay, enum proxy_event_kind kind, const char *destination,
@@ -43,7 +43,7 @@ static int answer(struct relay *relay, uint32_t id, enum tunnel_answer value, co
 /* Past the cap, only the first is told: otherwise a job could fill the audit log. */
 static int count_refusal(struct relay *relay, const char *destination, const char *reason)
 {
-    relay->order->counts.refused++;
+    relay->config->counts.refused++;
     if (relay->told_connections_cap)
         return 0;
     return tell(relay, EVENT_REFUSED, destination, "", reason);
@@ -64,10 +64,10 @@ static int give_up(struct relay *relay, uint32_t id, const char *cause)
     return answer(relay, id, ANSWER_UNREACHABLE, reason.text);
 }
 
-static bool is_listed(const struct proxy_order *order, const struct destination *destination)
+static bool is_listed(const struct proxy_config *config, const struct destination *destination)
 {
-    for (size_t i = 0; i < order->allowed_count; i++)
-        if (destination_covers(&order->allowed[i], destination))
+    for (size_t i = 0; i < config->allowed_count; i++)
+        if (destination_covers(&config->allowed[i], destination))
             return true;
     return false;
 }
@@ -77,16 +77,16 @@ static int check_bytes(const struct relay *relay, struct error *reason)
     if (!relay->tunnel.spent)
         return 0;
     return fail(reason, EDQUOT, "the cap of %s through the network is reached (--max-transfer)",
-                format_size(relay->order->caps.bytes).text);
+                format_size(relay->config->caps.bytes).text);
 }
 
 /* Counts one more connection against the caps. */
 static int check_caps(struct relay *relay, struct error *reason)
 {
-    if (++relay->asked <= relay->order->caps.connections)
+    if (++relay->asked <= relay->config->caps.connections)
         return check_bytes(relay, reason);
     return fail(reason, EDQUOT, "the cap of %" PRIu64 " connections is reached (--max-connections)",
-                relay->order->caps.connections);
+                relay->config->caps.connections);
 }
 
 /* `code` is why the address before failed. */
@@ -118,7 +118,7 @@ int relay_dialed(struct relay *relay, uint32_t id, int code)
         close_fd(&relay->tunnel.passages[id].fd);
         return dial_next(relay, id, code);
     }
-    relay->order->counts.connections++;
+    relay->config->counts.connections++;
     return answer(relay, id, ANSWER_CONNECTED, "");
 }
 
@@ -134,7 +134,7 @@ int relay_resolved(struct relay *relay, uint32_t id, const struct addresses *fou
         struct destination address;
         destination_from_address(&address, &found->items[i], dialing->destination.port);
         const char *kind = address_why_not_public(&address.address);
-        if (!kind || is_listed(relay->order, &address))
+        if (!kind || is_listed(relay->config, &address))
             dialing->addresses.items[dialing->addresses.count++] = address.address;
         else if (!reason.text[0])
             fail(&reason, EACCES, "%s resolves to %s, %s, which is not allowed unless %s is too",
@@ -162,7 +162,7 @@ static int on_connect(struct relay *relay, const struct frame *frame)
     if (check_caps(relay, &reason) < 0 || destination_parse(destination, text, &reason) < 0)
         return refuse(relay, head.id, text, reason.text);
     struct destination_text name = destination_format(destination);
-    if (destination->kind == DESTINATION_DOMAIN || !is_listed(relay->order, destination)) {
+    if (destination->kind == DESTINATION_DOMAIN || !is_listed(relay->config, destination)) {
         fail(&reason, EACCES, "%s is not allowed (--allow)", name.text);
         return refuse(relay, head.id, name.text, reason.text);
     }
@@ -196,21 +196,21 @@ int relay_admit(struct relay *relay, int fd, const struct published_port *port,
     }
     relay->tunnel.passages[id].fd = fd;
     TRY(tell(relay, EVENT_INCOMING, name, destination_format(peer).text, ""));
-    relay->order->counts.connections++;
+    relay->config->counts.connections++;
     tunnel_open(&relay->tunnel, (uint32_t)id);
     return tunnel_send(&relay->tunnel, FRAME_TUNNEL_INCOMING, (uint32_t)id, port->guest, NULL, 0);
 }
 
 int relay_account(struct relay *relay)
 {
-    relay->order->counts.bytes_sent = relay->tunnel.bytes_from_peer;
-    relay->order->counts.bytes_received = relay->tunnel.bytes_to_peer;
+    relay->config->counts.bytes_sent = relay->tunnel.bytes_from_peer;
+    relay->config->counts.bytes_received = relay->tunnel.bytes_to_peer;
     struct error reason;
     if (!relay->told_bytes_cap && check_bytes(relay, &reason) < 0) {
         relay->told_bytes_cap = true;
         TRY(tell(relay, EVENT_LIMIT, "max_transfer", "", reason.text));
     }
-    if (!relay->told_connections_cap && relay->asked > relay->order->caps.connections) {
+    if (!relay->told_connections_cap && relay->asked > relay->config->caps.connections) {
         relay->told_connections_cap = true;
         TRY(tell(relay, EVENT_LIMIT, "max_connections", "", ""));
     }

@@ -25,7 +25,7 @@ struct dialing {
 };
 
 struct relay {
-    struct proxy_order *order;
+    struct proxy_config *config;
     struct relay_world world;
     struct tunnel tunnel;
     struct dialing dialings[TUNNEL_GUEST_IDS];
@@ -36,7 +36,7 @@ struct relay {
     bool finished;  /* and answered */
 };
 
-void relay_init(struct relay *relay, struct proxy_order *order, struct channel *channel,
+void relay_init(struct relay *relay, struct proxy_config *config, struct channel *channel,
                 const struct relay_world *world);
 
 int relay_handle(struct relay *relay, const struct frame *frame);
@@ -49,5 +49,5 @@ int relay_dialed(struct relay *relay, uint32_t id, int code);
 int relay_admit(struct relay *relay, int fd, const struct published_port *port,
                 const struct destination *peer);
 
-/* Brings the order's counts up to date, and tells of a cap that has been reached. */
+/* Brings the config's counts up to date, and tells of a cap that has been reached. */
 int relay_account(struct relay *relay);

@@ -10,7 +10,7 @@
 #include "vmm/base/io.h"
 
 #define WHITE_SPACE " \t\r\n"
-#define MOST_KNOWN 4096
+#define MAX_KNOWN 4096
 #define STACK_BYTES (512 << 10)
 
 /* Without its addresses, so that a pipe holds all that a guest can ask at once. */
@@ -22,17 +22,18 @@ static void add_address(struct addresses *addresses, struct in6_addr address)
         addresses->items[addresses->count++] = address;
 }
 
-static bool may_be_asked_for(const struct proxy_order *order, struct destination *name)
+static bool may_be_asked_for(const struct proxy_config *config, struct destination *name)
 {
-    for (size_t i = 0; i < order->allowed_count; i++) {
-        name->port = order->allowed[i].port;
-        if (name->kind == DESTINATION_NAME && destination_covers(&order->allowed[i], name))
+    for (size_t i = 0; i < config->allowed_count; i++) {
+        name->port = config->allowed[i].port;
+        if (name->kind == DESTINATION_NAME && destination_covers(&config->allowed[i], name))
             return true;
     }
     return false;
 }
 
-static void read_hosts_line(struct resolver *resolver, const struct proxy_order *order, char *line)
+static void read_hosts_line(struct resolver *resolver, const struct proxy_config *config,
+                            char *line)
 {
     char *rest;
     *strchrnul(line, '#') = '\0';
@@ -42,12 +43,12 @@ static void read_hosts_line(struct resolver *resolver, const struct proxy_order 
         address = address_from_ipv4(&address);
     else if (!word || inet_pton(AF_INET6, word, &address) != 1)
         return;
-    while ((word = strtok_r(NULL, WHITE_SPACE, &rest)) && resolver->known_count < MOST_KNOWN) {
+    while ((word = strtok_r(NULL, WHITE_SPACE, &rest)) && resolver->known_count < MAX_KNOWN) {
         char text[TUNNEL_MAX_DESTINATION];
         struct destination name;
         struct error unused;
         snprintf(text, sizeof text, "%s:1", word);
-        if (destination_parse(&name, text, &unused) < 0 || !may_be_asked_for(order, &name))
+        if (destination_parse(&name, text, &unused) < 0 || !may_be_asked_for(config, &name))
             continue;
         struct lookup *known = &resolver->known[resolver->known_count++];
         memcpy(known->name, name.host, sizeof known->name);
@@ -55,9 +56,9 @@ static void read_hosts_line(struct resolver *resolver, const struct proxy_order 
     }
 }
 
-int resolver_open(struct resolver *resolver, const struct proxy_order *order, struct error *error)
+int resolver_open(struct resolver *resolver, const struct proxy_config *config, struct error *error)
 {
-    *resolver = (struct resolver){.known = calloc(MOST_KNOWN, sizeof *resolver->known)};
+    *resolver = (struct resolver){.known = calloc(MAX_KNOWN, sizeof *resolver->known)};
     if (!resolver->known || pipe(resolver->questions) < 0 || pipe(resolver->answers) < 0)
         return fail_errno(error, "cannot set the resolver up");
     for (size_t i = 0; i < RESOLVER_THREADS; i++) {
@@ -70,7 +71,7 @@ int resolver_open(struct resolver *resolver, const struct proxy_order *order, st
         return 0;
     AUTO_FREE char *line = NULL;
     for (size_t capacity = 0; getline(&line, &capacity, hosts) > 0;)
-        read_hosts_line(resolver, order, line);
+        read_hosts_line(resolver, config, line);
     fclose(hosts);
     return 0;
 }

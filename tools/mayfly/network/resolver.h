@@ -5,7 +5,7 @@
 
 #include <resolv.h>
 
-#include "mayfly/network/order.h"
+#include "mayfly/network/config.h"
 
 #define RESOLVER_THREADS 4
 #define MAX_ADDRESSES 16
@@ -18,7 +18,7 @@ struct addresses {
 
 struct lookup {
     uint32_t id;
-    char name[LONGEST_HOST_NAME + 1];
+    char name[MAX_HOST_NAME_LENGTH + 1];
     struct addresses found;
 };
 
@@ -34,7 +34,8 @@ struct resolver {
 };
 
 /* A resolver lasts as long as its process, and must not move. */
-int resolver_open(struct resolver *resolver, const struct proxy_order *order, struct error *error);
+int resolver_open(struct resolver *resolver, const struct proxy_config *config,
+                  struct error *error);
 int resolver_start(struct resolver *resolver, struct error *error);
 
 /* The lookup comes back on answers[0]. */

@@ -9,7 +9,7 @@
 #define DEFAULT_PATH "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 /* A job's tight limits are meant for its program, and no compiler would fit in them. */
-#define LEAST_COMPILER_MEMORY GIB
+#define MIN_COMPILER_MEMORY GIB
 
 /* As in Docker: the job's command takes the place of CMD, and follows ENTRYPOINT. */
 static int add_image_command(struct plan *plan, const struct job *job, struct error *error)
@@ -53,7 +53,7 @@ static int plan_compile(struct plan *plan, const struct job *job)
 {
     const struct task *task = &plan->task;
     struct limits asked = {
-        .memory_bytes = MAX(task->limits.memory_bytes, LEAST_COMPILER_MEMORY),
+        .memory_bytes = MAX(task->limits.memory_bytes, MIN_COMPILER_MEMORY),
         .cpus = task->limits.cpus,
         .timeout_ns = job->compile_timeout_ns,
         .disk_bytes = task->limits.disk_bytes,

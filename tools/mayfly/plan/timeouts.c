@@ -6,18 +6,18 @@
 #define DEFAULT_IDLE_NS (NS_PER_SECOND * 15 * 60)
 #define DEFAULT_LIFETIME_NS (NS_PER_SECOND * 24 * 3600)
 
-const struct setting terms_settings[] = {
+const struct setting timeouts_settings[] = {
     {"idle-timeout", 0, "idle_timeout", "TIME", "end after so long with no exec (default: 15m)",
-     set_duration, offsetof(struct terms, idle_ns)},
+     set_duration, offsetof(struct timeouts, idle_ns)},
     {"lifetime", 0, "lifetime", "TIME", "end after so long in any case (default: 24h)",
-     set_duration, offsetof(struct terms, lifetime_ns)},
+     set_duration, offsetof(struct timeouts, lifetime_ns)},
     {0},
 };
 
-struct terms timeouts_for(const struct plan *plan, const struct terms *asked)
+struct timeouts timeouts_for(const struct plan *plan, const struct timeouts *asked)
 {
-    struct terms parents = plan->origin ? plan->origin->record.terms : (struct terms){0};
-    return (struct terms){
+    struct timeouts parents = plan->origin ? plan->origin->record.timeouts : (struct timeouts){0};
+    return (struct timeouts){
         .idle_ns = asked->idle_ns ?: parents.idle_ns ?: DEFAULT_IDLE_NS,
         .lifetime_ns = asked->lifetime_ns ?: parents.lifetime_ns ?: DEFAULT_LIFETIME_NS,
         .ends_with_creator = asked->ends_with_creator,

@@ -4,8 +4,8 @@
 #include "mayfly/plan/plan.h"
 #include "mayfly/sandbox/record.h"
 
-/* The settings of a `struct terms`. */
-extern const struct setting terms_settings[];
+/* The settings of a `struct timeouts`. */
+extern const struct setting timeouts_settings[];
 
-/* What a new sandbox gets: the terms asked for, else its parent's, else the defaults. */
-struct terms timeouts_for(const struct plan *plan, const struct terms *asked);
+/* What a new sandbox gets: the timeouts asked for, else its parent's, else the defaults. */
+struct timeouts timeouts_for(const struct plan *plan, const struct timeouts *asked);

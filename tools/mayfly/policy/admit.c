@@ -10,7 +10,7 @@
 #include "vmm/base/units.h"
 
 /* A job before the ceilings of one file. */
-struct admission {
+struct ceiling_check {
     const struct policy_file *file;
     const struct ceilings *ceilings;
     struct job *job;
@@ -64,14 +64,14 @@ static bool policy_lists(const struct policy *policy, const struct job *job,
 static int admit_by_defaults(const struct policy *policy, const struct job *job,
                              const struct plan *plan, struct result *result)
 {
-    const struct isolation *least;
+    const struct isolation *min;
     TRY(result_blame(result, VERDICT_INVALID,
-                     isolation_find(job->defaults->isolation, &least, &result->message)));
-    if (isolation_is_weaker(plan->level, least))
+                     isolation_find(job->defaults->isolation, &min, &result->message)));
+    if (isolation_is_weaker(plan->level, min))
         return result_fail(result, VERDICT_DENIED,
                            "the job asks for isolation '%s', which is weaker than the '%s' that "
                            "its batch or service was started with",
-                           plan->level->name, least->name);
+                           plan->level->name, min->name);
     const struct texts *allow = plan->allow;
     for (size_t i = 0; i < allow->count; i++) {
         struct destination asked;
@@ -87,43 +87,43 @@ static int admit_by_defaults(const struct policy *policy, const struct job *job,
     return 0;
 }
 
-static int deny(const struct admission *admission, const char *key, const char *request,
+static int deny(const struct ceiling_check *check, const char *key, const char *request,
                 const char *ceiling)
 {
-    return result_fail(admission->result, VERDICT_DENIED,
+    return result_fail(check->result, VERDICT_DENIED,
                        "the job asks for %s, and the tenant '%s' may have %s (\"%s\" in %s)",
-                       request, tenant_of(admission->job), ceiling, key, admission->file->path);
+                       request, tenant_of(check->job), ceiling, key, check->file->path);
 }
 
-static int admit_level(const struct admission *admission, bool emulating)
+static int admit_level(const struct ceiling_check *check, bool emulating)
 {
-    const struct isolation *least = admission->ceilings->min_isolation;
-    const struct isolation *level = admission->plan->level;
-    if (!least)
+    const struct isolation *min = check->ceilings->min_isolation;
+    const struct isolation *level = check->plan->level;
+    if (!min)
         return 0;
     char request[64], ceiling[64];
     snprintf(request, sizeof request, "isolation '%s'", level->name);
-    snprintf(ceiling, sizeof ceiling, "nothing weaker than '%s'", least->name);
-    if (isolation_is_weaker(level, least))
-        return deny(admission, "min_isolation", request, ceiling);
+    snprintf(ceiling, sizeof ceiling, "nothing weaker than '%s'", min->name);
+    if (isolation_is_weaker(level, min))
+        return deny(check, "min_isolation", request, ceiling);
     /* The user's word that the host is dedicated does not meet the system's demand for it. */
-    if (least->needs_dedicated_host && !admission->file->dedicated_to && admission->is_systems)
-        return deny(admission, "min_isolation", request,
+    if (min->needs_dedicated_host && !check->file->dedicated_to && check->is_systems)
+        return deny(check, "min_isolation", request,
                     "only a host that the same file binds, with \"dedicated_to\"");
-    return emulating ? deny(admission, "min_isolation", "--emulate, which is no security boundary",
-                            ceiling)
-                     : 0;
+    return emulating
+               ? deny(check, "min_isolation", "--emulate, which is no security boundary", ceiling)
+               : 0;
 }
 
-static int admit_destinations(const struct admission *admission)
+static int admit_destinations(const struct ceiling_check *check)
 {
-    const struct ceilings *ceilings = admission->ceilings;
+    const struct ceilings *ceilings = check->ceilings;
     if (!ceilings->has_allow)
         return 0;
-    if (ceilings->allow.count == 0 && admission->plan->has_network)
-        return deny(admission, "allow", "the network", "none");
-    const char *outside = destinations_first_outside(&ceilings->allow, admission->plan->allow);
-    return outside ? deny(admission, "allow", outside, "only the destinations listed") : 0;
+    if (ceilings->allow.count == 0 && check->plan->has_network)
+        return deny(check, "allow", "the network", "none");
+    const char *outside = destinations_first_outside(&ceilings->allow, check->plan->allow);
+    return outside ? deny(check, "allow", outside, "only the destinations listed") : 0;
 }
 
 static struct unit_text format_count(uint64_t count)
@@ -163,81 +163,79 @@ static uint64_t *field_of(const struct limits *limits, const struct bound *bound
     return (uint64_t *)((char *)limits + bound->offset);
 }
 
-static int check_most(const struct admission *admission, const struct bound *bound,
-                      const char *request_name, uint64_t asked, uint64_t most)
+static int check_max(const struct ceiling_check *check, const struct bound *bound,
+                     const char *request_name, uint64_t asked, uint64_t max)
 {
-    if (!most || asked <= most)
+    if (!max || asked <= max)
         return 0;
     char request[96], ceiling[64];
     snprintf(request, sizeof request, "%s %s", request_name, bound->format(asked).text);
-    snprintf(ceiling, sizeof ceiling, "at most %s", bound->format(most).text);
-    return deny(admission, bound->key, request, ceiling);
+    snprintf(ceiling, sizeof ceiling, "at most %s", bound->format(max).text);
+    return deny(check, bound->key, request, ceiling);
 }
 
-static int check_bound(const struct admission *admission, const struct bound *bound,
+static int check_bound(const struct ceiling_check *check, const struct bound *bound,
                        const char *request_name, uint64_t asked)
 {
-    return check_most(admission, bound, request_name, asked,
-                      *field_of(&admission->ceilings->most, bound));
+    return check_max(check, bound, request_name, asked, *field_of(&check->ceilings->max, bound));
 }
 
-static int check_traffic(const struct admission *admission)
+static int check_traffic(const struct ceiling_check *check)
 {
-    const struct job *job = admission->job;
-    const struct network_caps *most = &admission->ceilings->most_traffic;
-    if (!admission->plan->has_network)
+    const struct job *job = check->job;
+    const struct network_caps *max = &check->ceilings->max_traffic;
+    if (!check->plan->has_network)
         return 0;
     struct network_caps asked =
-        job->sandbox ? policy_traffic_caps(job, admission->plan) : job->network_caps;
-    TRY(check_most(admission, &(struct bound){"max_connections", .format = format_count},
-                   "--max-connections", asked.connections, most->connections));
-    return check_most(admission, &(struct bound){"max_transfer", .format = format_size},
-                      "--max-transfer", asked.bytes, most->bytes);
+        job->sandbox ? policy_traffic_caps(job, check->plan) : job->network_caps;
+    TRY(check_max(check, &(struct bound){"max_connections", .format = format_count},
+                  "--max-connections", asked.connections, max->connections));
+    return check_max(check, &(struct bound){"max_transfer", .format = format_size},
+                     "--max-transfer", asked.bytes, max->bytes);
 }
 
-static int check_bounds(const struct admission *admission)
+static int check_bounds(const struct ceiling_check *check)
 {
-    const struct job *job = admission->job;
-    const struct origin *origin = admission->plan->origin;
+    const struct job *job = check->job;
+    const struct origin *origin = check->plan->origin;
     for (const struct bound *bound = bounds; bound->key; bound++) {
-        TRY(check_bound(admission, bound, bound->option, *field_of(&job->limits, bound)));
+        TRY(check_bound(check, bound, bound->option, *field_of(&job->limits, bound)));
         if (bound->offset == LIMIT(timeout_ns))
-            TRY(check_bound(admission, bound, "--compile-timeout",
-                            (uint64_t)job->compile_timeout_ns));
+            TRY(check_bound(check, bound, "--compile-timeout", (uint64_t)job->compile_timeout_ns));
         char inherited[64];
         snprintf(inherited, sizeof inherited, "a sandbox created with %s", bound->option);
         if (origin && bound->is_of_sandbox)
-            TRY(check_bound(admission, bound, inherited,
+            TRY(check_bound(check, bound, inherited,
                             *field_of(&origin->record.setup.limits, bound)));
     }
-    const struct limits *most = &admission->ceilings->most;
-    if (most->read_only && origin && !origin->record.setup.limits.read_only)
-        return deny(admission, "read_only", "a sandbox that can be written", "only --read-only");
-    if (most->cpu_time_ns && job->detach)
-        return deny(admission, "max_cpu_time", "--detach, whose processor time is not counted",
+    const struct limits *max = &check->ceilings->max;
+    if (max->read_only && origin && !origin->record.setup.limits.read_only)
+        return deny(check, "read_only", "a sandbox that can be written", "only --read-only");
+    if (max->cpu_time_ns && job->detach)
+        return deny(check, "max_cpu_time", "--detach, whose processor time is not counted",
                     "only a limited amount");
     return 0;
 }
 
-static void lower(uint64_t *value, uint64_t most)
+static void lower(uint64_t *value, uint64_t max)
 {
-    *value = *value ? MIN(*value, most) : most;
+    *value = *value ? MIN(*value, max) : max;
 }
 
-static void lower_traffic(const struct network_caps *most, struct network_caps *caps)
+static void lower_traffic(const struct network_caps *max, struct network_caps *caps)
 {
     *caps = network_caps_with_defaults(*caps);
-    lower(&caps->connections, most->connections ?: UINT64_MAX);
-    lower(&caps->bytes, most->bytes ?: UINT64_MAX);
+    lower(&caps->connections, max->connections ?: UINT64_MAX);
+    lower(&caps->bytes, max->bytes ?: UINT64_MAX);
 }
 
 static void lower_defaults(const struct ceilings *ceilings, struct job *job, struct plan *plan)
 {
-    const struct limits *most = &ceilings->most;
+    const struct limits *max = &ceilings->max;
     if (plan->has_network && !job->sandbox)
-        lower_traffic(&ceilings->most_traffic, &job->network_caps);
+        lower_traffic(&ceilings->max_traffic, &job->network_caps);
     for (const struct bound *bound = bounds; bound->key; bound++) {
-        uint64_t ceiling = *field_of(most, bound);
+        uint64_t ceiling = *field_of(max, bound);
         if (!ceiling)
             continue;
         lower(field_of(&plan->task.limits, bound), ceiling);
@@ -245,9 +243,9 @@ static void lower_defaults(const struct ceilings *ceilings, struct job *job, str
         if (bound->is_of_sandbox && !plan->origin)
             *field_of(&job->limits, bound) = *field_of(&plan->task.limits, bound);
     }
-    if (job->detach && most->timeout_ns)
-        lower((uint64_t *)&plan->task.detached_ns, (uint64_t)most->timeout_ns);
-    if (most->read_only)
+    if (job->detach && max->timeout_ns)
+        lower((uint64_t *)&plan->task.detached_ns, (uint64_t)max->timeout_ns);
+    if (max->read_only)
         job->limits.read_only = plan->task.limits.read_only = plan->compile.limits.read_only = true;
 }
 
@@ -260,12 +258,12 @@ int policy_admit(const struct policy *policy, struct job *job, struct plan *plan
         const struct policy_file *file = &policy->files[layer];
         if (!(ceilings[layer] = policy_file_ceilings(file, job->tenant)))
             continue;
-        const struct admission admission = {file, ceilings[layer], job,
+        const struct ceiling_check check = {file, ceilings[layer], job,
                                             plan, result,          layer == POLICY_SYSTEM};
-        TRY(admit_level(&admission, policy->emulating || result->emulated));
-        TRY(check_bounds(&admission));
-        TRY(admit_destinations(&admission));
-        TRY(check_traffic(&admission));
+        TRY(admit_level(&check, policy->emulating || result->emulated));
+        TRY(check_bounds(&check));
+        TRY(admit_destinations(&check));
+        TRY(check_traffic(&check));
     }
     if (job->defaults)
         TRY(admit_by_defaults(policy, job, plan, result));

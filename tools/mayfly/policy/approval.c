@@ -237,7 +237,7 @@ static int fill_page(json_t *list, const struct approval_store *store, json_t **
     for (size_t i = 0; i < count; i++) {
         int64_t held_ns = time_of(sorted[i], "held_ns");
         /* Those of one instant stay together, or the next page would skip some. */
-        if (((int64_t)i >= page->limit || bytes >= page->most_bytes) && held_ns != page->after_ns)
+        if (((int64_t)i >= page->limit || bytes >= page->max_bytes) && held_ns != page->after_ns)
             return 0;
         TRY(add_to_list(list, store, sorted[i]));
         bytes += json_dumpb(json_array_get(list, json_array_size(list) - 1), NULL, 0, 0);
@@ -275,7 +275,7 @@ static int list_pending(json_t *list, const struct approval_store *store, const 
 int approval_list(const struct places *places, const char *tenant, const char *id, json_t **list,
                   struct error *error)
 {
-    struct approval_page whole = {.limit = INT64_MAX, .most_bytes = UINT64_MAX};
+    struct approval_page whole = {.limit = INT64_MAX, .max_bytes = UINT64_MAX};
     return approval_list_page(places, tenant, id, &whole, list, error);
 }
 

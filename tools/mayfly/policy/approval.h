@@ -70,7 +70,7 @@ int approval_list(const struct places *places, const char *tenant, const char *i
 struct approval_page {
     int64_t after_ns; /* starts past this time of holding. It is left for the next page, or as 0 */
     int64_t limit;
-    uint64_t most_bytes; /* ends once its jobs' descriptions reach this */
+    uint64_t max_bytes; /* ends once its jobs' descriptions reach this */
 };
 
 /* The same, a part at a time. */

@@ -14,13 +14,13 @@
 #define LOCK_NAME ".lock"
 #define DRAFT_NAME ".draft"
 
-struct file_name {
+struct approval_file_name {
     char text[96];
 };
 
-static struct file_name name_of(const char *id, const char *suffix)
+static struct approval_file_name name_of(const char *id, const char *suffix)
 {
-    struct file_name name = {""};
+    struct approval_file_name name = {""};
     if (text_is_name(id))
         snprintf(name.text, sizeof name.text, "%s%s", id, suffix);
     return name;

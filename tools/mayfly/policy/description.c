@@ -14,8 +14,8 @@
 #include "vmm/base/units.h"
 
 /* Past these, a file is known by its digest alone. */
-#define LARGEST_BINARY_SHOWN (4 * KIB)
-#define MOST_SHOWN (16 * MIB)
+#define MAX_BINARY_SHOWN (4 * KIB)
+#define MAX_SHOWN (16 * MIB)
 
 /* Failures are gathered in `status`, since any of a few dozen steps can only run out of memory. */
 struct builder {
@@ -97,7 +97,7 @@ static json_t *describe_file(const struct listed_file *file, uint64_t *room)
         return finish(&builder);
     put(&builder, "size_bytes", json_integer((json_int_t)content->size));
     put_text(&builder, "digest", digest_bytes(content).text);
-    bool is_shown = content->size <= *room && (content->size <= LARGEST_BINARY_SHOWN ||
+    bool is_shown = content->size <= *room && (content->size <= MAX_BINARY_SHOWN ||
                                                !memchr(content->data, '\0', content->size));
     put_flag(&builder, "content_not_shown", !is_shown);
     if (is_shown) {
@@ -110,7 +110,7 @@ static json_t *describe_file(const struct listed_file *file, uint64_t *room)
 static json_t *describe_files(const struct file_list *files)
 {
     struct builder list = {json_array(), 0};
-    uint64_t room = MOST_SHOWN;
+    uint64_t room = MAX_SHOWN;
     for (size_t i = 0; i < files->count; i++)
         append(&list, describe_file(&files->items[i], &room));
     return finish(&list);
@@ -184,11 +184,11 @@ static void put_setting(struct builder *builder, const struct job *job, const st
     put_flag(builder, "cold", job->cold);
 }
 
-static void put_terms(struct builder *builder, const struct candidate *candidate)
+static void put_timeouts(struct builder *builder, const struct candidate *candidate)
 {
-    struct terms terms = timeouts_for(candidate->plan, candidate->terms);
-    put(builder, "idle_timeout_ms", milliseconds(terms.idle_ns));
-    put(builder, "lifetime_ms", milliseconds(terms.lifetime_ns));
+    struct timeouts timeouts = timeouts_for(candidate->plan, candidate->timeouts);
+    put(builder, "idle_timeout_ms", milliseconds(timeouts.idle_ns));
+    put(builder, "lifetime_ms", milliseconds(timeouts.lifetime_ns));
 }
 
 /* A call to the kept interpreter has its own variables in its request, and not in its task. */
@@ -209,8 +209,8 @@ json_t *description_make(const struct candidate *candidate)
     put_text(&builder, "operation", operation_names[candidate->operation]);
     put_text(&builder, "tenant", job->tenant ?: DEFAULT_TENANT);
     put_setting(&builder, job, plan);
-    if (candidate->terms)
-        put_terms(&builder, candidate);
+    if (candidate->timeouts)
+        put_timeouts(&builder, candidate);
     put_env(&builder, job, plan);
     put_text(&builder, "lang", plan->source.language.name);
     put_text(&builder, "code_name", job->code_name);

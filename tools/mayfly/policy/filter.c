@@ -80,7 +80,7 @@ bool filter_needs_files(const struct policy *policy, const struct candidate *can
 }
 
 /* One piece of a job. It is called `kind` followed by `name`. */
-struct passage {
+struct job_text {
     enum part part;
     const char *kind;
     const char *name;
@@ -90,7 +90,7 @@ struct passage {
 
 /* Starts as all zeros. */
 struct passages {
-    struct bytes list; /* of struct passage */
+    struct bytes list; /* of struct job_text */
     struct bytes lines[2];
     uint64_t size;
 };
@@ -105,7 +105,7 @@ static void passages_free(struct passages *passages)
 static int add(struct passages *passages, enum part part, const char *kind, const char *name,
                const char *text, size_t size)
 {
-    const struct passage passage = {part, kind, name, text, size};
+    const struct job_text passage = {part, kind, name, text, size};
     passages->size += size;
     return size == 0 ? 0 : bytes_append(&passages->list, &passage, sizeof passage);
 }
@@ -149,7 +149,7 @@ static int gather(struct passages *passages, const struct candidate *candidate)
     return 0;
 }
 
-static void explain_match(struct hit *hit, const struct passage *passage, size_t offset)
+static void explain_match(struct hit *hit, const struct job_text *passage, size_t offset)
 {
     size_t line = 1;
     const char *end = passage->text + offset;
@@ -165,7 +165,7 @@ static void explain_match(struct hit *hit, const struct passage *passage, size_t
 /* Returns 1 if the rule hits. */
 static int search(struct searcher *searcher, const struct passages *passages, struct hit *hit)
 {
-    const struct passage *passage = (const struct passage *)passages->list.data;
+    const struct job_text *passage = (const struct job_text *)passages->list.data;
     for (size_t left = passages->list.size / sizeof *passage; left > 0; left--, passage++) {
         if (!searches(hit->rule, passage->part))
             continue;

@@ -10,7 +10,7 @@ struct candidate {
     const struct job *job;
     const struct plan *plan;
     enum operation operation;
-    const struct terms *terms; /* as asked for a new lasting sandbox, else NULL */
+    const struct timeouts *timeouts; /* as asked for a new lasting sandbox, else NULL */
     bool streamed_stdin;
 };
 

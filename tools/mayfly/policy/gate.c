@@ -27,7 +27,7 @@ static struct candidate candidate_of(const struct gate *gate)
         .job = &gate->job,
         .plan = gate->plan,
         .operation = gate->operation,
-        .terms = gate->terms,
+        .timeouts = gate->timeouts,
         .streamed_stdin = runs && !gate->job.detach && input_fd >= 0 && !is_null_device(input_fd),
     };
 }

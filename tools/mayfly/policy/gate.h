@@ -27,8 +27,8 @@ struct gate {
     bool may_be_held;  /* the job has come here before, under the same id */
     void (*on_held)(const char *id, const char *why); /* or NULL */
     enum operation operation;
-    struct plan *plan;         /* its limits are lowered to the ceilings */
-    const struct terms *terms; /* as in struct candidate */
+    struct plan *plan;               /* its limits are lowered to the ceilings */
+    const struct timeouts *timeouts; /* as in struct candidate */
 
     /* What is to run in place of the caller's job, from which it borrows. Its input files are those
      * that the rules saw. */

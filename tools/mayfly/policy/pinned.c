@@ -12,7 +12,7 @@
 #include "vmm/base/units.h"
 
 /* More than this goes to a file with no name. */
-#define MOST_IN_MEMORY (4 * MIB)
+#define MAX_IN_MEMORY (4 * MIB)
 
 struct pinning {
     struct pinned *pinned;
@@ -68,7 +68,7 @@ static int add_data(void *context, const void *data, size_t size)
     struct pinned *pinned = pinning->pinned;
     pinned->size += size;
     TRY(result_blame(pinning->result, VERDICT_ERROR, bytes_append(&pinned->small, data, size)));
-    return pinned->small.size > MOST_IN_MEMORY ? spill(pinning) : 0;
+    return pinned->small.size > MAX_IN_MEMORY ? spill(pinning) : 0;
 }
 
 static int map_spilled(struct pinning *pinning)
@@ -83,12 +83,12 @@ static int map_spilled(struct pinning *pinning)
     return 0;
 }
 
-int pinned_take(struct pinned *pinned, const struct file_list *inputs, uint64_t most_bytes,
+int pinned_take(struct pinned *pinned, const struct file_list *inputs, uint64_t max_bytes,
                 const struct places *places, int cancel_fd, struct result *result)
 {
     struct pinning pinning = {pinned, places, result, cancel_fd, .fd = -1};
     const struct upload_sink sink = {add_entry, add_data, &pinning, result};
-    int status = upload_files(&(struct upload){.sink = &sink, .most_bytes = most_bytes}, inputs);
+    int status = upload_files(&(struct upload){.sink = &sink, .max_bytes = max_bytes}, inputs);
     if (status == 0 && pinning.fd >= 0)
         status = map_spilled(&pinning);
     close_fd(&pinning.fd);

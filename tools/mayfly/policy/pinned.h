@@ -13,8 +13,8 @@ struct pinned {
     size_t size;
 };
 
-/* Fails through `result`, as copying them into a disk of `most_bytes` would. */
-int pinned_take(struct pinned *pinned, const struct file_list *inputs, uint64_t most_bytes,
+/* Fails through `result`, as copying them into a disk of `max_bytes` would. */
+int pinned_take(struct pinned *pinned, const struct file_list *inputs, uint64_t max_bytes,
                 const struct places *places, int cancel_fd, struct result *result);
 
 void pinned_free(struct pinned *pinned);

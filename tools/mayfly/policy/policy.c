@@ -27,39 +27,39 @@ const struct ceilings *policy_file_ceilings(const struct policy_file *file, cons
 
 struct quotas policy_quotas(const struct policy *policy, const char *tenant)
 {
-    struct quotas least = {NO_QUOTA, NO_QUOTA, NO_QUOTA, NO_QUOTA};
+    struct quotas min = {NO_QUOTA, NO_QUOTA, NO_QUOTA, NO_QUOTA};
     for (int layer = 0; layer < POLICY_LAYERS; layer++) {
         const struct ceilings *ceilings = policy_file_ceilings(&policy->files[layer], tenant);
         if (!ceilings)
             continue;
-        least.running = MIN(least.running, ceilings->quotas.running);
-        least.queued = MIN(least.queued, ceilings->quotas.queued);
-        least.sandboxes = MIN(least.sandboxes, ceilings->quotas.sandboxes);
-        least.storage_bytes = MIN(least.storage_bytes, ceilings->quotas.storage_bytes);
+        min.running = MIN(min.running, ceilings->quotas.running);
+        min.queued = MIN(min.queued, ceilings->quotas.queued);
+        min.sandboxes = MIN(min.sandboxes, ceilings->quotas.sandboxes);
+        min.storage_bytes = MIN(min.storage_bytes, ceilings->quotas.storage_bytes);
     }
-    return least;
+    return min;
 }
 
-uint64_t policy_most_memory(const struct policy *policy, const char *tenant)
+uint64_t policy_max_memory(const struct policy *policy, const char *tenant)
 {
-    uint64_t least = NO_QUOTA;
+    uint64_t min = NO_QUOTA;
     for (int layer = 0; layer < POLICY_LAYERS; layer++) {
         const struct ceilings *ceilings = policy_file_ceilings(&policy->files[layer], tenant);
-        if (ceilings && ceilings->most.memory_bytes)
-            least = MIN(least, ceilings->most.memory_bytes);
+        if (ceilings && ceilings->max.memory_bytes)
+            min = MIN(min, ceilings->max.memory_bytes);
     }
-    return least;
+    return min;
 }
 
-uint64_t policy_most_timeout_ns(const struct policy *policy, const char *tenant)
+uint64_t policy_max_timeout_ns(const struct policy *policy, const char *tenant)
 {
-    uint64_t least = NO_QUOTA;
+    uint64_t min = NO_QUOTA;
     for (int layer = 0; layer < POLICY_LAYERS; layer++) {
         const struct ceilings *ceilings = policy_file_ceilings(&policy->files[layer], tenant);
-        if (ceilings && ceilings->most.timeout_ns)
-            least = MIN(least, (uint64_t)ceilings->most.timeout_ns);
+        if (ceilings && ceilings->max.timeout_ns)
+            min = MIN(min, (uint64_t)ceilings->max.timeout_ns);
     }
-    return least;
+    return min;
 }
 
 int64_t policy_approval_timeout_ns(const struct policy *policy)

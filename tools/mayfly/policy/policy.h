@@ -21,8 +21,8 @@ struct quotas {
 struct ceilings {
     char *tenant;
     const struct isolation *min_isolation; /* or NULL */
-    struct limits most;                    /* 0 where there is no ceiling */
-    struct network_caps most_traffic;      /* the same */
+    struct limits max;                     /* 0 where there is no ceiling */
+    struct network_caps max_traffic;       /* the same */
     struct texts allow;
     bool has_allow; /* an empty list forbids the network, and a missing one does not */
     struct quotas quotas;
@@ -68,8 +68,8 @@ const struct ceilings *policy_file_ceilings(const struct policy_file *file, cons
 
 /* The lower of what the two files say, or NO_QUOTA. */
 struct quotas policy_quotas(const struct policy *policy, const char *tenant);
-uint64_t policy_most_memory(const struct policy *policy, const char *tenant);
-uint64_t policy_most_timeout_ns(const struct policy *policy, const char *tenant);
+uint64_t policy_max_memory(const struct policy *policy, const char *tenant);
+uint64_t policy_max_timeout_ns(const struct policy *policy, const char *tenant);
 int64_t policy_approval_timeout_ns(const struct policy *policy);
 
 bool policy_has_rules(const struct policy *policy);

@@ -7,7 +7,7 @@
 #include "mayfly/policy/parse.h"
 #include "vmm/base/cleanup.h"
 
-#define LONGEST_RULE_NAME 100
+#define MAX_RULE_NAME_LENGTH 100
 
 const char *const action_names[] = {"run", "flag", "approve", "deny", NULL};
 const char *const part_names[] = {"code", "command", "env", "stdin", "files", NULL};
@@ -94,8 +94,8 @@ static int read_conditions(void *field, const struct document *document, json_t 
 
 static int set_rule_name(void *field, const char *text, struct error *error)
 {
-    if (strlen(text) > LONGEST_RULE_NAME)
-        return fail(error, EINVAL, "it must be at most %d bytes", LONGEST_RULE_NAME);
+    if (strlen(text) > MAX_RULE_NAME_LENGTH)
+        return fail(error, EINVAL, "it must be at most %d bytes", MAX_RULE_NAME_LENGTH);
     return set_text(field, text, error);
 }
 

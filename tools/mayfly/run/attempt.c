@@ -29,15 +29,15 @@ static int start_and_run(struct attempt *attempt, struct result *result)
     attempt->started_ns = monotonic_ns();
 
     bool is_cold = strcmp(attempt->sandbox.start, "cold") == 0;
-    int64_t patience_ns = is_cold ? COLD_START_NS : WARM_START_NS;
-    TRY(sandbox_open_link(&attempt->sandbox, link, spec->cancel_fd, patience_ns, result));
+    int64_t timeout_ns = is_cold ? COLD_START_NS : WARM_START_NS;
+    TRY(sandbox_open_link(&attempt->sandbox, link, spec->cancel_fd, timeout_ns, result));
     if (attempt->network_request)
         TRY(network_open(&attempt->network, attempt->network_request, &attempt->sandbox,
-                         spec->cancel_fd, patience_ns, result));
+                         spec->cancel_fd, timeout_ns, result));
     if (task->keep)
         TRY(keep_await_turn(task, link));
     TRY(task_describe(task, link));
-    struct upload upload = {.link = link, .most_bytes = task->limits.disk_bytes};
+    struct upload upload = {.link = link, .max_bytes = task->limits.disk_bytes};
     TRY(upload_files(&upload, attempt->inputs));
     if (attempt->source && attempt->source->path)
         TRY(upload_file(&upload, attempt->source));

@@ -7,7 +7,7 @@
 #include "vmm/base/cleanup.h"
 
 /* What each stream of a case keeps, once the cases before it have used up the job's cap. */
-#define LEAST_KEPT 256
+#define MIN_KEPT 256
 
 static void run_case(const struct job *job, const struct plan *plan, struct attempt attempt,
                      const struct test_case *test_case, struct result *outcome)
@@ -33,7 +33,7 @@ static void keep_within(struct result *outcome, uint64_t room[2])
 {
     for (int i = 0; i < 2; i++) {
         struct bytes *output = &outcome->output[i];
-        size_t kept = MIN(output->size, MAX(room[i], LEAST_KEPT));
+        size_t kept = MIN(output->size, MAX(room[i], MIN_KEPT));
         room[i] -= MIN(room[i], kept);
         struct bytes start = {0};
         if (kept == output->size || bytes_append(&start, output->data, kept) < 0)

@@ -5,7 +5,7 @@
 #include "vmm/base/units.h"
 
 /* The product is held in the host's memory. */
-#define MOST_BUILT_BYTES (256 * MIB)
+#define MAX_BUILT_BYTES (256 * MIB)
 
 static int keep_product(struct file_list *fetched, struct file_list *built, struct result *compiled)
 {
@@ -27,7 +27,7 @@ static int fetch_product(struct attempt *attempt, const struct plan *plan, struc
 {
     const char *program = plan->source.program;
     struct frame_fetch caps = {
-        .bytes = MIN(plan->task.limits.disk_bytes, MOST_BUILT_BYTES),
+        .bytes = MIN(plan->task.limits.disk_bytes, MAX_BUILT_BYTES),
         .entries = MAX_FILES_OUT,
         .depth = MAX_DEPTH_OUT,
     };

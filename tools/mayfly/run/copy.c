@@ -10,7 +10,7 @@
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
-#define PATIENCE_NS (60 * NS_PER_SECOND)
+#define TIMEOUT_NS (60 * NS_PER_SECOND)
 
 /* One conversation with the agent. */
 struct visit {
@@ -36,7 +36,7 @@ static int visit_open(struct visit *visit, const struct job *job, const struct j
     const struct sandbox_spec spec = {
         .places = front->places, .attach_to = job->sandbox, .cancel_fd = front->cancel_fd};
     TRY(attached_isolation.start(&visit->sandbox, &spec, result));
-    TRY(sandbox_open_link(&visit->sandbox, &visit->link, front->cancel_fd, PATIENCE_NS, result));
+    TRY(sandbox_open_link(&visit->sandbox, &visit->link, front->cancel_fd, TIMEOUT_NS, result));
     return link_send_text(&visit->link, FRAME_USER, visit->plan.task.user);
 }
 
@@ -53,7 +53,7 @@ int lasting_put_admitted(const struct job *job, const struct job_front *front,
 {
     AUTO_VISIT(visit);
     TRY(visit_open(&visit, job, front, result));
-    struct upload upload = {.link = &visit.link, .most_bytes = visit.plan.task.limits.disk_bytes};
+    struct upload upload = {.link = &visit.link, .max_bytes = visit.plan.task.limits.disk_bytes};
     TRY(upload_files(&upload, &job->inputs));
     TRY(link_send(&visit.link, FRAME_PING, NULL, 0));
     return lasting_conclude(result, link_expect(&visit.link, FRAME_DONE));

@@ -6,7 +6,7 @@
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 
-#define PATIENCE_NS (30 * NS_PER_SECOND) /* for all the files */
+#define TIMEOUT_NS (30 * NS_PER_SECOND) /* for all the files */
 
 /* The agent hangs up when it refuses a path, so each gets a stream of its own. Returns 1 if the
  * file is larger than `room`. */
@@ -36,7 +36,7 @@ static int keep_file(struct result *result, const char *path, struct bytes *cont
 void fetch_files(const struct texts *paths, struct attempt *attempt, struct result *result)
 {
     uint64_t room = limits_bytes_out(&attempt->task->limits, true);
-    int64_t deadline_ns = monotonic_ns() + PATIENCE_NS;
+    int64_t deadline_ns = monotonic_ns() + TIMEOUT_NS;
     bool job_has_say = result->verdict == VERDICT_OK || result->verdict == VERDICT_FAILED;
     for (size_t i = 0; attempt->end_reported && i < paths->count; i++) {
         CLEANUP(result_free) struct result fetched = {0};

@@ -6,7 +6,7 @@
 int keep_await_turn(const struct task *task, struct link *link)
 {
     int64_t asked_ns = monotonic_ns();
-    int64_t patience_ns = link->deadline_ns - asked_ns;
+    int64_t timeout_ns = link->deadline_ns - asked_ns;
     link->deadline_ns += task->limits.timeout_ns;
     TRY(link_send(link, FRAME_KEEP, NULL, 0));
     int status = link_expect(link, FRAME_DONE);
@@ -15,7 +15,7 @@ int keep_await_turn(const struct task *task, struct link *link)
                            "nothing ran, since an earlier --keep call has not ended: wait for it, "
                            "or give more than %s (--timeout)",
                            format_duration(task->limits.timeout_ns).text);
-    link->deadline_ns = monotonic_ns() + patience_ns;
+    link->deadline_ns = monotonic_ns() + timeout_ns;
     return status;
 }
 

@@ -56,7 +56,7 @@ static int freeze_for_fork(const struct plan *plan, const struct job_front *fron
 
 /* Borrows from the job and the plan. */
 static struct record make_record(const struct job *job, const struct plan *plan,
-                                 const struct terms *terms)
+                                 const struct timeouts *timeouts)
 {
     const struct task *task = &plan->task;
     struct limits limits = plan->origin ? plan->origin->limits : job->limits;
@@ -75,7 +75,7 @@ static struct record make_record(const struct job *job, const struct plan *plan,
                   .workdir = (char *)task->workdir,
                   .env = task->env,
                   .limits = limits},
-        .terms = timeouts_for(plan, terms),
+        .timeouts = timeouts_for(plan, timeouts),
         .allow = *plan->allow,
         .published = job->published,
         .caps = job->sandbox && plan->origin ? plan->origin->record.caps : job->network_caps,
@@ -93,22 +93,22 @@ static int put_inputs(const struct job *job, const struct job_front *front, stru
     return status;
 }
 
-int lasting_create(const struct job *job, const struct terms *terms, const struct job_front *front,
-                   struct sandbox_id *id, struct result *result)
+int lasting_create(const struct job *job, const struct timeouts *timeouts,
+                   const struct job_front *front, struct sandbox_id *id, struct result *result)
 {
     CLEANUP(plan_free) struct plan plan = {0};
     enum operation operation = job->sandbox ? OPERATION_FORK : OPERATION_CREATE;
     CLEANUP(gate_close)
     struct gate gate = job_gate(front, operation, &plan);
-    gate.terms = terms;
+    gate.timeouts = timeouts;
     TRY(lasting_pass(&gate, job, front, result));
     job = &gate.job;
     record_collect_garbage(front->places);
     CLEANUP(frozen_close) struct frozen parent = FROZEN_NONE;
     if (job->sandbox)
         TRY(freeze_for_fork(&plan, front, &parent, result));
-    const struct record record = make_record(job, &plan, terms);
-    const struct launch launch = {
+    const struct record record = make_record(job, &plan, timeouts);
+    const struct keeper_launch launch = {
         .places = front->places,
         .record = &record,
         .asked = job->limits,
@@ -155,12 +155,13 @@ int lasting_remove(const struct places *places, const char *tenant, const char *
 
 json_t *lasting_describe(const struct record *record)
 {
-    const struct terms *terms = &record->terms;
-    int64_t end_ns = record->created_ns + MIN(terms->lifetime_ns, INT64_MAX - record->created_ns);
+    const struct timeouts *timeouts = &record->timeouts;
+    int64_t end_ns =
+        record->created_ns + MIN(timeouts->lifetime_ns, INT64_MAX - record->created_ns);
     json_t *object =
         json_pack("{ss so so sf si}", "id", record->id.text, "created",
                   listing_time(record->created_ns), "expires", listing_time(end_ns), "idle_timeout",
-                  (double)terms->idle_ns / NS_PER_SECOND, "keeper_pid", record->keeper_pid);
+                  (double)timeouts->idle_ns / NS_PER_SECOND, "keeper_pid", record->keeper_pid);
     if (lasting_network_write(record, object) < 0)
         json_decref(TAKE(object));
     return listing_add_setup(object, &record->setup);

@@ -12,8 +12,8 @@
 
 /* Starts a sandbox, with the job's inputs in it: a fresh one, one from the snapshot `job->from`, or
  * a fork of `job->sandbox`. It outlives the caller. */
-int lasting_create(const struct job *job, const struct terms *terms, const struct job_front *front,
-                   struct sandbox_id *id, struct result *result);
+int lasting_create(const struct job *job, const struct timeouts *timeouts,
+                   const struct job_front *front, struct sandbox_id *id, struct result *result);
 
 /* Saves `job->sandbox`, which runs on. -EEXIST if the name is taken. */
 int lasting_snapshot(const struct job *job, const char *name, const struct job_front *front,

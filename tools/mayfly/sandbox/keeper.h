@@ -26,7 +26,7 @@ struct keeper {
 int keeper_start(struct keeper *keeper, int creator);
 
 /* Opens `link` anew, and has the agent bound the sandbox as a whole. */
-int keeper_hold(struct keeper *keeper, int cancel_fd, int64_t patience_ns);
+int keeper_hold(struct keeper *keeper, int cancel_fd, int64_t timeout_ns);
 
 /* Serves requests until the sandbox is to end, or `stop_fd` is readable. Then calls keeper_end. */
 void keeper_serve(struct keeper *keeper, int stop_fd);

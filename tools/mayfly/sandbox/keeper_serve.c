@@ -9,8 +9,8 @@
 #include "vmm/base/units.h"
 
 /* There is room for more connections than streams, so that a full sandbox can be removed. */
-#define MOST_STREAMS 100
-#define MOST_CLIENTS 256
+#define MAX_STREAMS 100
+#define MAX_CLIENTS 256
 
 #define REHOLD_NS (10 * NS_PER_SECOND)
 #define METER_EVERY_NS (10 * NS_PER_SECOND)
@@ -27,9 +27,9 @@ enum {
     WATCH_CLIENTS,
 };
 
-struct loop {
+struct keeper_loop {
     struct keeper *keeper;
-    struct pollfd watched[WATCH_CLIENTS + MOST_CLIENTS];
+    struct pollfd watched[WATCH_CLIENTS + MAX_CLIENTS];
     size_t client_count;
     int ended_by; /* the client that gets an answer once the sandbox is gone, or -1 */
     int64_t started_ns;
@@ -39,14 +39,14 @@ struct loop {
     struct meter meter;
 };
 
-static void hand_out_stream(struct loop *loop, int client)
+static void hand_out_stream(struct keeper_loop *loop, int client)
 {
     struct sandbox *sandbox = &loop->keeper->sandbox;
     struct result result = {0};
     AUTO_CLOSE int stream =
-        loop->client_count > MOST_STREAMS
+        loop->client_count > MAX_STREAMS
             ? result_fail(&result, VERDICT_ERROR,
-                          "the sandbox is serving %d commands already: wait for one", MOST_STREAMS)
+                          "the sandbox is serving %d commands already: wait for one", MAX_STREAMS)
             : sandbox->level->connect(sandbox, &result);
     if (stream < 0)
         wire_send_failure(client, stream, &result);
@@ -54,7 +54,7 @@ static void hand_out_stream(struct loop *loop, int client)
         wire_send(client, WIRE_ANSWER, NULL, stream);
 }
 
-static int freeze(struct loop *loop, int client, int fd)
+static int freeze(struct keeper_loop *loop, int client, int fd)
 {
     struct keeper *keeper = loop->keeper;
     struct sandbox *sandbox = &keeper->sandbox;
@@ -80,7 +80,7 @@ static void refuse(int client, const char *cause)
 }
 
 /* Returns 1 if the client has left. */
-static int serve_client(struct loop *loop, int client)
+static int serve_client(struct keeper_loop *loop, int client)
 {
     struct result *ending = &loop->keeper->result;
     struct wire_message request;
@@ -109,7 +109,7 @@ static int serve_client(struct loop *loop, int client)
     return 0;
 }
 
-static int serve_clients(struct loop *loop)
+static int serve_clients(struct keeper_loop *loop)
 {
     struct pollfd *clients = &loop->watched[WATCH_CLIENTS];
     for (size_t i = loop->client_count; i-- > 0;) {
@@ -124,9 +124,9 @@ static int serve_clients(struct loop *loop)
     return 0;
 }
 
-static bool accept_client(struct loop *loop)
+static bool accept_client(struct keeper_loop *loop)
 {
-    int client = loop->client_count < MOST_CLIENTS
+    int client = loop->client_count < MAX_CLIENTS
                      ? accept4(loop->keeper->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)
                      : -1;
     if (client < 0)
@@ -138,7 +138,7 @@ static bool accept_client(struct loop *loop)
 }
 
 /* A job may have killed just the process at the link's other end, so ask once more. */
-static int check_agent(struct loop *loop)
+static int check_agent(struct keeper_loop *loop)
 {
     struct keeper *keeper = loop->keeper;
     int64_t now = monotonic_ns();
@@ -149,42 +149,42 @@ static int check_agent(struct loop *loop)
 }
 
 /* Returns a timeout for poll. */
-static int check_terms(struct loop *loop)
+static int check_timeouts(struct keeper_loop *loop)
 {
     struct keeper *keeper = loop->keeper;
-    const struct terms *terms = &keeper->record.terms;
+    const struct timeouts *timeouts = &keeper->record.timeouts;
     int64_t now = monotonic_ns();
-    int64_t life_left = terms->lifetime_ns - (now - loop->started_ns);
-    int64_t idle_left = loop->client_count ? INT64_MAX : terms->idle_ns - (now - loop->busy_ns);
+    int64_t life_left = timeouts->lifetime_ns - (now - loop->started_ns);
+    int64_t idle_left = loop->client_count ? INT64_MAX : timeouts->idle_ns - (now - loop->busy_ns);
     int64_t meter_left = METER_EVERY_NS - (now - loop->meter.taken_ns);
     if (life_left <= 0)
         return result_fail(&keeper->result, VERDICT_TIMEOUT,
                            "the sandbox reached the end of its lifetime of %s (--lifetime)",
-                           format_duration(terms->lifetime_ns).text);
+                           format_duration(timeouts->lifetime_ns).text);
     if (idle_left <= 0)
         return result_fail(&keeper->result, VERDICT_INVALID,
                            "the sandbox has ended, after %s with nothing to do (--idle-timeout)",
-                           format_duration(terms->idle_ns).text);
+                           format_duration(timeouts->idle_ns).text);
     return poll_timeout_until(now + MIN(MIN(life_left, idle_left), meter_left));
 }
 
-static void take_meter(struct loop *loop)
+static void take_meter(struct keeper_loop *loop)
 {
     struct keeper *keeper = loop->keeper;
     meter_take(&loop->meter, &keeper->places, &keeper->record, &keeper->sandbox);
 }
 
-static int turn(struct loop *loop)
+static int turn(struct keeper_loop *loop)
 {
     struct keeper *keeper = loop->keeper;
     struct pollfd *watched = loop->watched;
     if (monotonic_ns() - loop->meter.taken_ns >= METER_EVERY_NS)
         take_meter(loop);
-    int timeout = check_terms(loop);
+    int timeout = check_timeouts(loop);
     TRY(timeout);
     watched[WATCH_AGENT] = (struct pollfd){.fd = keeper->link.channel.fd, .events = POLLIN};
     watched[WATCH_LISTENER] = (struct pollfd){
-        .fd = loop->client_count < MOST_CLIENTS ? keeper->listener : -1, .events = POLLIN};
+        .fd = loop->client_count < MAX_CLIENTS ? keeper->listener : -1, .events = POLLIN};
     if (poll(watched, WATCH_CLIENTS + loop->client_count, timeout) <= 0)
         return 0;
     if (watched[WATCH_STOP].revents)
@@ -201,7 +201,7 @@ static int turn(struct loop *loop)
 
 void keeper_serve(struct keeper *keeper, int stop_fd)
 {
-    struct loop loop = {
+    struct keeper_loop loop = {
         .keeper = keeper,
         .watched[WATCH_STOP] = {.fd = stop_fd, .events = POLLIN},
         .watched[WATCH_OWNER] = {.fd = keeper->owner, .events = POLLIN},

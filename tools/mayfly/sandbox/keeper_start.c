@@ -61,12 +61,12 @@ static int read_request(struct keeper *keeper, int creator, struct frozen *origi
     return 0;
 }
 
-int keeper_hold(struct keeper *keeper, int cancel_fd, int64_t patience_ns)
+int keeper_hold(struct keeper *keeper, int cancel_fd, int64_t timeout_ns)
 {
     const struct setup *setup = &keeper->record.setup;
     struct link *link = &keeper->link;
     link_close(link);
-    TRY(sandbox_open_link(&keeper->sandbox, link, cancel_fd, patience_ns, &keeper->result));
+    TRY(sandbox_open_link(&keeper->sandbox, link, cancel_fd, timeout_ns, &keeper->result));
     TRY(task_describe(&(struct task){.user = setup->user, .workdir = setup->workdir}, link));
     struct frame_hold hold = {.memory_bytes = setup->limits.memory_bytes,
                               .pids = (uint32_t)setup->limits.pids};

@@ -20,7 +20,7 @@ static int spawn(const char *program, int socket)
 }
 
 /* Returns the connection. The request is queued before the keeper exists. */
-static int start(const struct launch *launch, const json_t *request, struct error *error)
+static int start(const struct keeper_launch *launch, const json_t *request, struct error *error)
 {
     struct path program;
     TRY(path_format(&program, error, "%s/" KEEPER_PROGRAM, launch->places->library.text));
@@ -41,7 +41,7 @@ static int start(const struct launch *launch, const json_t *request, struct erro
     return take_fd(&ours);
 }
 
-int launch_keeper(const struct launch *launch, struct sandbox_id *id, struct result *result)
+int launch_keeper(const struct keeper_launch *launch, struct sandbox_id *id, struct result *result)
 {
     json_auto_t *request = record_to_json(launch->record, &result->message);
     if (!request)
@@ -49,7 +49,7 @@ int launch_keeper(const struct launch *launch, struct sandbox_id *id, struct res
     if (json_object_set_new(request, "asked", limits_to_json(&launch->asked)) < 0 ||
         json_object_set_new(request, "cold", json_boolean(launch->cold)) < 0)
         return result_blame(result, VERDICT_ERROR, -ENOMEM);
-    if (launch->record->terms.ends_with_creator &&
+    if (launch->record->timeouts.ends_with_creator &&
         json_object_set_new(request, "owner", json_integer(getpid())) < 0)
         return result_blame(result, VERDICT_ERROR, -ENOMEM);
     AUTO_CLOSE int keeper = start(launch, request, &result->message);

@@ -3,9 +3,9 @@
 
 #include "mayfly/sandbox/wire.h"
 
-struct launch {
+struct keeper_launch {
     const struct places *places;
-    const struct record *record; /* its setup and terms */
+    const struct record *record; /* its setup and timeouts */
     struct limits asked;
     const struct frozen *from; /* FROZEN_NONE for a fresh sandbox */
     bool cold;
@@ -13,4 +13,4 @@ struct launch {
 };
 
 /* Returns once the sandbox is ready. If this fails or the caller dies, there is no sandbox. */
-int launch_keeper(const struct launch *launch, struct sandbox_id *id, struct result *result);
+int launch_keeper(const struct keeper_launch *launch, struct sandbox_id *id, struct result *result);

@@ -15,7 +15,7 @@
 
 #define MANIFEST_FILE "manifest.json"
 #define CHECKSUM_FILE "manifest.checksum"
-#define MOST_MANIFEST_BYTES (64 * MIB)
+#define MAX_MANIFEST_BYTES (64 * MIB)
 
 static const char *const part_names[FROZEN_PARTS] = {
     [FROZEN_STATE] = MANIFEST_STATE_FILE,
@@ -108,7 +108,7 @@ int manifest_read(int folder_fd, const char *tenant, json_t **manifest, struct e
 {
     CLEANUP(bytes_free) struct bytes text = {0};
     AUTO_CLOSE int fd = openat(folder_fd, MANIFEST_FILE, O_RDONLY | O_CLOEXEC);
-    int status = fd < 0 ? -errno : bytes_read(&text, fd, MOST_MANIFEST_BYTES);
+    int status = fd < 0 ? -errno : bytes_read(&text, fd, MAX_MANIFEST_BYTES);
     if (status < 0)
         return fail_to_read(MANIFEST_FILE, status, error);
     status = versioned_json_parse(text.data, text.size, SNAPSHOT_MANIFEST_VERSION, manifest);

@@ -12,15 +12,15 @@
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 
-#define MOST_RECORD_BYTES (64 * MIB)
+#define MAX_RECORD_BYTES (64 * MIB)
 
-struct file_name {
+struct record_file_name {
     char text[24];
 };
 
-static struct file_name name_of(const struct sandbox_id *id, const char *extension)
+static struct record_file_name name_of(const struct sandbox_id *id, const char *extension)
 {
-    struct file_name name;
+    struct record_file_name name;
     snprintf(name.text, sizeof name.text, "%s.%s", id->text, extension);
     return name;
 }
@@ -35,10 +35,11 @@ static bool parse_id(const char *text, const char *suffix, struct sandbox_id *id
 
 json_t *record_to_json(const struct record *record, struct error *error)
 {
-    json_auto_t *object = json_pack(
-        "{si sI sI sI si}", "version", RECORD_VERSION, "idle_ns", (json_int_t)record->terms.idle_ns,
-        "lifetime_ns", (json_int_t)record->terms.lifetime_ns, "created_ns",
-        (json_int_t)record->created_ns, "keeper_pid", record->keeper_pid);
+    json_auto_t *object =
+        json_pack("{si sI sI sI si}", "version", RECORD_VERSION, "idle_ns",
+                  (json_int_t)record->timeouts.idle_ns, "lifetime_ns",
+                  (json_int_t)record->timeouts.lifetime_ns, "created_ns",
+                  (json_int_t)record->created_ns, "keeper_pid", record->keeper_pid);
     if (lasting_network_write(record, object) < 0) {
         fail(error, ENOMEM, "the host is out of memory");
         return NULL;
@@ -48,8 +49,8 @@ json_t *record_to_json(const struct record *record, struct error *error)
 
 int record_from_json(struct record *record, const json_t *object)
 {
-    record->terms.idle_ns = json_integer_value(json_object_get(object, "idle_ns"));
-    record->terms.lifetime_ns = json_integer_value(json_object_get(object, "lifetime_ns"));
+    record->timeouts.idle_ns = json_integer_value(json_object_get(object, "idle_ns"));
+    record->timeouts.lifetime_ns = json_integer_value(json_object_get(object, "lifetime_ns"));
     record->created_ns = json_integer_value(json_object_get(object, "created_ns"));
     record->keeper_pid = (int)json_integer_value(json_object_get(object, "keeper_pid"));
     TRY(lasting_network_read(record, object));
@@ -81,7 +82,7 @@ static int load(struct record *record, int folder, const char *tenant)
     if (fd < 0)
         return fd == -ESTALE ? -ENOENT : fd;
     CLEANUP(bytes_free) struct bytes text = {0};
-    TRY(bytes_read(&text, fd, MOST_RECORD_BYTES));
+    TRY(bytes_read(&text, fd, MAX_RECORD_BYTES));
     json_auto_t *object = NULL;
     int status = versioned_json_parse(text.data, text.size, RECORD_VERSION, &object);
     /* A record that is not yet whole has no owner: its sandbox is still starting. */

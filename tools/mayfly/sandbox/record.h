@@ -16,7 +16,7 @@ struct sandbox_id {
 };
 
 /* When a sandbox ends by itself. In a request, 0 means that the user did not say. */
-struct terms {
+struct timeouts {
     int64_t idle_ns;
     int64_t lifetime_ns;
     bool ends_with_creator; /* however that process ends. It is not recorded, nor given to forks */
@@ -26,7 +26,7 @@ struct terms {
 struct record {
     struct sandbox_id id;
     struct setup setup;
-    struct terms terms;
+    struct timeouts timeouts;
     /* The network is no part of the setup, since a snapshot must not carry a permission. */
     struct texts allow;
     struct published_ports published;

@@ -6,12 +6,12 @@
 #include "mayfly/common/text.h"
 #include "vmm/base/cleanup.h"
 
-struct field {
+struct setup_field {
     const char *key;
     size_t offset;
 };
 
-static const struct field text_fields[] = {
+static const struct setup_field text_fields[] = {
     {"tenant", offsetof(struct setup, tenant)},
     {"isolation", offsetof(struct setup, isolation)},
     {"image", offsetof(struct setup, image)},
@@ -21,7 +21,7 @@ static const struct field text_fields[] = {
 };
 
 /* Each is 64 bits wide, and never negative. */
-static const struct field limit_fields[] = {
+static const struct setup_field limit_fields[] = {
     {"memory_bytes", offsetof(struct limits, memory_bytes)},
     {"cpus", offsetof(struct limits, cpus)},
     {"timeout_ns", offsetof(struct limits, timeout_ns)},

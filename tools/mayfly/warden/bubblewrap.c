@@ -23,27 +23,27 @@ static int start_loopback(struct error *error)
     return 0;
 }
 
-static int lend_cgroup(const struct fence *fence, enum controller controller, struct texts *argv,
-                       struct error *error)
+static int lend_cgroup(const struct warden_cgroup *cgroup, enum controller controller,
+                       struct texts *argv, struct error *error)
 {
     struct path jobs;
-    TRY(path_format(&jobs, error, "%s/" FENCE_JOBS, fence->folders[controller]));
+    TRY(path_format(&jobs, error, "%s/" CGROUP_JOBS, cgroup->folders[controller]));
     if (texts_add(argv, "--bind") < 0 || texts_add(argv, jobs.text) < 0)
         return fail(error, ENOMEM, "out of memory");
     return engine_add_words(argv, error, "/sys/fs/cgroup/%s",
-                            fence->version == 1 ? controller_names[controller] : "");
+                            cgroup->version == 1 ? controller_names[controller] : "");
 }
 
 /* Returns the agent's flag for what it was lent. */
-static int lend_cgroups(const struct fence *fence, struct texts *argv, struct error *error)
+static int lend_cgroups(const struct warden_cgroup *cgroup, struct texts *argv, struct error *error)
 {
-    if (fence->version == 0)
+    if (cgroup->version == 0)
         return 0;
-    TRY(lend_cgroup(fence, CONTROLLER_MEMORY, argv, error));
-    if (fence->version == 2)
+    TRY(lend_cgroup(cgroup, CONTROLLER_MEMORY, argv, error));
+    if (cgroup->version == 2)
         return HOSTED_CGROUP_V2;
-    TRY(lend_cgroup(fence, CONTROLLER_PIDS, argv, error));
-    TRY(lend_cgroup(fence, CONTROLLER_CPUACCT, argv, error));
+    TRY(lend_cgroup(cgroup, CONTROLLER_PIDS, argv, error));
+    TRY(lend_cgroup(cgroup, CONTROLLER_CPUACCT, argv, error));
     return HOSTED_CGROUP_V1;
 }
 
@@ -59,8 +59,8 @@ int bubblewrap_prepare(const struct engine_setting *setting, struct texts *argv,
                          " --perms 1777 --size %" PRIu64 " --tmpfs /dev/shm --remount-ro /dev"
                          " --tmpfs /sys --dir /sys/fs --dir /sys/devices/system"
                          " --ro-bind-try /sys/devices/system/cpu /sys/devices/system/cpu",
-                         setting->order->limits.memory_bytes));
-    int cgroups = lend_cgroups(setting->fence, argv, error);
+                         setting->config->limits.memory_bytes));
+    int cgroups = lend_cgroups(setting->cgroup, argv, error);
     TRY(cgroups);
     return engine_add_words(
         argv, error, "--remount-ro /sys -- " HOSTED_AGENT " " HOSTED_ARGUMENT " %d",

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "mayfly/common/texts.h"
-#include "mayfly/warden/fence.h"
+#include "mayfly/warden/cgroup.h"
 
 struct engine_setting {
-    const struct warden_order *order;
-    const struct fence *fence;
+    const struct warden_config *config;
+    const struct warden_cgroup *cgroup;
     bool all_ids;
     int call_log; /* a pipe for gVisor's reports of unsupported calls */
 };

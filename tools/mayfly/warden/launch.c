@@ -36,24 +36,24 @@ static void restore_reserved_signals(void)
         syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
 }
 
-static int run_engine(const struct launch *launch, bool all_ids, int from_warden,
+static int run_engine(const struct engine_launch *launch, bool all_ids, int from_warden,
                       struct error *error)
 {
-    const struct warden_order *order = launch->order;
-    if (order->needs_all_ids && !all_ids)
+    const struct warden_config *config = launch->config;
+    if (config->needs_all_ids && !all_ids)
         return fail(error, EPERM, "--disk cannot be enforced, since newuidmap was refused");
-    if (fence_enter(launch->fence) < 0)
+    if (warden_cgroup_enter(launch->cgroup) < 0)
         return fail_errno(error, "cannot enter the sandbox's cgroup");
-    AUTO_CLOSE int program = open(order->program.text, O_PATH | O_CLOEXEC);
-    TRY(stage_build(order, all_ids, error));
+    AUTO_CLOSE int program = open(config->program.text, O_PATH | O_CLOEXEC);
+    TRY(stage_build(config, all_ids, error));
     TRY(end_with_warden(from_warden, error));
 
-    const struct engine_setting setting = {order, launch->fence, all_ids, launch->call_log};
+    const struct engine_setting setting = {config, launch->cgroup, all_ids, launch->call_log};
     CLEANUP(texts_free) struct texts argv = {0};
-    if (texts_add(&argv, order->program.text) < 0)
+    if (texts_add(&argv, config->program.text) < 0)
         return fail(error, ENOMEM, "out of memory");
-    TRY((order->engine == ENGINE_RUNSC ? runsc_prepare : bubblewrap_prepare)(&setting, &argv,
-                                                                             error));
+    TRY((config->engine == ENGINE_RUNSC ? runsc_prepare : bubblewrap_prepare)(&setting, &argv,
+                                                                              error));
 
     /* A host may hand core dumps to a program of its own, which would keep the job's memory. */
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
@@ -65,10 +65,10 @@ static int run_engine(const struct launch *launch, bool all_ids, int from_warden
         /* Its folder may be closed to the sandbox's root, or be under the stage. */
         fexecve(program, argv.items, environment);
     }
-    return fail_errno(error, "cannot run %s", order->program.text);
+    return fail_errno(error, "cannot run %s", config->program.text);
 }
 
-static _Noreturn void run_child(const struct launch *launch, int from_warden)
+static _Noreturn void run_child(const struct engine_launch *launch, int from_warden)
 {
     struct error error;
     bool all_ids;
@@ -76,14 +76,14 @@ static _Noreturn void run_child(const struct launch *launch, int from_warden)
         dup2(launch->streams, STDIN_FILENO) < 0 || dup2(launch->words, STDOUT_FILENO) < 0 ||
         dup2(launch->words, STDERR_FILENO) < 0)
         _exit(EXIT_FAILURE);
-    if ((launch->order ? run_engine(launch, all_ids, from_warden, &error)
-                       : stage_try(all_ids, &error)) == 0)
+    if ((launch->config ? run_engine(launch, all_ids, from_warden, &error)
+                        : stage_try(all_ids, &error)) == 0)
         _exit(EXIT_SUCCESS);
     dprintf(STDERR_FILENO, "%s\n", error.text);
     _exit(EXIT_FAILURE);
 }
 
-pid_t launch_start(const struct launch *launch, struct error *error)
+pid_t launch_start(const struct engine_launch *launch, struct error *error)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)

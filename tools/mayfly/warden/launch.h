@@ -2,15 +2,15 @@
  * have one thread. */
 #pragma once
 
-#include "mayfly/warden/fence.h"
+#include "mayfly/warden/cgroup.h"
 
-struct launch {
-    const struct warden_order *order; /* NULL only tries whether the host allows a sandbox */
-    const struct fence *fence;
+struct engine_launch {
+    const struct warden_config *config; /* NULL only tries whether the host allows a sandbox */
+    const struct warden_cgroup *cgroup;
     int streams;  /* becomes the agent's stdin */
     int words;    /* becomes stdout and stderr, where a failure to start is told too */
     int call_log; /* see struct engine_setting */
 };
 
 /* Returns the child's id. It ends when the caller does. */
-pid_t launch_start(const struct launch *launch, struct error *error);
+pid_t launch_start(const struct engine_launch *launch, struct error *error);

@@ -17,10 +17,10 @@
 #define OWNER STDIN_FILENO
 
 /* A sandbox's streams close a little before its engine ends. */
-#define ENDING_PATIENCE_MS 1000
+#define ENDING_TIMEOUT_MS 1000
 
 struct warden {
-    struct fence fence;
+    struct warden_cgroup cgroup;
     pid_t engine; /* 0 unless it has been started and not yet reaped */
     int engine_fd;
     int words;
@@ -66,14 +66,14 @@ static int answer(struct warden *warden)
     if (read(OWNER, &question, sizeof question) <= 0)
         return -EPIPE;
     struct pollfd end = {.fd = warden->engine_fd, .events = POLLIN};
-    if (warden->engine && poll(&end, 1, question == WARDEN_ASK_END ? ENDING_PATIENCE_MS : 0) > 0)
+    if (warden->engine && poll(&end, 1, question == WARDEN_ASK_END ? ENDING_TIMEOUT_MS : 0) > 0)
         reap(warden);
     drain(warden, &warden->words);
     drain(warden, &warden->calls);
     struct warden_status *status = &warden->status;
     status->has_ended = warden->engine == 0;
-    status->cpu_ns = fence_cpu_ns(&warden->fence);
-    status->ran_out_of_memory = fence_saw_oom_kill(&warden->fence);
+    status->cpu_ns = warden_cgroup_cpu_ns(&warden->cgroup);
+    status->ran_out_of_memory = warden_cgroup_saw_oom_kill(&warden->cgroup);
     snprintf(status->unsupported_call, sizeof status->unsupported_call, "%s",
              warden->call_log.first_call);
     return send_with_fds(OWNER, status, sizeof *status, NULL, 0);
@@ -110,20 +110,20 @@ static int open_pipe(int *reader)
     return ends[1];
 }
 
-static int start(struct warden *warden, const struct warden_order *order, int streams,
+static int start(struct warden *warden, const struct warden_config *config, int streams,
                  struct error *error)
 {
-    if (order->version != WARDEN_VERSION)
+    if (config->version != WARDEN_VERSION)
         return fail(error, EPROTO, WARDEN_PROGRAM " is of another release: install Mayfly again");
     AUTO_CLOSE int words = open_pipe(&warden->words);
     AUTO_CLOSE int calls = open_pipe(&warden->calls);
     if (words < 0 || calls < 0)
         return fail_errno(error, "cannot start the sandbox");
-    fence_plan(&warden->fence, error);
-    if (order->needs_fence && warden->fence.version == 0)
+    warden_cgroup_plan(&warden->cgroup, error);
+    if (config->needs_cgroup && warden->cgroup.version == 0)
         return -ENOTSUP;
-    TRY(fence_build(&warden->fence, order, ids_first_private() ?: geteuid(), error));
-    const struct launch launch = {order, &warden->fence, streams, words, calls};
+    TRY(warden_cgroup_build(&warden->cgroup, config, ids_first_private() ?: geteuid(), error));
+    const struct engine_launch launch = {config, &warden->cgroup, streams, words, calls};
     pid_t engine = launch_start(&launch, error);
     TRY(engine);
     warden->engine = engine;
@@ -133,28 +133,28 @@ static int start(struct warden *warden, const struct warden_order *order, int st
 
 static int serve(void)
 {
-    struct warden_order order = {0};
+    struct warden_config config = {0};
     int passed[2]; /* the second is only held, which keeps the tree from being removed */
-    if (receive_with_fds(OWNER, &order, sizeof order, passed, ARRAY_LENGTH(passed)) <= 0)
+    if (receive_with_fds(OWNER, &config, sizeof config, passed, ARRAY_LENGTH(passed)) <= 0)
         return EXIT_FAILURE;
     struct warden warden = {.engine_fd = -1, .words = -1, .calls = -1};
     struct error error;
-    if (start(&warden, &order, passed[0], &error) < 0)
+    if (start(&warden, &config, passed[0], &error) < 0)
         hear(&warden, error.text, strlen(error.text));
     close(passed[0]);
     attend(&warden);
     if (warden.engine)
         kill(warden.engine, SIGKILL);
     reap(&warden);
-    fence_remove(&warden.fence);
+    warden_cgroup_remove(&warden.cgroup);
     return EXIT_SUCCESS;
 }
 
 static int probe(void)
 {
     struct error error;
-    pid_t child =
-        launch_start(&(struct launch){.streams = STDIN_FILENO, .words = STDERR_FILENO}, &error);
+    pid_t child = launch_start(
+        &(struct engine_launch){.streams = STDIN_FILENO, .words = STDERR_FILENO}, &error);
     int status = -1;
     if (child < 0)
         fprintf(stderr, "%s\n", error.text);

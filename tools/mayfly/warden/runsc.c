@@ -59,15 +59,15 @@ static int add_hosts_file(json_t *mounts)
     return json_array_append_new(mounts, describe_mount("bind", HOSTS, "/etc/hosts", "rw"));
 }
 
-static int write_bundle(const struct warden_order *order, struct error *error)
+static int write_bundle(const struct warden_config *config, struct error *error)
 {
-    const struct limits *limits = &order->limits;
+    const struct limits *limits = &config->limits;
     bool read_only = limits->read_only;
     json_auto_t *bundle = json_pack("{s:s, s:s, s:{s:s, s:b}, s:o, s:o, s:{s:[]}}", "ociVersion",
                                     "1.0.0", "hostname", HOST_NAME, "root", "path", STAGE_ROOT,
                                     "readonly", read_only, "process", describe_process(read_only),
                                     "mounts", describe_mounts(limits), "linux", "namespaces");
-    if (read_only && order->has_network && add_hosts_file(json_object_get(bundle, "mounts")) < 0)
+    if (read_only && config->has_network && add_hosts_file(json_object_get(bundle, "mounts")) < 0)
         return fail_errno(error, "cannot give the sandbox an /etc/hosts");
     if (!bundle || mkdir(BUNDLE, 0755) < 0 || json_dump_file(bundle, BUNDLE "/config.json", 0) < 0)
         return fail_errno(error, "cannot describe the sandbox to runsc");
@@ -76,7 +76,7 @@ static int write_bundle(const struct warden_order *order, struct error *error)
 
 int runsc_prepare(const struct engine_setting *setting, struct texts *argv, struct error *error)
 {
-    TRY(write_bundle(setting->order, error));
+    TRY(write_bundle(setting->config, error));
     if (fcntl(setting->call_log, F_SETFD, 0) < 0)
         return fail_errno(error, "cannot hand runsc its log");
     /* With one id the host cannot keep owners, so gVisor holds the writes itself.

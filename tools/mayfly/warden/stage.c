@@ -83,25 +83,26 @@ static int copy_in(int file, const char *path, struct error *error)
     return size < 0 ? fail_errno(error, "cannot write %s", path + strlen(STAGE_ROOT)) : 0;
 }
 
-int stage_build(const struct warden_order *order, bool all_ids, struct error *error)
+int stage_build(const struct warden_config *config, bool all_ids, struct error *error)
 {
     /* Paths are opened first: the sandbox's root may have no right to them. */
-    AUTO_CLOSE int agent = open(order->agent.text, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int agent = open(config->agent.text, O_RDONLY | O_CLOEXEC);
     if (agent < 0)
-        return fail_errno(error, "cannot open %s", order->agent.text);
-    AUTO_CLOSE int tree = open(order->tree.text, O_PATH | O_CLOEXEC);
+        return fail_errno(error, "cannot open %s", config->agent.text);
+    AUTO_CLOSE int tree = open(config->tree.text, O_PATH | O_CLOEXEC);
     AUTO_CLOSE int lower = openat(tree, TREE_ROOT, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int owners = openat(tree, TREE_OWNERS, O_RDONLY | O_CLOEXEC);
     if (lower < 0 || owners < 0)
-        return fail(error, EIO, "%s is damaged: remove it, and it is made again", order->tree.text);
+        return fail(error, EIO, "%s is damaged: remove it, and it is made again",
+                    config->tree.text);
     TRY(become_root(all_ids, error));
-    TRY(mount_stage(order->limits.disk_bytes, error));
+    TRY(mount_stage(config->limits.disk_bytes, error));
     TRY(mount_root(lower, error));
     TRY(make_real_folders(error));
     remove_all(AT_FDCWD, STAGE_ROOT HOSTED_OWNERS);
     remove_all(AT_FDCWD, STAGE_ROOT HOSTED_AGENT);
     /* gVisor can keep owners that the host has no ids for. */
-    if (all_ids || order->engine == ENGINE_RUNSC)
+    if (all_ids || config->engine == ENGINE_RUNSC)
         TRY(copy_in(owners, STAGE_ROOT HOSTED_OWNERS, error));
     return copy_in(agent, STAGE_ROOT HOSTED_AGENT, error);
 }

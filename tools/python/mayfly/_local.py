@@ -21,9 +21,9 @@ OPTION_KEYS = frozenset("""
     read_only compile_timeout idle_timeout lifetime keep""".split())
 REPEATED_OPTIONS = {"compile_args": "compile-arg", "allow": "allow"}
 FILE_MODE = 0o755  # as of a JSON job's files
-LONGEST_ARGUMENT = 100_000
+MAX_ARGUMENT = 100_000
 JOBS_AHEAD_PER_SLOT = 4
-LEAST_JOBS_AHEAD = 64
+MIN_JOBS_AHEAD = 64
 
 
 class _Refused(Error):
@@ -99,7 +99,7 @@ def _operands(job: Json, folder: Path) -> list[str]:
         return ["--", "sh", "-c", command, *arguments]
     if code is None:
         return ["--", *_words("command", command), *arguments]
-    if len(code.encode()) < LONGEST_ARGUMENT and "\0" not in code:
+    if len(code.encode()) < MAX_ARGUMENT and "\0" not in code:
         return ["-c", code, "--", *arguments]
     source = folder / "main"
     source.write_bytes(code.encode())
@@ -130,7 +130,7 @@ class Local:
                  cancel: Cancel) -> Generator[Json, None, None]:
         options = list(_bounds(defaults))
         options += [] if parallel is None else ["-j", str(parallel)]
-        window = max(LEAST_JOBS_AHEAD, JOBS_AHEAD_PER_SLOT * (parallel or os.cpu_count() or 1))
+        window = max(MIN_JOBS_AHEAD, JOBS_AHEAD_PER_SLOT * (parallel or os.cpu_count() or 1))
         with closing(_batch.stream(map(encode, jobs), options, window, cancel)) as lines:
             yield from map(_parse, lines)
 

@@ -64,14 +64,14 @@ enum {
 
 /* For each register: `features` are promises that any host of the guest must keep, and `facts` only
  * describe. All other bits read as zero. */
-struct rule {
+struct cpuid_rule {
     uint32_t leaf;
     uint32_t subleaves;
     uint32_t features[4];
     uint32_t facts[4];
 };
 
-static const struct rule allowlist[] = {
+static const struct cpuid_rule allowlist[] = {
     {0x0, BIT(0), .facts = {ALL, ALL, ALL, ALL}},
     {0x1, BIT(0), {0, 0, LEAF_1_ECX, LEAF_1_EDX}, {ALL, BITS(8, 15)}},
     {0x2, BIT(0), .facts = {ALL, ALL, ALL, ALL}},             /* caches */
@@ -98,7 +98,7 @@ static const struct rule allowlist[] = {
     {0x80000021, BIT(0), .features = {EXTENDED_21_EAX, 0, BITS(1, 2)}}, /* ECX: immune to TSA */
 };
 
-static const struct rule *rule_for(const struct kvm_cpuid_entry2 *entry)
+static const struct cpuid_rule *rule_for(const struct kvm_cpuid_entry2 *entry)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(allowlist); i++)
         if (allowlist[i].leaf == entry->function && entry->index < 32 &&
@@ -121,7 +121,7 @@ void cpuid_restrict(struct cpuid *cpuid)
     uint32_t kept = 0;
     for (uint32_t i = 0; i < cpuid->count; i++) {
         struct kvm_cpuid_entry2 entry = cpuid->entries[i];
-        const struct rule *rule = rule_for(&entry);
+        const struct cpuid_rule *rule = rule_for(&entry);
         if (!rule)
             continue;
         entry.eax &= rule->features[EAX] | rule->facts[EAX];
@@ -173,7 +173,7 @@ int cpuid_check_within(const struct cpuid *saved, const struct cpuid *host, stru
 
     for (uint32_t i = 0; i < saved->count; i++) {
         const struct kvm_cpuid_entry2 *theirs = &saved->entries[i];
-        const struct rule *rule = rule_for(theirs);
+        const struct cpuid_rule *rule = rule_for(theirs);
         if (!rule)
             return fail(error, ENOTSUP, "it uses CPUID leaf %#x", theirs->function);
         struct kvm_cpuid_entry2 ours = lookup(host, theirs->function, theirs->index);

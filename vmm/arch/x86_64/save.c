@@ -14,7 +14,7 @@
  * true rate, so a small difference only makes timers fire that much early or late. */
 #define TSC_TOLERANCE_PERCENT 1
 
-struct part {
+struct state_part {
     unsigned long get, set;
     const char *get_name, *set_name;
     size_t size;
@@ -27,14 +27,14 @@ struct part {
 
 /* Reading the MP state takes in pending INITs and SIPIs, which changes the rest. The special
  * registers hold the APIC's mode, and the APIC holds the timer's mode, which its MSR needs. */
-static const struct part before_msrs[] = {
+static const struct state_part before_msrs[] = {
     PART(MP_STATE, kvm_mp_state), PART(REGS, kvm_regs), PART(SREGS, kvm_sregs),
     PART(XSAVE, kvm_xsave),       PART(XCRS, kvm_xcrs), PART(DEBUGREGS, kvm_debugregs),
     PART(LAPIC, kvm_lapic_state),
 };
 /* Last, since the other calls can change or drop pending events. */
-static const struct part events_part = PART(VCPU_EVENTS, kvm_vcpu_events);
-static const struct part irqchip_part = PART(IRQCHIP, kvm_irqchip);
+static const struct state_part events_part = PART(VCPU_EVENTS, kvm_vcpu_events);
+static const struct state_part irqchip_part = PART(IRQCHIP, kvm_irqchip);
 
 /* XSAVE is the largest. It never needs KVM_GET_XSAVE2, because the guest gets no AMX. */
 union part_buffer {
@@ -48,7 +48,7 @@ static int damaged(struct error *error)
 }
 
 /* `selector` is the struct's first word, by which KVM_GET_IRQCHIP chooses a chip. */
-static int save_part(int fd, const struct part *part, uint32_t selector,
+static int save_part(int fd, const struct state_part *part, uint32_t selector,
                      struct state_writer *writer, struct error *error)
 {
     union part_buffer buffer = {.bytes = {0}};
@@ -59,7 +59,7 @@ static int save_part(int fd, const struct part *part, uint32_t selector,
     return 0;
 }
 
-static int restore_part(int fd, const struct part *part, struct state_reader *reader,
+static int restore_part(int fd, const struct state_part *part, struct state_reader *reader,
                         struct error *error)
 {
     union part_buffer buffer;

@@ -7,28 +7,28 @@
 #include "vmm/base/cleanup.h"
 
 /* Further tenants share lanes, so that a turn stays cheap to find. */
-#define MOST_LANES 1024
+#define MAX_LANES 1024
 
 /* The results may be going to the same disk. */
 #define SHARE_OF_FREE_DISK 4
 
 /* Each job in the spool costs 8 bytes of memory. */
-#define MOST_WAITING (2 << 20)
+#define MAX_WAITING (2 << 20)
 
-int backlog_open(struct backlog *backlog, const struct places *places, uint64_t most_bytes,
+int backlog_open(struct backlog *backlog, const struct places *places, uint64_t max_bytes,
                  struct error *error)
 {
     AUTO_CLOSE int folder = places_open_state(places, SCRATCH_FOLDER, error);
     TRY(folder);
     struct statvfs disk;
     if (fstatvfs(folder, &disk) == 0)
-        most_bytes = MIN(most_bytes, disk.f_bavail * disk.f_frsize / SHARE_OF_FREE_DISK);
-    *backlog = (struct backlog){.spool.places = places, .most_bytes = most_bytes};
-    backlog->lanes = calloc(MOST_LANES, sizeof *backlog->lanes);
+        max_bytes = MIN(max_bytes, disk.f_bavail * disk.f_frsize / SHARE_OF_FREE_DISK);
+    *backlog = (struct backlog){.spool.places = places, .max_bytes = max_bytes};
+    backlog->lanes = calloc(MAX_LANES, sizeof *backlog->lanes);
     return backlog->lanes ? 0 : fail_errno(error, "cannot queue jobs");
 }
 
-static struct lane *find_lane(struct backlog *backlog, const char *tenant)
+static struct backlog_lane *find_lane(struct backlog *backlog, const char *tenant)
 {
     static const unsigned char key[crypto_shorthash_KEYBYTES];
     uint64_t hash;
@@ -36,8 +36,8 @@ static struct lane *find_lane(struct backlog *backlog, const char *tenant)
     for (size_t i = 0; i < backlog->lane_count; i++)
         if (backlog->lanes[i].tenant_hash == hash)
             return &backlog->lanes[i];
-    if (backlog->lane_count == MOST_LANES)
-        return &backlog->lanes[hash % MOST_LANES];
+    if (backlog->lane_count == MAX_LANES)
+        return &backlog->lanes[hash % MAX_LANES];
     backlog->lanes[backlog->lane_count].tenant_hash = hash;
     return &backlog->lanes[backlog->lane_count++];
 }
@@ -48,8 +48,8 @@ int backlog_add(struct backlog *backlog, const char *tenant, const struct queued
     if (backlog->waiting == 0) {
         spool_clear(&backlog->spool);
         backlog->is_spoiled = false;
-    } else if (backlog->is_spoiled || backlog->spool.size >= backlog->most_bytes ||
-               backlog->waiting >= MOST_WAITING) {
+    } else if (backlog->is_spoiled || backlog->spool.size >= backlog->max_bytes ||
+               backlog->waiting >= MAX_WAITING) {
         return -EAGAIN;
     }
     uint64_t offset = backlog->spool.size;
@@ -58,42 +58,44 @@ int backlog_add(struct backlog *backlog, const char *tenant, const struct queued
     backlog->is_spoiled = status < 0;
     if (status < 0)
         return backlog->waiting > 0 ? -EAGAIN : status;
-    struct lane *lane = find_lane(backlog, tenant);
-    lane->most_running = MIN(lane->most_running ?: UINT64_MAX, job->most_running);
+    struct backlog_lane *lane = find_lane(backlog, tenant);
+    lane->max_running = MIN(lane->max_running ?: UINT64_MAX, job->max_running);
     TRY(bytes_append(&lane->offsets, &offset, sizeof offset));
     backlog->waiting++;
     return 0;
 }
 
-static bool comes_before(const struct lane *lane, const struct lane *other)
+static bool comes_before(const struct backlog_lane *lane, const struct backlog_lane *other)
 {
     return lane->running != other->running ? lane->running < other->running
                                            : lane->last_turn < other->last_turn;
 }
 
-struct lane *backlog_choose(struct backlog *backlog)
+struct backlog_lane *backlog_choose(struct backlog *backlog)
 {
-    struct lane *chosen = NULL;
-    for (struct lane *lane = backlog->lanes; lane < backlog->lanes + backlog->lane_count; lane++)
-        if (lane->offsets.size > 0 && lane->running < lane->most_running &&
+    struct backlog_lane *chosen = NULL;
+    for (struct backlog_lane *lane = backlog->lanes; lane < backlog->lanes + backlog->lane_count;
+         lane++)
+        if (lane->offsets.size > 0 && lane->running < lane->max_running &&
             (!chosen || comes_before(lane, chosen)))
             chosen = lane;
     return chosen;
 }
 
-static uint64_t first_offset(const struct lane *lane)
+static uint64_t first_offset(const struct backlog_lane *lane)
 {
     uint64_t offset;
     memcpy(&offset, lane->offsets.data + lane->taken, sizeof offset);
     return offset;
 }
 
-int backlog_peek(const struct backlog *backlog, const struct lane *lane, struct queued_job *job)
+int backlog_peek(const struct backlog *backlog, const struct backlog_lane *lane,
+                 struct queued_job *job)
 {
     return spool_read(&backlog->spool, first_offset(lane), job, sizeof *job);
 }
 
-int backlog_take(struct backlog *backlog, struct lane *lane, const struct queued_job *job,
+int backlog_take(struct backlog *backlog, struct backlog_lane *lane, const struct queued_job *job,
                  char *text)
 {
     TRY(spool_read(&backlog->spool, first_offset(lane) + sizeof *job, text, job->text_size));

@@ -68,7 +68,7 @@ int batch_build_images(const struct batch *batch, struct error *error);
 void *batch_read(void *batch);
 
 /* A job's thread. */
-void batch_work(struct seat *seat, void *batch);
+void batch_work(struct batch_task *task, void *batch);
 
 /* Writes and counts one result, or stops the batch. */
 void batch_deliver(struct batch *batch, const struct queued_job *job, const struct job_label *label,

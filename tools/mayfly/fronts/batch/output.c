@@ -69,7 +69,7 @@ int output_open(struct output *output, const char *path, int input_fd, struct er
     if (S_ISREG(out.st_mode) && is_same_file(&in, &out))
         return fail(error, EINVAL, "%s is the input too: name another file for the results",
                     output->name);
-    output->outlet = (struct outlet){.fd = output->fd};
+    output->writer = (struct nonblocking_writer){.fd = output->fd};
     return 0;
 }
 
@@ -90,7 +90,7 @@ int output_replace(struct output *output, int *fd, const char *path, struct erro
         return fail_errno(error, "cannot replace %s", output->name);
     output_close(output);
     output->fd = take_fd(fd);
-    output->outlet = (struct outlet){.fd = output->fd};
+    output->writer = (struct nonblocking_writer){.fd = output->fd};
     output->size = new.st_size;
     return 0;
 }
@@ -98,7 +98,7 @@ int output_replace(struct output *output, int *fd, const char *path, struct erro
 static int write_whole(struct output *output, const struct bytes *line, int cancel_fd)
 {
     for (size_t done = 0; done < line->size;) {
-        ssize_t taken = outlet_write(&output->outlet, line->data + done, line->size - done);
+        ssize_t taken = nonblocking_write(&output->writer, line->data + done, line->size - done);
         TRY(taken);
         done += (size_t)taken;
         struct pollfd fds[] = {{.fd = output->fd, .events = POLLOUT},
@@ -131,6 +131,6 @@ int output_sync(struct output *output, struct error *error)
 
 void output_close(struct output *output)
 {
-    outlet_close(&output->outlet);
+    nonblocking_close(&output->writer);
     close_fd(&output->fd);
 }

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "mayfly/common/bytes.h"
-#include "mayfly/common/outlet.h"
+#include "mayfly/common/nonblocking.h"
 #include "mayfly/common/places.h"
 
 /* Starts as `{.fd = -1}`. */
 struct output {
     const char *name; /* for messages; borrowed */
     int fd;
-    struct outlet outlet;
+    struct nonblocking_writer writer;
     bool is_file;     /* then it is locked, and the rest is set */
     struct path path; /* with no symbolic link in it */
     off_t size;

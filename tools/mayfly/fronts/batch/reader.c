@@ -35,8 +35,8 @@ static int take_job(struct batch *batch, const struct splitter *splitter, struct
     struct queued_job queued = {
         .line = splitter->line,
         .memory_bytes = MIN(limits_with_defaults(&job.limits, true).memory_bytes,
-                            policy_most_memory(&batch->options->policy, job.tenant)),
-        .most_running = policy_quotas(&batch->options->policy, job.tenant).running,
+                            policy_max_memory(&batch->options->policy, job.tenant)),
+        .max_running = policy_quotas(&batch->options->policy, job.tenant).running,
         .text_size = splitter->text.size,
         .is_item = splitter->is_item,
     };

@@ -14,7 +14,7 @@
 /* How the other batch, whose only job this was, begins the message of `invalid` and `error`. */
 #define OTHER_PLACE "line 1: "
 
-static int send_request(int fd, const struct seat *seat, const struct job *job)
+static int send_request(int fd, const struct batch_task *task, const struct job *job)
 {
     /* A level that does not exist is for the other batch to refuse. */
     const struct isolation *level;
@@ -23,16 +23,16 @@ static int send_request(int fd, const struct seat *seat, const struct job *job)
         isolation_find(job->isolation, &level, &unused) == 0 && level->needs_dedicated_host;
     json_auto_t *header = json_pack("{si ss sb sI}", "version", RUNNER_VERSION, "tenant",
                                     job->tenant ?: DEFAULT_TENANT, "dedicated", dedicated, "size",
-                                    (json_int_t)seat->job.text_size);
+                                    (json_int_t)task->job.text_size);
     CLEANUP(bytes_free) struct bytes line = {0};
     TRY(json_append(&line, header));
     TRY(bytes_append_text(&line, "\n"));
     TRY(write_all(fd, line.data, line.size));
-    TRY(write_all(fd, seat->text, seat->job.text_size));
+    TRY(write_all(fd, task->text, task->job.text_size));
     return shutdown(fd, SHUT_WR) < 0 ? -errno : 0;
 }
 
-static int exchange(const char *socket_path, const struct seat *seat, const struct job *job,
+static int exchange(const char *socket_path, const struct batch_task *task, const struct job *job,
                     struct bytes *answer, struct error *error)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -42,10 +42,10 @@ static int exchange(const char *socket_path, const struct seat *seat, const stru
     AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
         return fail_errno(error, "cannot reach it");
-    int status = send_request(fd, seat, job);
+    int status = send_request(fd, task, job);
     if (status < 0)
         return fail(error, -status, "cannot send it a job: %s", strerror(-status));
-    while ((status = read_piece(fd, seat->scheduler->cancel_fd, answer, error)) > 0)
+    while ((status = read_piece(fd, task->scheduler->cancel_fd, answer, error)) > 0)
         continue;
     TRY(status);
     if (answer->size == 0 || strchr(answer->data, '\n') != answer->data + answer->size - 1)
@@ -79,15 +79,15 @@ static int read_answer(const struct bytes *answer, struct result *result, struct
     return 0;
 }
 
-void runner_ask(const char *socket_path, struct seat *seat, const struct job *job,
+void runner_ask(const char *socket_path, struct batch_task *task, const struct job *job,
                 struct bytes *answer, struct result *result)
 {
     struct error error = {""};
     bytes_free(answer);
-    if (exchange(socket_path, seat, job, answer, &error) < 0 ||
+    if (exchange(socket_path, task, job, answer, &error) < 0 ||
         read_answer(answer, result, &error) < 0) {
         fail_within(&error, 0, "the driver failed");
-        scheduler_stop(seat->scheduler, error.text);
+        scheduler_stop(task->scheduler, error.text);
         bytes_free(answer);
         result_fail(result, VERDICT_CANCELLED, "the batch was stopped");
     } else if (result->verdict == VERDICT_CANCELLED) {

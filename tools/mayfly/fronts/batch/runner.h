@@ -19,7 +19,7 @@
 
 /* Fills in only the verdict and message of `result`, and puts the rest in `answer`. If there is no
  * answer, the batch has been stopped and the verdict is `cancelled`. */
-void runner_ask(const char *socket_path, struct seat *seat, const struct job *job,
+void runner_ask(const char *socket_path, struct batch_task *task, const struct job *job,
                 struct bytes *answer, struct result *result);
 
 /* Appends the result's line: `answer`, with the "line", "id" and "message" of `own` in place of the

@@ -10,7 +10,7 @@
 #define STACK_BYTES (8 * MIB)
 
 /* Held jobs keep their text in memory. Past this, no more are started. */
-#define MOST_ASIDE_BYTES (256 * MIB)
+#define MAX_HELD_BYTES (256 * MIB)
 #define ASKED_PER_WAKING 512
 
 static void unlock(struct scheduler **scheduler)
@@ -54,66 +54,66 @@ static void stop_for_errno(struct scheduler *scheduler, const char *what, int st
     stop(scheduler, why.text);
 }
 
-/* Adds the seat to the figures for its state, or with -1 takes it off them. */
-static void count(const struct seat *seat, int sign)
+/* Adds the task to the figures for its state, or with -1 takes it off them. */
+static void count(const struct batch_task *task, int sign)
 {
-    seat->scheduler->seats[seat->state] += (uint64_t)sign;
-    if (seat->state == SEAT_ASIDE)
-        seat->scheduler->aside_bytes += (uint64_t)sign * (sizeof *seat + seat->job.text_size);
-    if (seat->state == SEAT_RUNNING) {
-        seat->lane->running += (uint64_t)sign;
-        seat->scheduler->memory_bytes += (uint64_t)sign * seat->job.memory_bytes;
+    task->scheduler->tasks[task->state] += (uint64_t)sign;
+    if (task->state == TASK_HELD)
+        task->scheduler->held_bytes += (uint64_t)sign * (sizeof *task + task->job.text_size);
+    if (task->state == TASK_RUNNING) {
+        task->lane->running += (uint64_t)sign;
+        task->scheduler->memory_bytes += (uint64_t)sign * task->job.memory_bytes;
     }
 }
 
 /* A slow reader of results holds up those who are leaving, and so the whole batch. */
 static bool has_slot(const struct scheduler *scheduler)
 {
-    return scheduler->seats[SEAT_RUNNING] < scheduler->capacity.slots &&
-           scheduler->seats[SEAT_LEAVING] <= scheduler->capacity.slots;
+    return scheduler->tasks[TASK_RUNNING] < scheduler->capacity.slots &&
+           scheduler->tasks[TASK_EXITING] <= scheduler->capacity.slots;
 }
 
 /* A job that is too large for the host runs alone. */
 static bool has_memory(struct scheduler *scheduler, const struct queued_job *job)
 {
-    bool fits = scheduler->seats[SEAT_RUNNING] == 0 ||
+    bool fits = scheduler->tasks[TASK_RUNNING] == 0 ||
                 scheduler->memory_bytes + job->memory_bytes <= scheduler->capacity.memory_bytes;
     scheduler->memory_held_back |= !fits;
     return fits;
 }
 
-static void *run_seat(void *argument);
+static void *run_task(void *argument);
 
-static int start_thread(struct seat *seat)
+static int start_thread(struct batch_task *task)
 {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     pthread_t thread;
-    int code = pthread_create(&thread, &attributes, run_seat, seat);
+    int code = pthread_create(&thread, &attributes, run_task, task);
     pthread_attr_destroy(&attributes);
     return -code;
 }
 
-static void move(struct seat *seat, enum seat_state state)
+static void move(struct batch_task *task, enum task_state state)
 {
-    count(seat, -1);
-    seat->state = state;
-    count(seat, 1);
+    count(task, -1);
+    task->state = state;
+    count(task, 1);
 }
 
-static int restart(struct scheduler *scheduler, struct seat *seat)
+static int restart(struct scheduler *scheduler, struct batch_task *task)
 {
-    if (!has_memory(scheduler, &seat->job))
+    if (!has_memory(scheduler, &task->job))
         return 0;
-    move(seat, SEAT_RUNNING);
-    int status = start_thread(seat);
+    move(task, TASK_RUNNING);
+    int status = start_thread(task);
     if (status < 0) {
-        move(seat, SEAT_ASIDE);
+        move(task, TASK_HELD);
         return status;
     }
-    TAILQ_REMOVE(&scheduler->woken, seat, in_line);
+    TAILQ_REMOVE(&scheduler->woken, task, in_line);
     return 1;
 }
 
@@ -122,26 +122,26 @@ static int start_next(struct scheduler *scheduler)
 {
     if (!scheduler->has_started || scheduler->is_stopped || !has_slot(scheduler))
         return 0;
-    for (struct seat *woken = TAILQ_FIRST(&scheduler->woken); woken;
+    for (struct batch_task *woken = TAILQ_FIRST(&scheduler->woken); woken;
          woken = TAILQ_NEXT(woken, in_line))
-        if (woken->lane->running < woken->lane->most_running)
+        if (woken->lane->running < woken->lane->max_running)
             return restart(scheduler, woken);
-    if (scheduler->aside_bytes >= MOST_ASIDE_BYTES)
+    if (scheduler->held_bytes >= MAX_HELD_BYTES)
         return 0;
-    struct lane *lane = backlog_choose(&scheduler->backlog);
+    struct backlog_lane *lane = backlog_choose(&scheduler->backlog);
     if (!lane)
         return 0;
     struct queued_job job;
     TRY(backlog_peek(&scheduler->backlog, lane, &job));
     if (!has_memory(scheduler, &job))
         return 0;
-    AUTO_FREE struct seat *seat = malloc(sizeof *seat + job.text_size);
-    if (!seat)
+    AUTO_FREE struct batch_task *task = malloc(sizeof *task + job.text_size);
+    if (!task)
         return -ENOMEM;
-    *seat = (struct seat){.scheduler = scheduler, .lane = lane, .job = job};
-    TRY(backlog_take(&scheduler->backlog, lane, &job, seat->text));
-    TRY(start_thread(seat));
-    count(TAKE(seat), 1);
+    *task = (struct batch_task){.scheduler = scheduler, .lane = lane, .job = job};
+    TRY(backlog_take(&scheduler->backlog, lane, &job, task->text));
+    TRY(start_thread(task));
+    count(TAKE(task), 1);
     return 1;
 }
 
@@ -153,36 +153,36 @@ static void advance(struct scheduler *scheduler)
         continue;
     if (status < 0)
         stop_for_errno(scheduler, "cannot start another job", status);
-    const uint64_t *seats = scheduler->seats;
-    bool none_waits = scheduler->backlog.waiting + seats[SEAT_ASIDE] == 0;
+    const uint64_t *tasks = scheduler->tasks;
+    bool none_waits = scheduler->backlog.waiting + tasks[TASK_HELD] == 0;
     if (scheduler->input_ended && (scheduler->is_stopped || none_waits) &&
-        seats[SEAT_RUNNING] + seats[SEAT_LEAVING] == 0)
+        tasks[TASK_RUNNING] + tasks[TASK_EXITING] == 0)
         eventfd_write(scheduler->idle_fd, 1);
     pthread_cond_broadcast(&scheduler->changed);
 }
 
-static void set_aside(struct seat *seat)
+static void hold_task(struct batch_task *task)
 {
-    struct scheduler *scheduler = seat->scheduler;
+    struct scheduler *scheduler = task->scheduler;
     LOCK(scheduler);
-    seat->is_held = false;
-    move(seat, SEAT_ASIDE);
-    TAILQ_INSERT_TAIL(&scheduler->held, seat, in_line);
+    task->is_held = false;
+    move(task, TASK_HELD);
+    TAILQ_INSERT_TAIL(&scheduler->held, task, in_line);
     advance(scheduler);
 }
 
-static void *run_seat(void *argument)
+static void *run_task(void *argument)
 {
-    AUTO_FREE struct seat *seat = argument;
-    struct scheduler *scheduler = seat->scheduler;
-    scheduler->work(seat, scheduler->context);
-    if (seat->is_held) {
-        set_aside(TAKE(seat));
+    AUTO_FREE struct batch_task *task = argument;
+    struct scheduler *scheduler = task->scheduler;
+    scheduler->work(task, scheduler->context);
+    if (task->is_held) {
+        hold_task(TAKE(task));
         return NULL;
     }
-    seat_await_turn(seat);
+    batch_task_await_turn(task);
     LOCK(scheduler);
-    count(seat, -1);
+    count(task, -1);
     scheduler->tickets_served++;
     advance(scheduler);
     return NULL;
@@ -235,9 +235,9 @@ void scheduler_close(struct scheduler *scheduler)
     pthread_mutex_lock(&scheduler->lock);
     pthread_mutex_unlock(&scheduler->lock);
     TAILQ_CONCAT(&scheduler->held, &scheduler->woken, in_line);
-    for (struct seat *seat = TAILQ_FIRST(&scheduler->held), *next; seat; seat = next) {
-        next = TAILQ_NEXT(seat, in_line);
-        free(seat);
+    for (struct batch_task *task = TAILQ_FIRST(&scheduler->held), *next; task; task = next) {
+        next = TAILQ_NEXT(task, in_line);
+        free(task);
     }
     backlog_close(&scheduler->backlog);
     close_fd(&scheduler->cancel_fd);
@@ -247,22 +247,22 @@ void scheduler_close(struct scheduler *scheduler)
     scheduler->is_open = false;
 }
 
-static struct seat *take_held(struct scheduler *scheduler)
+static struct batch_task *take_held(struct scheduler *scheduler)
 {
     LOCK(scheduler);
-    struct seat *seat = TAILQ_FIRST(&scheduler->held);
-    if (seat)
-        TAILQ_REMOVE(&scheduler->held, seat, in_line);
-    return seat;
+    struct batch_task *task = TAILQ_FIRST(&scheduler->held);
+    if (task)
+        TAILQ_REMOVE(&scheduler->held, task, in_line);
+    return task;
 }
 
 void scheduler_wake(struct scheduler *scheduler, bool (*ready)(const char *held_id, void *context))
 {
-    struct seat_line asked = TAILQ_HEAD_INITIALIZER(asked), woken = TAILQ_HEAD_INITIALIZER(woken);
-    struct seat *seat;
-    for (int i = 0; i < ASKED_PER_WAKING && (seat = take_held(scheduler)); i++) {
-        struct seat_line *line = ready(seat->held_id, scheduler->context) ? &woken : &asked;
-        TAILQ_INSERT_TAIL(line, seat, in_line);
+    struct task_list asked = TAILQ_HEAD_INITIALIZER(asked), woken = TAILQ_HEAD_INITIALIZER(woken);
+    struct batch_task *task;
+    for (int i = 0; i < ASKED_PER_WAKING && (task = take_held(scheduler)); i++) {
+        struct task_list *line = ready(task->held_id, scheduler->context) ? &woken : &asked;
+        TAILQ_INSERT_TAIL(line, task, in_line);
     }
     LOCK(scheduler);
     TAILQ_CONCAT(&scheduler->held, &asked, in_line);
@@ -270,21 +270,21 @@ void scheduler_wake(struct scheduler *scheduler, bool (*ready)(const char *held_
     advance(scheduler);
 }
 
-void seat_leave(struct seat *seat)
+void batch_task_exit(struct batch_task *task)
 {
-    LOCK(seat->scheduler);
-    if (seat->state == SEAT_LEAVING)
+    LOCK(task->scheduler);
+    if (task->state == TASK_EXITING)
         return;
-    seat->ticket = seat->scheduler->tickets_given++;
-    move(seat, SEAT_LEAVING);
-    advance(seat->scheduler);
+    task->ticket = task->scheduler->tickets_given++;
+    move(task, TASK_EXITING);
+    advance(task->scheduler);
 }
 
-void seat_await_turn(struct seat *seat)
+void batch_task_await_turn(struct batch_task *task)
 {
-    struct scheduler *scheduler = seat->scheduler;
-    seat_leave(seat);
+    struct scheduler *scheduler = task->scheduler;
+    batch_task_exit(task);
     LOCK(scheduler);
-    while (scheduler->tickets_served != seat->ticket)
+    while (scheduler->tickets_served != task->ticket)
         pthread_cond_wait(&scheduler->changed, &scheduler->lock);
 }

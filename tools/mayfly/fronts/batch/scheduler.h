@@ -9,22 +9,22 @@
 #include "mayfly/fronts/batch/backlog.h"
 #include "mayfly/run/capacity.h"
 
-enum seat_state {
-    SEAT_RUNNING, /* has a slot */
-    SEAT_ASIDE,   /* has none, nor a thread: it is held for approval */
-    SEAT_LEAVING, /* has none, and a place in the order of results */
+enum task_state {
+    TASK_RUNNING, /* has a slot */
+    TASK_HELD,    /* has none, nor a thread: it is held for approval */
+    TASK_EXITING, /* has none, and a place in the order of results */
 };
 
 /* A job that has been taken from the backlog. */
-struct seat {
+struct batch_task {
     struct scheduler *scheduler;
-    struct lane *lane;
-    enum seat_state state;
+    struct backlog_lane *lane;
+    enum task_state state;
     uint64_t ticket;
     /* If the work returns with `is_held` set, it is called again once scheduler_wake says so. */
     bool is_held;
     char held_id[33]; /* the work's own, and at first empty */
-    TAILQ_ENTRY(seat) in_line;
+    TAILQ_ENTRY(batch_task) in_line;
     struct queued_job job;
     char text[];
 };
@@ -32,7 +32,7 @@ struct seat {
 struct scheduler {
     /* The caller sets these, and leaves the rest as zeros. */
     struct capacity capacity;
-    void (*work)(struct seat *seat, void *context);
+    void (*work)(struct batch_task *task, void *context);
     void *context;
 
     int cancel_fd; /* readable once it has been stopped */
@@ -43,9 +43,9 @@ struct scheduler {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct backlog backlog;
-    uint64_t seats[SEAT_LEAVING + 1]; /* in each state */
-    TAILQ_HEAD(seat_line, seat) held, woken;
-    uint64_t aside_bytes;
+    uint64_t tasks[TASK_EXITING + 1]; /* in each state */
+    TAILQ_HEAD(task_list, batch_task) held, woken;
+    uint64_t held_bytes;
     uint64_t memory_bytes;
     uint64_t tickets_given;
     uint64_t tickets_served;
@@ -78,7 +78,7 @@ void scheduler_close(struct scheduler *scheduler);
 void scheduler_wake(struct scheduler *scheduler, bool (*ready)(const char *held_id, void *context));
 
 /* The job has ended, and its slot is free. Does nothing a second time. */
-void seat_leave(struct seat *seat);
+void batch_task_exit(struct batch_task *task);
 
-/* Leaves, and waits until the work of every seat that left earlier has returned. */
-void seat_await_turn(struct seat *seat);
+/* Leaves, and waits until the work of every task that left earlier has returned. */
+void batch_task_await_turn(struct batch_task *task);

@@ -7,7 +7,7 @@
 #include "vmm/base/units.h"
 
 #define MARK_BYTES (sizeof BYTE_ORDER_MARK - 1)
-#define MOST_LOOKED_AHEAD MIB
+#define MAX_LOOKED_AHEAD MIB
 #define NO_MORE 256 /* in place of a byte */
 
 _Static_assert(MAX_JOB_JSON_BYTES == 64 * MIB, "the message names the limit");
@@ -40,7 +40,7 @@ static int peek_past_space(struct splitter *splitter, size_t *distance, struct e
     int byte;
     do
         byte = peek(splitter, (*distance)++, error);
-    while (is_space(byte) && *distance < MOST_LOOKED_AHEAD);
+    while (is_space(byte) && *distance < MAX_LOOKED_AHEAD);
     return byte;
 }
 

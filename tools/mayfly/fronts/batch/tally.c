@@ -7,7 +7,7 @@
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 
-#define MOST_NAMED 10
+#define MAX_NAMED 10
 #define ERASE_LINE "\r\033[K"
 
 /* Returned by value, to be an argument of printf. */
@@ -30,11 +30,11 @@ void tally_add(struct tally *tally, const struct result *result)
     if (result->verdict != VERDICT_INVALID && result->verdict != VERDICT_ERROR)
         return;
     uint64_t before = tally->named++;
-    if (before > MOST_NAMED)
+    if (before > MAX_NAMED)
         return;
     flockfile(stderr);
     tally_erase_progress(tally);
-    say("%s", before < MOST_NAMED ? result->message.text : "more such lines are in the results");
+    say("%s", before < MAX_NAMED ? result->message.text : "more such lines are in the results");
     funlockfile(stderr);
 }
 

@@ -75,22 +75,22 @@ static struct job_front make_front(struct batch *batch, struct hold *hold)
     };
 }
 
-static void leave_early(void *seat, const struct result *result)
+static void leave_early(void *task, const struct result *result)
 {
     if (result->verdict != VERDICT_ERROR)
-        seat_leave(seat);
+        batch_task_exit(task);
 }
 
-static void run_or_hold(struct seat *seat, const struct job *job, struct job_front *front,
+static void run_or_hold(struct batch_task *task, const struct job *job, struct job_front *front,
                         struct result *result)
 {
-    front->job_id = seat->held_id[0] ? seat->held_id : NULL;
+    front->job_id = task->held_id[0] ? task->held_id : NULL;
     job_run(job, front, result);
-    if ((seat->is_held = front->hold->pending))
-        memcpy(seat->held_id, result->job_id, sizeof seat->held_id);
+    if ((task->is_held = front->hold->pending))
+        memcpy(task->held_id, result->job_id, sizeof task->held_id);
 }
 
-static void run_with_retries(struct batch *batch, struct seat *seat, const struct job *job,
+static void run_with_retries(struct batch *batch, struct batch_task *task, const struct job *job,
                              const char *id, struct result *result, struct bytes *answer)
 {
     struct hold hold;
@@ -98,15 +98,15 @@ static void run_with_retries(struct batch *batch, struct seat *seat, const struc
     front.on_held = say_held;
     front.label = id;
     front.before_teardown = leave_early;
-    front.context = seat;
+    front.context = task;
     for (size_t i = 0;; i++) {
         if (batch->options->runner)
-            runner_ask(batch->options->runner, seat, job, answer, result);
+            runner_ask(batch->options->runner, task, job, answer, result);
         else
-            run_or_hold(seat, job, &front, result);
+            run_or_hold(task, job, &front, result);
         /* A job that has had its network may have acted on the world. A service does not say. */
         bool had_network = batch->options->runner ? job_has_network(job) : result->traffic != NULL;
-        if (result->verdict != VERDICT_ERROR || seat->state == SEAT_LEAVING || had_network ||
+        if (result->verdict != VERDICT_ERROR || task->state == TASK_EXITING || had_network ||
             i == ARRAY_LENGTH(retry_pauses_ms))
             return;
         struct pollfd cancel = {.fd = front.cancel_fd, .events = POLLIN};
@@ -151,20 +151,20 @@ static void watch_host(struct batch *batch, const struct result *result)
     }
 }
 
-void batch_work(struct seat *seat, void *context)
+void batch_work(struct batch_task *task, void *context)
 {
     struct batch *batch = context;
     CLEANUP(job_free) struct job job = {0};
     CLEANUP(job_label_free) struct job_label label = {0};
     CLEANUP(result_free) struct result result = {0};
     CLEANUP(bytes_free) struct bytes answer = {0};
-    int status = job_from_json(&job, &label, seat->text, seat->job.text_size,
+    int status = job_from_json(&job, &label, task->text, task->job.text_size,
                                &batch->options->defaults, &result.message);
     if (result_blame(&result, VERDICT_ERROR, status) == 0 && batch->emulated)
         status = result_blame(&result, VERDICT_INVALID, job_check_emulable(&job, &result.message));
     if (status == 0)
-        run_with_retries(batch, seat, &job, label.id, &result, &answer);
-    if (seat->is_held)
+        run_with_retries(batch, task, &job, label.id, &result, &answer);
+    if (task->is_held)
         return;
     /* A runner's jobs run elsewhere, so this host need not be able to run any. */
     if (!batch->options->runner)
@@ -176,6 +176,6 @@ void batch_work(struct seat *seat, void *context)
     /* Leaving it out saves a resume from copying the whole file to remove it. */
     if (result.verdict == VERDICT_CANCELLED && batch->output.is_file)
         return;
-    seat_await_turn(seat);
-    deliver(batch, &seat->job, &label, &result, &answer);
+    batch_task_await_turn(task);
+    deliver(batch, &task->job, &label, &result, &answer);
 }

@@ -10,7 +10,7 @@
 
 #define EXIT_CODE_DAMAGED 1
 
-struct check {
+struct chain_check {
     char head[CHAIN_HASH_DIGITS + 1];
     char from[CHAIN_HASH_DIGITS + 1];
     struct chain_link last;
@@ -29,14 +29,14 @@ static int set_hash(void *field, const char *text, struct error *error)
 
 static const struct setting settings[] = {
     {"head", 0, NULL, "HASH", "a head kept from earlier, which the log must still reach", set_hash,
-     offsetof(struct check, head)},
+     offsetof(struct chain_check, head)},
     {"from", 0, NULL, "HASH", "the last hash in the rotated files that you have moved away",
-     set_hash, offsetof(struct check, from)},
+     set_hash, offsetof(struct chain_check, from)},
     {0},
 };
 
 /* NULL if the line is sound. */
-static const char *fault_of(struct check *check, const struct log_reader *reader)
+static const char *fault_of(struct chain_check *check, const struct log_reader *reader)
 {
     struct chain_link link;
     if (!chain_read(&link, reader->line, reader->size) ||
@@ -55,7 +55,7 @@ static const char *fault_of(struct check *check, const struct log_reader *reader
     return NULL;
 }
 
-static int check_lines(struct check *check, struct log_reader *reader)
+static int check_lines(struct chain_check *check, struct log_reader *reader)
 {
     struct error error;
     int status;
@@ -77,7 +77,7 @@ static int check_lines(struct check *check, struct log_reader *reader)
 static int verify(const struct invocation *invocation)
 {
     struct error error;
-    struct check check = {.last = chain_origin()};
+    struct chain_check check = {.last = chain_origin()};
     const struct option_group groups[] = {{settings, &check}, {0}};
     int status = options_read(invocation, groups, NULL, &error);
     if (status != 0)

@@ -21,10 +21,10 @@ static int print_sandbox(const struct call *call, const struct sandbox_id *id, s
     return errno ? fail_errno(error, "cannot print the sandbox's id") : 0;
 }
 
-static int start(struct call *call, const struct terms *terms)
+static int start(struct call *call, const struct timeouts *timeouts)
 {
     struct sandbox_id id;
-    TRY(lasting_create(&call->job, terms, &call->front, &id, &call->result));
+    TRY(lasting_create(&call->job, timeouts, &call->front, &id, &call->result));
     int status = print_sandbox(call, &id, &call->result.message);
     struct error unused;
     if (status < 0) /* nobody knows of it */
@@ -51,30 +51,30 @@ static int check(const struct invocation *invocation, const struct job *job, str
 static int create(const struct invocation *invocation)
 {
     CLEANUP(call_free) struct call call = CALL_EMPTY;
-    struct terms terms = {0};
+    struct timeouts timeouts = {0};
     const struct option_group groups[] = {{job_settings, &call.job},
-                                          {terms_settings, &terms},
+                                          {timeouts_settings, &timeouts},
                                           {policy_settings, &call.policy},
                                           {call_json_settings, &call},
                                           {0}};
     int status = call_begin(&call, invocation, groups, 0, 0);
     status = status ?: check(invocation, &call.job, &call.result.message);
-    return call_end(&call, status ?: start(&call, &terms));
+    return call_end(&call, status ?: start(&call, &timeouts));
 }
 
 static int fork_sandbox(const struct invocation *invocation)
 {
     CLEANUP(call_free) struct call call = CALL_EMPTY;
-    struct terms terms = {0};
+    struct timeouts timeouts = {0};
     const struct option_group groups[] = {{call_tenant_settings, &call},
-                                          {terms_settings, &terms},
+                                          {timeouts_settings, &timeouts},
                                           {policy_settings, &call.policy},
                                           {call_json_settings, &call},
                                           {0}};
     int status = call_begin(&call, invocation, groups, 1, 1);
     status =
         status ?: set_text(&call.job.sandbox, call.operands.words.items[0], &call.result.message);
-    return call_end(&call, status ?: start(&call, &terms));
+    return call_end(&call, status ?: start(&call, &timeouts));
 }
 
 static int remove_sandboxes(const struct invocation *invocation)

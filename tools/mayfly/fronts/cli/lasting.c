@@ -15,7 +15,7 @@ const struct setting call_json_settings[] = {
 };
 
 int call_begin(struct call *call, const struct invocation *invocation,
-               const struct option_group *groups, size_t least, size_t most)
+               const struct option_group *groups, size_t min, size_t max)
 {
     struct error *error = &call->result.message;
     const char *name = invocation->command->name;
@@ -23,10 +23,10 @@ int call_begin(struct call *call, const struct invocation *invocation,
     int status = options_read(invocation, groups, &call->operands, error);
     if (status != 0)
         return status;
-    if (words->count > most)
+    if (words->count > max)
         return fail(error, EINVAL, "unexpected argument '%s': see `mayfly %s --help`",
-                    words->items[most], name);
-    if (words->count < least)
+                    words->items[max], name);
+    if (words->count < min)
         return fail(error, EINVAL, "an argument is missing: see `mayfly %s --help`", name);
     if (!call->job.tenant)
         TRY(set_text(&call->job.tenant, DEFAULT_TENANT, error));

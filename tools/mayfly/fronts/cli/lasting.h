@@ -22,10 +22,10 @@ struct call {
 /* Options of a `struct call`. */
 extern const struct setting call_tenant_settings[], call_json_settings[];
 
-/* Reads the arguments, of which from `least` to `most` are operands, loads the policy, and makes
+/* Reads the arguments, of which from `min` to `max` are operands, loads the policy, and makes
  * the front. Returns 1 if only help was asked for. */
 int call_begin(struct call *call, const struct invocation *invocation,
-               const struct option_group *groups, size_t least, size_t most);
+               const struct option_group *groups, size_t min, size_t max);
 
 /* Says what went wrong, if `status` is negative, and returns the exit code. */
 int call_end(const struct call *call, int status);

@@ -13,7 +13,7 @@
 #include "mayfly/run/run.h"
 #include "vmm/base/cleanup.h"
 
-struct check {
+struct policy_check {
     struct policy policy;
     struct job options;
     struct job json_job;
@@ -21,7 +21,7 @@ struct check {
     bool json;
 };
 
-static void check_free(struct check *check)
+static void check_free(struct policy_check *check)
 {
     policy_free(&check->policy);
     job_free(&check->json_job);
@@ -31,12 +31,12 @@ static void check_free(struct check *check)
 
 static const struct setting check_settings[] = {
     {"job", 0, NULL, "FILE", "a JSON job, or - for stdin; the options are its defaults", set_text,
-     offsetof(struct check, job_path)},
-    {"json", 0, NULL, NULL, "print JSON", set_flag, offsetof(struct check, json)},
+     offsetof(struct policy_check, job_path)},
+    {"json", 0, NULL, NULL, "print JSON", set_flag, offsetof(struct policy_check, json)},
     {0},
 };
 
-static int read_json_job(struct check *check, struct error *error)
+static int read_json_job(struct policy_check *check, struct error *error)
 {
     const char *path = strcmp(check->job_path, "-") == 0 ? "/dev/stdin" : check->job_path;
     CLEANUP(bytes_free) struct bytes text = {0};
@@ -126,8 +126,8 @@ static int print_json(const struct policy *policy, json_t *more, struct error *e
 }
 
 /* Returns the exit code. */
-static int explain(const struct check *check, const struct job *job, const struct places *places,
-                   struct error *error)
+static int explain(const struct policy_check *check, const struct job *job,
+                   const struct places *places, struct error *error)
 {
     CLEANUP(plan_free) struct plan plan = {0};
     TRY(plan_make(&plan, job, places, job->defaults != NULL, error));
@@ -167,7 +167,7 @@ static bool names_policy_by_option(char **words)
 
 static int check_policy(const struct invocation *invocation, struct error *error)
 {
-    CLEANUP(check_free) struct check check = {0};
+    CLEANUP(check_free) struct policy_check check = {0};
     const struct option_group groups[] = {{check_settings, &check},
                                           {policy_settings, &check.policy},
                                           {job_settings, &check.options},

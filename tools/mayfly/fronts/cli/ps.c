@@ -9,7 +9,7 @@
 #include "mayfly/sandbox/snapshot_store.h"
 #include "vmm/base/units.h"
 
-#define MOST_COLUMNS 8
+#define MAX_COLUMNS 8
 
 struct column {
     const char *title;
@@ -67,7 +67,7 @@ static int print_rows(struct call *call, const json_t *rows, const struct column
         printf("%s\n", text.data);
         return 0;
     }
-    int widths[MOST_COLUMNS] = {0};
+    int widths[MAX_COLUMNS] = {0};
     for (size_t row = 0; row <= json_array_size(rows); row++)
         for (size_t i = 0; columns[i].key; i++)
             widths[i] =

@@ -11,7 +11,7 @@
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 
-#define MOST_NAMED 10
+#define MAX_NAMED 10
 
 #define FIELD(name) offsetof(struct report, name)
 
@@ -85,12 +85,12 @@ static int write_json(const struct report *report, const struct result *result)
 static void explain(const struct report *report, const struct result *result)
 {
     const struct texts *left_out = &result->files_left_out;
-    for (size_t i = 0; report->out_path && i < MIN(left_out->count, MOST_NAMED); i++)
+    for (size_t i = 0; report->out_path && i < MIN(left_out->count, MAX_NAMED); i++)
         say("left out of %s: %s", report->out_path, escaped(left_out->items[i]).text);
-    if (report->out_path && left_out->count > MOST_NAMED)
-        say("and %zu more, which --json lists", left_out->count - MOST_NAMED);
+    if (report->out_path && left_out->count > MAX_NAMED)
+        say("and %zu more, which --json lists", left_out->count - MAX_NAMED);
     size_t refusals = result->traffic ? result->traffic->refusal_count : 0;
-    for (size_t i = 0; result->verdict != VERDICT_OK && i < MIN(refusals, MOST_NAMED); i++)
+    for (size_t i = 0; result->verdict != VERDICT_OK && i < MIN(refusals, MAX_NAMED); i++)
         say("refused a connection: %s", result->traffic->refusals[i].reason);
     if (result->verdict != VERDICT_OK && result->hit_pids)
         say("the job reached its limit of processes (--pids)");

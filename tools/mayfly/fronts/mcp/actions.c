@@ -26,13 +26,13 @@ static int read_settings(struct mcp_use *use, struct job *job)
         if (status < 0)
             return fail_within(error, status, "\"%s\"", each->key);
     }
-    const struct limits most = use->session->most;
-    if (job->limits.timeout_ns > most.timeout_ns)
+    const struct limits max = use->session->max;
+    if (job->limits.timeout_ns > max.timeout_ns)
         return fail(error, ERANGE, "\"timeout\": this server allows at most %s",
-                    format_duration(most.timeout_ns).text);
-    if (job->limits.memory_bytes > most.memory_bytes)
+                    format_duration(max.timeout_ns).text);
+    if (job->limits.memory_bytes > max.memory_bytes)
         return fail(error, ERANGE, "\"memory\": this server allows at most %s",
-                    format_size(most.memory_bytes).text);
+                    format_size(max.memory_bytes).text);
     return 0;
 }
 
@@ -78,7 +78,7 @@ static bool is_under(const char *path, const char *folder)
  * The user's own come from the host. */
 static int confine_files(struct mcp_use *use, struct job *job)
 {
-    for (size_t i = 0; use->session->most.read_only && i < job->inputs.count; i++) {
+    for (size_t i = 0; use->session->max.read_only && i < job->inputs.count; i++) {
         struct listed_file *file = &job->inputs.items[i];
         if (file->host_path)
             continue;
@@ -131,7 +131,7 @@ int mcp_create_sandbox(struct mcp_use *use)
 
 int mcp_list_sandboxes(struct mcp_use *use)
 {
-    struct sandbox_id ids[MCP_MOST_SANDBOXES];
+    struct sandbox_id ids[MCP_MAX_SANDBOXES];
     size_t count = mcp_session_list(use->session, ids);
     for (size_t i = 0; i < count; i++) {
         CLEANUP(record_free) struct record record = {0};

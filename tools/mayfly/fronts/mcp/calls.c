@@ -30,7 +30,7 @@ static void *perform(void *context)
 
 int mcp_calls_add(struct mcp_calls *calls, struct mcp_request *request)
 {
-    if (calls->count == MCP_MOST_CALLS)
+    if (calls->count == MCP_MAX_CALLS)
         return -EBUSY;
     struct mcp_call *call = malloc(sizeof *call);
     if (!call)

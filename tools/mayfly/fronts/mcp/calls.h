@@ -8,7 +8,7 @@
 struct mcp_calls {
     struct mcp_session *session;
     int ended_fd; /* an eventfd, which becomes readable when there is something to collect */
-    struct mcp_call *items[MCP_MOST_CALLS]; /* oldest first */
+    struct mcp_call *items[MCP_MAX_CALLS]; /* oldest first */
     size_t count;
 };
 

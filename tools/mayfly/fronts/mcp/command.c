@@ -10,12 +10,12 @@
 
 static int set_slots(void *field, const char *text, struct error *error)
 {
-    return parse_count(text, 1, MCP_MOST_CALLS, field, error);
+    return parse_count(text, 1, MCP_MAX_CALLS, field, error);
 }
 
 static int set_sandboxes(void *field, const char *text, struct error *error)
 {
-    return parse_count(text, 0, MCP_MOST_SANDBOXES, field, error);
+    return parse_count(text, 0, MCP_MAX_SANDBOXES, field, error);
 }
 
 static int set_text_bytes(void *field, const char *text, struct error *error)
@@ -38,13 +38,13 @@ static int refuse(void *field, const char *text, struct error *error)
 static const struct setting mcp_settings[] = {
     {"jobs", 'j', NULL, "N", "calls at once; others wait (default: 4)", set_slots, FIELD(slots)},
     {"max-sandboxes", 0, NULL, "N", "lasting sandboxes at once (default: 4)", set_sandboxes,
-     FIELD(most_sandboxes)},
+     FIELD(max_sandboxes)},
     {"max-text", 0, NULL, "SIZE", "what a reply shows of a stream or file (default: 16K)",
      set_text_bytes, FIELD(text_bytes)},
     {"idle-timeout", 0, NULL, "TIME", "end a sandbox after so long unused (default: 24h)",
-     set_duration, FIELD(terms.idle_ns)},
+     set_duration, FIELD(timeouts.idle_ns)},
     {"lifetime", 0, NULL, "TIME", "end a sandbox after so long in any case (default: 24h)",
-     set_duration, FIELD(terms.lifetime_ns)},
+     set_duration, FIELD(timeouts.lifetime_ns)},
     {.option = "code", .letter = 'c', .set = refuse},
     {.option = "tty", .letter = 't', .set = refuse},
     {.option = "publish", .letter = 'p', .set = refuse},
@@ -65,7 +65,7 @@ static int prepare(const struct invocation *invocation, struct mcp_session *sess
     TRY(mcp_session_find_ceilings(session, error));
     struct quotas quotas = policy_quotas(&session->policy, session->defaults.tenant);
     session->slots = MIN(session->slots, quotas.running);
-    session->most_sandboxes = MIN(session->most_sandboxes, quotas.sandboxes);
+    session->max_sandboxes = MIN(session->max_sandboxes, quotas.sandboxes);
     return isolation_base(level)->check_host ? isolation_base(level)->check_host(error) : 0;
 }
 
@@ -74,9 +74,9 @@ static int run(const struct invocation *invocation)
     CLEANUP(mcp_session_close)
     struct mcp_session session = {
         .places = &invocation->places,
-        .terms.idle_ns = NS_PER_SECOND * 24 * 3600, /* people leave a conversation for hours */
+        .timeouts.idle_ns = NS_PER_SECOND * 24 * 3600, /* people leave a conversation for hours */
         .slots = 4,
-        .most_sandboxes = 4,
+        .max_sandboxes = 4,
         .text_bytes = 16 * KIB,
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };

@@ -9,9 +9,9 @@
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 
-#define MOST_PICTURES 8
-#define MOST_PICTURE_BYTES (3 * MIB) /* in all: clients drop a server whose line is too long */
-#define MOST_NAMES 20
+#define MAX_PICTURES 8
+#define MAX_PICTURE_BYTES (3 * MIB) /* in all: clients drop a server whose line is too long */
+#define MAX_NAMES 20
 
 static int add_bytes(json_t *content, const char *data, size_t size)
 {
@@ -91,13 +91,13 @@ static int add_verdict(json_t *content, const struct result *result)
 
 static int add_files(json_t *content, const struct result *result)
 {
-    size_t pictures = 0, names = 0, room = MOST_PICTURE_BYTES;
+    size_t pictures = 0, names = 0, room = MAX_PICTURE_BYTES;
     size_t unnamed = result->files_left_out.count;
     for (size_t i = 0; i < result->files.count; i++) {
         const struct listed_file *file = &result->files.items[i];
         bool is_picture = picture_type(&file->content);
-        bool shown = is_picture && pictures < MOST_PICTURES && file->content.size <= room;
-        if (!shown && names++ >= MOST_NAMES) {
+        bool shown = is_picture && pictures < MAX_PICTURES && file->content.size <= room;
+        if (!shown && names++ >= MAX_NAMES) {
             unnamed++;
             continue;
         }
@@ -123,7 +123,7 @@ int mcp_content_add_result(json_t *content, const struct result *result, size_t 
 
 int mcp_content_add_file(json_t *content, const struct bytes *file, size_t offset, size_t budget)
 {
-    if (offset == 0 && picture_type(file) && file->size <= MOST_PICTURE_BYTES)
+    if (offset == 0 && picture_type(file) && file->size <= MAX_PICTURE_BYTES)
         return add_picture(content, file);
     if (offset >= file->size)
         return mcp_content_add_text(content, "[nothing here: the file has %zu bytes]", file->size);

@@ -11,14 +11,14 @@
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 
-#define MOST_UNSENT (16 * MIB) /* past this, requests wait until the client reads */
+#define MAX_UNSENT (16 * MIB) /* past this, requests wait until the client reads */
 
 struct server {
     struct mcp_calls calls;
     struct bytes line;
     bool skipping; /* the rest of a line that is too long */
     bool input_ended;
-    struct outlet outlet;
+    struct nonblocking_writer writer;
     struct bytes output;
     size_t sent;
 };
@@ -78,8 +78,8 @@ static int read_input(struct server *server)
 static int write_output(struct server *server)
 {
     struct bytes *output = &server->output;
-    ssize_t taken =
-        outlet_write(&server->outlet, output->data + server->sent, output->size - server->sent);
+    ssize_t taken = nonblocking_write(&server->writer, output->data + server->sent,
+                                      output->size - server->sent);
     TRY(taken);
     server->sent += (size_t)taken;
     if (server->sent == output->size) {
@@ -96,7 +96,7 @@ static int turn(struct server *server, int stop_fd)
         TRY(queue(server, reply));
     if (server->input_ended && server->calls.count == 0 && server->output.size == 0)
         return 1;
-    bool listening = !server->input_ended && server->output.size < MOST_UNSENT;
+    bool listening = !server->input_ended && server->output.size < MAX_UNSENT;
     enum {
         STOP,
         ENDED,
@@ -133,12 +133,12 @@ int mcp_serve(struct mcp_session *session, int stop_fd, struct error *error)
     if (ended_fd < 0)
         return fail_errno(error, "cannot serve");
     struct server server = {.calls = {.session = session, .ended_fd = ended_fd},
-                            .outlet.fd = STDOUT_FILENO};
+                            .writer.fd = STDOUT_FILENO};
     int status;
     while ((status = turn(&server, stop_fd)) == 0)
         continue;
     abandon_calls(&server.calls);
-    outlet_close(&server.outlet);
+    nonblocking_close(&server.writer);
     bytes_free(&server.line);
     bytes_free(&server.output);
     if (status < 0 && status != -EPIPE)

@@ -13,12 +13,12 @@ int mcp_session_find_ceilings(struct mcp_session *session, struct error *error)
     struct origin *origin = NULL;
     int status = defaults->from ? origin_open(&origin, defaults, session->places, error) : 0;
     if (status == 0)
-        session->most = limits_with_defaults(origin ? &origin->limits : &defaults->limits, true);
+        session->max = limits_with_defaults(origin ? &origin->limits : &defaults->limits, true);
     origin_free(origin);
     for (int layer = 0; layer < POLICY_LAYERS; layer++) {
         const struct ceilings *ceilings =
             policy_file_ceilings(&session->policy.files[layer], defaults->tenant);
-        session->most.read_only |= ceilings && ceilings->most.read_only;
+        session->max.read_only |= ceilings && ceilings->max.read_only;
     }
     return status;
 }
@@ -44,7 +44,7 @@ static bool reserve(struct mcp_session *session)
 {
     pthread_mutex_lock(&session->lock);
     forget_ended(session);
-    bool has_room = session->sandbox_count + session->starting_count < session->most_sandboxes;
+    bool has_room = session->sandbox_count + session->starting_count < session->max_sandboxes;
     session->starting_count += has_room;
     pthread_mutex_unlock(&session->lock);
     return has_room;
@@ -57,10 +57,10 @@ int mcp_session_create(struct mcp_session *session, const struct job *job,
         return result_fail(result, VERDICT_DENIED,
                            "the most sandboxes at once is %" PRIu64
                            ": use or remove one that list_sandboxes shows, or run code without one",
-                           session->most_sandboxes);
-    struct terms terms = session->terms;
-    terms.ends_with_creator = true;
-    int status = lasting_create(job, &terms, front, id, result);
+                           session->max_sandboxes);
+    struct timeouts timeouts = session->timeouts;
+    timeouts.ends_with_creator = true;
+    int status = lasting_create(job, &timeouts, front, id, result);
     pthread_mutex_lock(&session->lock);
     session->starting_count--;
     if (status == 0)
@@ -69,7 +69,7 @@ int mcp_session_create(struct mcp_session *session, const struct job *job,
     return status;
 }
 
-size_t mcp_session_list(struct mcp_session *session, struct sandbox_id ids[MCP_MOST_SANDBOXES])
+size_t mcp_session_list(struct mcp_session *session, struct sandbox_id ids[MCP_MAX_SANDBOXES])
 {
     pthread_mutex_lock(&session->lock);
     forget_ended(session);
@@ -81,7 +81,7 @@ size_t mcp_session_list(struct mcp_session *session, struct sandbox_id ids[MCP_M
 
 int mcp_session_check(struct mcp_session *session, const char *id, struct error *error)
 {
-    struct sandbox_id ids[MCP_MOST_SANDBOXES];
+    struct sandbox_id ids[MCP_MAX_SANDBOXES];
     for (size_t i = mcp_session_list(session, ids); i-- > 0;)
         if (strcmp(ids[i].text, id) == 0)
             return 0;

@@ -5,27 +5,27 @@
 
 #include "mayfly/run/lasting.h"
 
-#define MCP_MOST_SANDBOXES 64
-#define MCP_MOST_CALLS 256 /* running or waiting */
+#define MCP_MAX_SANDBOXES 64
+#define MCP_MAX_CALLS 256 /* running or waiting */
 
 /* Only the last group changes once calls have begun. */
 struct mcp_session {
     const struct places *places;
     struct job defaults;
-    struct limits most; /* what a call gets if it asks for nothing; a policy may lower numbers */
+    struct limits max; /* what a call gets if it asks for nothing; a policy may lower numbers */
     struct policy policy;
-    struct terms terms;
+    struct timeouts timeouts;
     uint64_t slots;
-    uint64_t most_sandboxes;
+    uint64_t max_sandboxes;
     uint64_t text_bytes; /* of one stream or file, in one reply */
 
     pthread_mutex_t lock;
-    struct sandbox_id sandboxes[MCP_MOST_SANDBOXES];
+    struct sandbox_id sandboxes[MCP_MAX_SANDBOXES];
     size_t sandbox_count;
     size_t starting_count;
 };
 
-/* Sets `most` from the defaults, their snapshot if they name one, and the loaded policy. */
+/* Sets `max` from the defaults, their snapshot if they name one, and the loaded policy. */
 int mcp_session_find_ceilings(struct mcp_session *session, struct error *error);
 
 /* Like lasting_create, within the session's number of sandboxes. It ends with this process. */
@@ -36,7 +36,7 @@ int mcp_session_create(struct mcp_session *session, const struct job *job,
 int mcp_session_check(struct mcp_session *session, const char *id, struct error *error);
 
 /* Copies the ids of the sandboxes that still live, oldest first, and returns their number. */
-size_t mcp_session_list(struct mcp_session *session, struct sandbox_id ids[MCP_MOST_SANDBOXES]);
+size_t mcp_session_list(struct mcp_session *session, struct sandbox_id ids[MCP_MAX_SANDBOXES]);
 
 /* Returns once its sandboxes are gone. No call may be running. */
 void mcp_session_close(struct mcp_session *session);

@@ -8,14 +8,14 @@
 #include "mayfly/sandbox/snapshot_store.h"
 #include "vmm/base/units.h"
 
-struct census {
+struct sandbox_count {
     const char *tenant; /* or NULL */
     uint64_t tenants_own;
     uint64_t count;
     uint64_t memory_bytes;
 };
 
-static void count(struct census *census, const char *tenant, uint64_t memory_bytes)
+static void count(struct sandbox_count *census, const char *tenant, uint64_t memory_bytes)
 {
     census->tenants_own += census->tenant && strcmp(census->tenant, tenant) == 0;
     census->count++;
@@ -30,7 +30,7 @@ static int count_record(const struct record *record, void *census)
 }
 
 /* From the records, since sandboxes also end by themselves, and `mayfly create` makes them too. */
-static int take_census(struct service *service, struct census *census, struct error *error)
+static int take_census(struct service *service, struct sandbox_count *census, struct error *error)
 {
     TRY(record_each(service->places, NULL, count_record, census, error));
     for (const struct admission *each = service->admissions; each; each = each->next)
@@ -42,11 +42,12 @@ static int take_census(struct service *service, struct census *census, struct er
 void admission_settle_sandboxes(struct service *service)
 {
     LOCKED(&service->admission_lock);
-    take_census(service, &(struct census){0}, &(struct error){0});
+    take_census(service, &(struct sandbox_count){0}, &(struct error){0});
 }
 
 /* Room for one job stays free, since a job starts whenever no other runs. */
-static int check_memory(struct request *request, const struct census *census, uint64_t memory_bytes)
+static int check_memory(struct request *request, const struct sandbox_count *census,
+                        uint64_t memory_bytes)
 {
     struct service *service = request->service;
     struct service_load load = queue_load(service->queue);
@@ -69,8 +70,8 @@ static uint64_t memory_for(const struct request *request, const struct policy *p
     for (int layer = 0; layer < POLICY_LAYERS; layer++) {
         const struct ceilings *ceilings =
             policy_file_ceilings(&policy->files[layer], request->caller.tenant);
-        if (ceilings && ceilings->most.memory_bytes)
-            bytes = MIN(bytes, ceilings->most.memory_bytes);
+        if (ceilings && ceilings->max.memory_bytes)
+            bytes = MIN(bytes, ceilings->max.memory_bytes);
     }
     return bytes;
 }
@@ -86,7 +87,7 @@ int admission_for_sandbox(struct admission *admission, struct request *request,
     CLEANUP(service_policy_release) const struct policy *policy = service_policy(service);
     uint64_t quota = policy_quotas(policy, tenant).sandboxes;
     uint64_t memory_bytes = memory_for(request, policy, limits);
-    struct census census = {.tenant = tenant};
+    struct sandbox_count census = {.tenant = tenant};
     LOCKED(&service->admission_lock);
     TRY(take_census(service, &census, &request->problem.words));
     if (census.tenants_own >= quota)

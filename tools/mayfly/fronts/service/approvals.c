@@ -17,7 +17,7 @@ static const char *visible_tenant(const struct caller *caller)
 static int list_approvals(struct request *request)
 {
     json_auto_t *list = NULL;
-    struct approval_page page = {.most_bytes = PAGE_CONTENT_BYTES};
+    struct approval_page page = {.max_bytes = PAGE_CONTENT_BYTES};
     TRY(request_page(request, &page.limit, &page.after_ns));
     TRY(approval_list_page(request->service->places, visible_tenant(&request->caller), NULL, &page,
                            &list, &request->problem.words));

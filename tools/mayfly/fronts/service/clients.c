@@ -7,7 +7,7 @@
 #include "mayfly/common/lock.h"
 #include "vmm/base/io.h"
 
-#define LEAST_BYTES_PER_SECOND (4 * KIB)
+#define MIN_BYTES_PER_SECOND (4 * KIB)
 #define UPLOAD_BYTES_PER_TENANT (2 * GIB)
 #define MEMORY_BYTES_PER_TENANT (512 * MIB)
 
@@ -64,7 +64,7 @@ void client_remove(struct client *client)
 
 static int64_t time_for(uint64_t bytes)
 {
-    return (int64_t)(bytes * (NS_PER_SECOND / LEAST_BYTES_PER_SECOND));
+    return (int64_t)(bytes * (NS_PER_SECOND / MIN_BYTES_PER_SECOND));
 }
 
 void client_expect(struct client *client, uint64_t bytes)
@@ -75,8 +75,8 @@ void client_expect(struct client *client, uint64_t bytes)
 void client_credit(struct client *client, uint64_t bytes)
 {
     int64_t earned = client->deadline_ns + time_for(bytes);
-    int64_t most = monotonic_ns() + client->clients->timeout_ns;
-    client->deadline_ns = MIN(earned, most);
+    int64_t max = monotonic_ns() + client->clients->timeout_ns;
+    client->deadline_ns = MIN(earned, max);
 }
 
 bool client_join(struct client *client, const char *tenant)

@@ -22,8 +22,8 @@
 #include "vmm/base/io.h"
 
 #define SOCKET_NAME "mayfly.sock"
-#define MOST_CLIENTS 4096
-#define MOST_DESCRIPTORS 65536
+#define MAX_CLIENTS 4096
+#define MAX_DESCRIPTORS 65536
 #define DESCRIPTORS_PER_CLIENT 6 /* leaves a third for jobs */
 #define TICK_MS 250
 #define STOPPING_TICK_MS 20
@@ -64,9 +64,9 @@ static unsigned raise_descriptor_limit(void)
 {
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = MAX(limit.rlim_cur, MIN(limit.rlim_max, MOST_DESCRIPTORS));
+    limit.rlim_cur = MAX(limit.rlim_cur, MIN(limit.rlim_max, MAX_DESCRIPTORS));
     setrlimit(RLIMIT_NOFILE, &limit);
-    return (unsigned)MIN(limit.rlim_cur / DESCRIPTORS_PER_CLIENT, MOST_CLIENTS);
+    return (unsigned)MIN(limit.rlim_cur / DESCRIPTORS_PER_CLIENT, MAX_CLIENTS);
 }
 
 static int open_queue(struct service *service, struct error *error)

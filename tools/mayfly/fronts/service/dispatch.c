@@ -4,9 +4,9 @@
 #include "mayfly/fronts/service/queue_state.h"
 
 /* A burst of cancellations or expiries must not take a thread each. */
-#define MOST_SLOTLESS_WORKERS 16
+#define MAX_SLOTLESS_WORKERS 16
 
-static bool is_below_quota(const struct queue *queue, const struct lane *lane)
+static bool is_below_quota(const struct queue *queue, const struct queue_lane *lane)
 {
     CLEANUP(service_policy_release) const struct policy *policy = service_policy(queue->service);
     return lane->running < policy_quotas(policy, lane->tenant).running;
@@ -20,16 +20,17 @@ static bool host_has_room(const struct queue *queue, uint64_t memory_bytes)
             queue->job_bytes + queue->sandbox_bytes + memory_bytes <= queue->load.memory_bytes);
 }
 
-bool dispatch_has_room(const struct queue *queue, const struct lane *lane, uint64_t memory_bytes)
+bool dispatch_has_room(const struct queue *queue, const struct queue_lane *lane,
+                       uint64_t memory_bytes)
 {
     return lane->jobs == lane->running && is_below_quota(queue, lane) &&
            host_has_room(queue, memory_bytes);
 }
 
-static struct lane *next_lane(struct queue *queue)
+static struct queue_lane *next_lane(struct queue *queue)
 {
-    struct lane *best = NULL;
-    for (struct lane *lane = LIST_FIRST(&queue->lanes); lane; lane = LIST_NEXT(lane, link)) {
+    struct queue_lane *best = NULL;
+    for (struct queue_lane *lane = LIST_FIRST(&queue->lanes); lane; lane = LIST_NEXT(lane, link)) {
         bool is_ahead = !best || lane->running < best->running ||
                         (lane->running == best->running && lane->turn <= best->turn);
         if (!TAILQ_EMPTY(&lane->waiting) && is_ahead && is_below_quota(queue, lane))
@@ -96,10 +97,10 @@ void dispatch_jobs(struct queue *queue)
 {
     if (!queue->service->is_working)
         return;
-    while (!TAILQ_EMPTY(&queue->settled) && count_slotless(queue) < MOST_SLOTLESS_WORKERS)
+    while (!TAILQ_EMPTY(&queue->settled) && count_slotless(queue) < MAX_SLOTLESS_WORKERS)
         if (!start_worker(TAILQ_FIRST(&queue->settled)))
             return;
-    for (struct lane *lane; !queue->service->draining && (lane = next_lane(queue));) {
+    for (struct queue_lane *lane; !queue->service->draining && (lane = next_lane(queue));) {
         struct live_job *job = TAILQ_FIRST(&lane->waiting);
         /* Letting smaller jobs pass would starve a large one. */
         if (!host_has_room(queue, (uint64_t)job->stored.memory_bytes))

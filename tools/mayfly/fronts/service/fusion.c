@@ -9,8 +9,8 @@
 #include "vmm/base/cleanup.h"
 
 #define USUAL_TIMEOUT_SECONDS 10
-#define LEAST_MEGABYTES 8 /* these two are what a job may ask for */
-#define MOST_MEGABYTES 32768
+#define MIN_MEGABYTES 8 /* these two are what a job may ask for */
+#define MAX_MEGABYTES 32768
 #define PYTEST_FILE "test_main.py"
 
 static const char *text_at(const json_t *object, const char *key)
@@ -61,7 +61,7 @@ static bool is_map_of_files(json_t *value)
     return json_is_object(value);
 }
 
-static const struct field {
+static const struct fusion_field {
     const char *name;
     bool (*is_right)(json_t *value);
     const char *expected;
@@ -80,7 +80,8 @@ static const struct field {
 
 int fusion_check(json_t *request, json_t *mistakes)
 {
-    for (const struct field *field = fields; field < fields + ARRAY_LENGTH(fields); field++) {
+    for (const struct fusion_field *field = fields; field < fields + ARRAY_LENGTH(fields);
+         field++) {
         json_t *value = json_object_get(request, field->name);
         if (json_is_null(value))
             json_object_del(request, field->name);
@@ -127,7 +128,7 @@ static json_t *what_to_run(json_t *request)
 json_t *fusion_make_job(json_t *request)
 {
     double megabytes = number_at(request, "memory_limit_MB", -1);
-    json_int_t bytes = (json_int_t)MIN(MAX(megabytes, LEAST_MEGABYTES), MOST_MEGABYTES) << 20;
+    json_int_t bytes = (json_int_t)MIN(MAX(megabytes, MIN_MEGABYTES), MAX_MEGABYTES) << 20;
     json_auto_t *job =
         json_pack("{sO? sO? so sf sf so?}", "stdin", json_object_get(request, "stdin"), "fetch",
                   json_object_get(request, "fetch_files"), "files_base64", files_to_write(request),

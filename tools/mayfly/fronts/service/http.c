@@ -11,7 +11,7 @@
 #include "vmm/base/io.h"
 
 /* Most clients read no answer until they have sent all, so a refused body is read, up to this. */
-#define MOST_DISCARDED_BYTES (256 * MIB)
+#define MAX_DISCARDED_BYTES (256 * MIB)
 #define THREAD_STACK_BYTES (2 * MIB)
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
@@ -20,7 +20,7 @@ struct exchange {
     int64_t started_ns;
     bool is_refused;
     char allowed[48];
-    uint64_t most_bytes;
+    uint64_t max_bytes;
     uint64_t received;
     int spool_fd; /* a large body waits on disk until it is whole */
 };
@@ -28,7 +28,7 @@ struct exchange {
 static int refuse_size(struct exchange *exchange)
 {
     return refuse(&exchange->request, PROBLEM_TOO_LARGE, "the body is larger than %s",
-                  format_size(exchange->most_bytes).text);
+                  format_size(exchange->max_bytes).text);
 }
 
 static uint64_t announced_size(const struct request *request)
@@ -45,8 +45,8 @@ static int let_in(struct exchange *exchange, const char *method, const char *pat
         request->route->access != ACCESS_OPEN && request->caller.role != ROLE_ADMIN)
         return refuse(request, PROBLEM_UNAVAILABLE,
                       "the tenant has its share of the connections: send fewer requests at once");
-    exchange->most_bytes = request->route->most_body_bytes ?: SMALL_BODY_BYTES;
-    if (announced_size(request) > exchange->most_bytes)
+    exchange->max_bytes = request->route->max_body_bytes ?: SMALL_BODY_BYTES;
+    if (announced_size(request) > exchange->max_bytes)
         return refuse_size(exchange);
     return bytes_append(&request->body, "", 0);
 }
@@ -56,7 +56,7 @@ static int start_spool(struct exchange *exchange)
     struct request *request = &exchange->request;
     bool is_chunked = request_header(request, "Transfer-Encoding");
     if (!client_reserve_upload(request->client,
-                               is_chunked ? exchange->most_bytes : announced_size(request)))
+                               is_chunked ? exchange->max_bytes : announced_size(request)))
         return refuse(request, PROBLEM_QUOTA_EXCEEDED,
                       "the tenant has too many large bodies on their way: send fewer at once");
     AUTO_CLOSE int scratch =
@@ -70,7 +70,7 @@ static int receive(struct exchange *exchange, const char *data, size_t size)
 {
     struct request *request = &exchange->request;
     struct bytes *body = &request->body;
-    if (exchange->received > exchange->most_bytes)
+    if (exchange->received > exchange->max_bytes)
         return refuse_size(exchange);
     if (exchange->received <= SMALL_BODY_BYTES)
         return bytes_append(body, data, size);
@@ -98,7 +98,7 @@ static int handle(struct exchange *exchange)
     if (exchange->spool_fd >= 0) {
         request_make_room(request, exchange->received);
         lseek(exchange->spool_fd, 0, SEEK_SET);
-        TRY(bytes_read(&request->body, exchange->spool_fd, exchange->most_bytes));
+        TRY(bytes_read(&request->body, exchange->spool_fd, exchange->max_bytes));
         end_spool(exchange);
     }
     return request->route->handle(request);
@@ -169,7 +169,7 @@ static enum MHD_Result begin(struct service *service, struct MHD_Connection *con
     struct request *request = &exchange->request;
     exchange->is_refused = let_in(exchange, method, path) < 0;
     if (exchange->is_refused &&
-        (request_header(request, "Expect") || announced_size(request) > MOST_DISCARDED_BYTES))
+        (request_header(request, "Expect") || announced_size(request) > MAX_DISCARDED_BYTES))
         return answer(exchange);
     /* Until then a stranger's request can be pushed out, as one with no headers can. */
     client->is_idle = exchange->is_refused || request->route->access == ACCESS_OPEN;
@@ -195,7 +195,7 @@ static enum MHD_Result on_request(void *service, struct MHD_Connection *connecti
         end_spool(exchange);
     }
     *size = 0;
-    return exchange->is_refused && exchange->received > exchange->most_bytes + MOST_DISCARDED_BYTES
+    return exchange->is_refused && exchange->received > exchange->max_bytes + MAX_DISCARDED_BYTES
                ? MHD_NO
                : MHD_YES;
 }

@@ -12,7 +12,7 @@
 #define EVENT_BYTES (16 << 10)
 #define KEEP_ALIVE_MS 15000
 
-enum stage {
+enum event_stage {
     STAGE_LIVE,
     STAGE_STORED,
     STAGE_RESULT,
@@ -23,7 +23,7 @@ struct subscriber {
     struct request *request;
     struct stored_job job;
     struct watcher watcher;
-    enum stage stage;
+    enum event_stage stage;
     uint64_t offsets[3]; /* by enum job_part */
     struct bytes ready;
     size_t sent; /* of `ready` */

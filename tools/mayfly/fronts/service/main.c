@@ -18,7 +18,7 @@ static int set_slots(void *field, const char *text, struct error *error)
 
 static int set_ready(void *field, const char *text, struct error *error)
 {
-    return parse_count(text, 0, MOST_READY_SANDBOXES, field, error);
+    return parse_count(text, 0, MAX_READY_SANDBOXES, field, error);
 }
 
 static int set_host_memory(void *field, const char *text, struct error *error)

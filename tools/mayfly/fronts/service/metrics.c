@@ -9,18 +9,18 @@
 #include "vmm/base/io.h"
 
 /* A name and the lines that go under it. */
-struct family {
+struct metric_family {
     FILE *to;
     const char *name;
 };
 
-static struct family begin(FILE *to, const char *type, const char *name, const char *help)
+static struct metric_family begin(FILE *to, const char *type, const char *name, const char *help)
 {
     fprintf(to, "# HELP mayfly_%s %s\n# TYPE mayfly_%s %s\n", name, help, name, type);
-    return (struct family){to, name};
+    return (struct metric_family){to, name};
 }
 
-static void add(struct family family, const char *label, const char *value, uint64_t count)
+static void add(struct metric_family family, const char *label, const char *value, uint64_t count)
 {
     fprintf(family.to, "mayfly_%s{%s=\"", family.name, label);
     for (; *value; value++) {
@@ -57,7 +57,7 @@ static void write_histogram(FILE *to, const char *name, const char *help,
 static void write_load(FILE *to, struct service *service)
 {
     const struct service_load load = service_load(service);
-    struct family jobs = begin(to, "gauge", "jobs", "Jobs that are not done.");
+    struct metric_family jobs = begin(to, "gauge", "jobs", "Jobs that are not done.");
     add(jobs, "state", "pending_approval", load.pending_approval);
     add(jobs, "state", "queued", load.queued);
     add(jobs, "state", "running", load.running);
@@ -76,7 +76,7 @@ static void write_load(FILE *to, struct service *service)
 static void write_jobs(FILE *to, const struct counters *counters)
 {
     write_one(to, "counter", "jobs_accepted_total", "Jobs taken in.", counters->jobs_accepted);
-    struct family done = begin(to, "counter", "jobs_done_total", "Jobs that have ended.");
+    struct metric_family done = begin(to, "counter", "jobs_done_total", "Jobs that have ended.");
     for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++)
         add(done, "verdict", verdict_name(verdict), counters->jobs_done[verdict]);
     write_histogram(to, "job_queue_seconds", "From being queued to starting.",
@@ -87,11 +87,13 @@ static void write_jobs(FILE *to, const struct counters *counters)
 static void write_requests(FILE *to, const struct counters *counters)
 {
     write_one(to, "gauge", "http_connections", "Open connections.", counters->connections);
-    struct family responses = begin(to, "counter", "http_responses_total", "Responses sent.");
+    struct metric_family responses =
+        begin(to, "counter", "http_responses_total", "Responses sent.");
     for (int digit = 2; digit <= 5; digit++)
         add(responses, "status", (char[]){(char)('0' + digit), 'x', 'x', 0},
             counters->responses[digit]);
-    struct family errors = begin(to, "counter", "http_errors_total", "Requests that were refused.");
+    struct metric_family errors =
+        begin(to, "counter", "http_errors_total", "Requests that were refused.");
     for (enum problem_kind kind = 0; kind < PROBLEM_KINDS; kind++)
         add(errors, "code", problem_code(kind), counters->problems[kind]);
 }

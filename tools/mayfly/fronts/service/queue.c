@@ -29,7 +29,7 @@ void queue_destroy(struct queue *queue)
     if (!queue)
         return;
     tdestroy(queue->by_id, free);
-    for (struct lane *lane; (lane = LIST_FIRST(&queue->lanes)); free(lane))
+    for (struct queue_lane *lane; (lane = LIST_FIRST(&queue->lanes)); free(lane))
         LIST_REMOVE(lane, link);
     free(queue);
 }
@@ -71,9 +71,9 @@ void queue_move(struct live_job *job, struct job_list *list)
     }
 }
 
-static struct lane *open_lane(struct queue *queue, const char *tenant)
+static struct queue_lane *open_lane(struct queue *queue, const char *tenant)
 {
-    struct lane *lane = LIST_FIRST(&queue->lanes);
+    struct queue_lane *lane = LIST_FIRST(&queue->lanes);
     while (lane && strcmp(lane->tenant, tenant) != 0)
         lane = LIST_NEXT(lane, link);
     if (lane || !(lane = calloc(1, sizeof *lane)))
@@ -86,7 +86,7 @@ static struct lane *open_lane(struct queue *queue, const char *tenant)
     return lane;
 }
 
-static void close_lane_if_empty(struct lane *lane)
+static void close_lane_if_empty(struct queue_lane *lane)
 {
     if (lane->jobs > 0)
         return;
@@ -94,10 +94,10 @@ static void close_lane_if_empty(struct lane *lane)
     free(lane);
 }
 
-static int enter_lane(struct lane *lane, struct queue *queue, const struct stored_job *stored,
-                      uint64_t most_waiting, struct live_job **entered)
+static int enter_lane(struct queue_lane *lane, struct queue *queue, const struct stored_job *stored,
+                      uint64_t max_waiting, struct live_job **entered)
 {
-    if (lane->jobs - lane->running >= most_waiting &&
+    if (lane->jobs - lane->running >= max_waiting &&
         !dispatch_has_room(queue, lane, (uint64_t)stored->memory_bytes))
         return -EDQUOT;
     AUTO_FREE struct live_job *job = malloc(sizeof *job);
@@ -111,14 +111,14 @@ static int enter_lane(struct lane *lane, struct queue *queue, const struct store
     return 0;
 }
 
-int queue_enter(struct queue *queue, const struct stored_job *stored, uint64_t most_waiting,
+int queue_enter(struct queue *queue, const struct stored_job *stored, uint64_t max_waiting,
                 struct live_job **job)
 {
     LOCKED(&queue->lock);
-    struct lane *lane = open_lane(queue, stored->tenant);
+    struct queue_lane *lane = open_lane(queue, stored->tenant);
     if (!lane)
         return -ENOMEM;
-    int status = enter_lane(lane, queue, stored, most_waiting, job);
+    int status = enter_lane(lane, queue, stored, max_waiting, job);
     close_lane_if_empty(lane);
     return status;
 }

@@ -34,7 +34,7 @@ struct live_job {
     TAILQ_ENTRY(live_job) link;
     struct job_list *list; /* that it is in, or NULL */
     struct queue *queue;
-    struct lane *lane;
+    struct queue_lane *lane;
     LIST_HEAD(, watcher) watchers;
     struct bytes output[2];
     bool lost_output;
@@ -51,9 +51,9 @@ struct queue *queue_create(struct service *service, job_worker *work, uint64_t s
 /* For a queue with no workers or watchers. */
 void queue_destroy(struct queue *queue);
 
-/* The caller then holds the job. -EDQUOT if the tenant has `most_waiting` that are queued or held,
+/* The caller then holds the job. -EDQUOT if the tenant has `max_waiting` that are queued or held,
  * and this one would have to wait too. */
-int queue_enter(struct queue *queue, const struct stored_job *stored, uint64_t most_waiting,
+int queue_enter(struct queue *queue, const struct stored_job *stored, uint64_t max_waiting,
                 struct live_job **job);
 
 void queue_offer(struct live_job *job); /* to wait for a slot */

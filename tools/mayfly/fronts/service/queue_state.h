@@ -5,8 +5,8 @@
 #include "mayfly/fronts/service/queue.h"
 
 /* A tenant that has jobs. */
-struct lane {
-    LIST_ENTRY(lane) link;
+struct queue_lane {
+    LIST_ENTRY(queue_lane) link;
     char tenant[NAME_CAPACITY];
     struct job_list waiting;
     uint64_t jobs; /* in any state */
@@ -19,7 +19,7 @@ struct queue {
     struct service *service;
     job_worker *work;
     void *by_id; /* for tsearch */
-    LIST_HEAD(, lane) lanes;
+    LIST_HEAD(, queue_lane) lanes;
     struct job_list held;
     struct job_list settled; /* they need a worker, and no slot */
     struct job_list working;
@@ -36,7 +36,8 @@ struct live_job *queue_find(struct queue *queue, const char *id);
 void queue_move(struct live_job *job, struct job_list *list);
 
 /* Whether a new job of this lane would start with no wait. */
-bool dispatch_has_room(const struct queue *queue, const struct lane *lane, uint64_t memory_bytes);
+bool dispatch_has_room(const struct queue *queue, const struct queue_lane *lane,
+                       uint64_t memory_bytes);
 void dispatch_jobs(struct queue *queue);
 void dispatch_free_slot(struct live_job *job);
 

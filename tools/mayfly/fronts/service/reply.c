@@ -37,7 +37,7 @@ int reply_nothing(struct request *request)
     return reply_bytes(request, 204, NULL, "", 0);
 }
 
-struct stream {
+struct reply_stream {
     struct reply_source source;
     struct client *client;
 };
@@ -45,7 +45,7 @@ struct stream {
 static ssize_t read_stream(void *context, uint64_t position, char *to, size_t capacity)
 {
     (void)position;
-    struct stream *stream = context;
+    struct reply_stream *stream = context;
     stream->client->deadline_ns = 0;
     ssize_t size = stream->source.read(stream->source.context, to, capacity);
     client_expect(stream->client, size > 0 ? (uint64_t)size : 0);
@@ -56,19 +56,19 @@ static ssize_t read_stream(void *context, uint64_t position, char *to, size_t ca
 
 static void release_stream(void *context)
 {
-    struct stream *stream = context;
+    struct reply_stream *stream = context;
     stream->source.release(stream->source.context);
     free(stream);
 }
 
 int reply_stream(struct request *request, const char *content_type, struct reply_source source)
 {
-    struct stream *stream = malloc(sizeof *stream);
+    struct reply_stream *stream = malloc(sizeof *stream);
     if (!stream) {
         source.release(source.context);
         return -ENOMEM;
     }
-    *stream = (struct stream){source, request->client};
+    *stream = (struct reply_stream){source, request->client};
     uint64_t size = source.size ?: MHD_SIZE_UNKNOWN;
     struct MHD_Response *response = MHD_create_response_from_callback(
         size, MIN(size, STREAM_BLOCK_BYTES), read_stream, stream, release_stream);

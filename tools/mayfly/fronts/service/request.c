@@ -11,7 +11,7 @@
 #include "vmm/base/units.h"
 
 #define USUAL_PAGE 100
-#define LARGEST_PAGE 1000
+#define MAX_PAGE_ITEMS 1000
 
 /* Enough for the most files and cases that a job may have. */
 #define MAX_JSON_VALUES 400000
@@ -41,11 +41,11 @@ int request_flag(struct request *request, const char *name)
     return refuse(request, PROBLEM_BAD_REQUEST, "\"%s\" must be true or false", name);
 }
 
-static int read_number(struct request *request, const char *name, uint64_t most, int64_t *number)
+static int read_number(struct request *request, const char *name, uint64_t max, int64_t *number)
 {
     const char *text = request_query(request, name);
     struct error error;
-    if (text && parse_count(text, 1, most, (uint64_t *)number, &error) < 0)
+    if (text && parse_count(text, 1, max, (uint64_t *)number, &error) < 0)
         return refuse(request, PROBLEM_BAD_REQUEST, "\"%s\": %s", name, error.text);
     return 0;
 }
@@ -53,7 +53,7 @@ static int read_number(struct request *request, const char *name, uint64_t most,
 int request_page(struct request *request, int64_t *limit, int64_t *cursor)
 {
     *limit = USUAL_PAGE;
-    TRY(read_number(request, "limit", LARGEST_PAGE, limit));
+    TRY(read_number(request, "limit", MAX_PAGE_ITEMS, limit));
     return read_number(request, "cursor", INT64_MAX, cursor);
 }
 

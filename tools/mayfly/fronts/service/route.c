@@ -10,12 +10,12 @@ const struct route *const route_tables[] = {
     fusion_routes, operation_routes, NULL,
 };
 
-struct span {
+struct path_segment {
     const char *start;
     size_t length;
 };
 
-static bool matches(const char *pattern, const char *path, struct span *parameters)
+static bool matches(const char *pattern, const char *path, struct path_segment *parameters)
 {
     while (*pattern) {
         if (*pattern != '{') {
@@ -26,14 +26,15 @@ static bool matches(const char *pattern, const char *path, struct span *paramete
         size_t length = strcmp(pattern, "{path}") == 0 ? strlen(path) : strcspn(path, "/");
         if (length == 0)
             return false;
-        *parameters++ = (struct span){path, length};
+        *parameters++ = (struct path_segment){path, length};
         path += length;
         pattern = strchr(pattern, '}') + 1;
     }
     return !*path;
 }
 
-static int take_route(struct request *request, const struct route *route, const struct span *found)
+static int take_route(struct request *request, const struct route *route,
+                      const struct path_segment *found)
 {
     request->route = route;
     for (size_t i = 0; i < MAX_ROUTE_PARAMETERS && found[i].start; i++)
@@ -48,7 +49,7 @@ int route_find(struct request *request, const char *method, const char *path, ch
     allowed[0] = '\0';
     for (const struct route *const *table = route_tables; *table; table++) {
         for (const struct route *route = *table; route->method; route++) {
-            struct span found[MAX_ROUTE_PARAMETERS] = {0};
+            struct path_segment found[MAX_ROUTE_PARAMETERS] = {0};
             if (!matches(route->pattern, path, found))
                 continue;
             if (strcmp(route->method, method) == 0)

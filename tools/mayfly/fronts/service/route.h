@@ -18,7 +18,7 @@ struct route {
     /* Replies and returns 0, or fails through the request's `problem`. */
     int (*handle)(struct request *request);
     enum access access;
-    size_t most_body_bytes; /* 0 for SMALL_BODY_BYTES */
+    size_t max_body_bytes; /* 0 for SMALL_BODY_BYTES */
 };
 
 #define SMALL_BODY_BYTES (64 << 10)

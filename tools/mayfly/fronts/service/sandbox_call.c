@@ -50,7 +50,7 @@ int sandbox_call_enter(struct sandbox_call *call)
     return set_text(&call->job.sandbox, call->record.id.text, &request->problem.words);
 }
 
-int sandbox_take_terms(struct request *request, json_t *body, struct terms *terms)
+int sandbox_take_timeouts(struct request *request, json_t *body, struct timeouts *timeouts)
 {
     struct error *error = &request->problem.words;
     const char *key;
@@ -58,12 +58,12 @@ int sandbox_take_terms(struct request *request, json_t *body, struct terms *term
     void *next;
     json_object_foreach_safe(body, next, key, value)
     {
-        const struct setting *setting = terms_settings;
+        const struct setting *setting = timeouts_settings;
         while (setting->set && !key_is(key, setting->key))
             setting++;
         if (!setting->set)
             continue;
-        void *field = (char *)terms + setting->offset;
+        void *field = (char *)timeouts + setting->offset;
         int status = json_is_null(value) ? 0 : read_scalar(setting->set, field, value, error);
         if (status < 0)
             return problem_blame(&request->problem, PROBLEM_BAD_REQUEST,
@@ -85,14 +85,14 @@ static int refuse_exec_keys(struct request *request, json_t *body)
     return 0;
 }
 
-int sandbox_call_read_setup(struct sandbox_call *call, struct terms *terms)
+int sandbox_call_read_setup(struct sandbox_call *call, struct timeouts *timeouts)
 {
     struct request *request = call->request;
     CLEANUP(bytes_free) struct bytes text = {0};
     {
         json_auto_t *body = NULL;
         TRY(request_json(request, &body));
-        TRY(sandbox_take_terms(request, body, terms));
+        TRY(sandbox_take_timeouts(request, body, timeouts));
         TRY(refuse_exec_keys(request, body));
         TRY(json_append(&text, body));
     }

@@ -24,8 +24,8 @@ void sandbox_call_end(struct sandbox_call *call);
 /* Fills `record` and `job` for the sandbox that the path names. */
 int sandbox_call_enter(struct sandbox_call *call);
 
-/* Fills `job` and `terms` from a body that describes a new sandbox. */
-int sandbox_call_read_setup(struct sandbox_call *call, struct terms *terms);
+/* Fills `job` and `timeouts` from a body that describes a new sandbox. */
+int sandbox_call_read_setup(struct sandbox_call *call, struct timeouts *timeouts);
 
 /* Turns a failure through `result` into the request's, and returns `status`. */
 int sandbox_call_blame(struct sandbox_call *call, int status);
@@ -33,5 +33,5 @@ int sandbox_call_blame(struct sandbox_call *call, int status);
 /* Another tenant's sandbox is not found, in the same words as one that never was. */
 int sandbox_find(struct request *request, const char *id, struct record *record);
 
-/* Moves the keys of `terms` out of `body`. */
-int sandbox_take_terms(struct request *request, json_t *body, struct terms *terms);
+/* Moves the keys of `timeouts` out of `body`. */
+int sandbox_take_timeouts(struct request *request, json_t *body, struct timeouts *timeouts);

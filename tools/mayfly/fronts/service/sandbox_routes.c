@@ -12,7 +12,7 @@
 #include "mayfly/run/one_file.h"
 #include "mayfly/sandbox/snapshot_store.h"
 
-#define MOST_FILE_BYTES (64 << 20)
+#define MAX_FILE_BYTES (64 << 20)
 
 static int reply_sandbox(struct request *request, unsigned status, const struct record *record)
 {
@@ -21,14 +21,15 @@ static int reply_sandbox(struct request *request, unsigned status, const struct 
     return reply_json(request, status, object);
 }
 
-static int start(struct sandbox_call *call, const struct terms *terms, const struct limits *limits)
+static int start(struct sandbox_call *call, const struct timeouts *timeouts,
+                 const struct limits *limits)
 {
     struct request *request = call->request;
     CLEANUP(admission_end) struct admission admission = {0};
     TRY(admission_for_sandbox(&admission, request, limits));
     struct sandbox_id id;
     TRY(sandbox_call_blame(call,
-                           lasting_create(&call->job, terms, &call->front, &id, &call->result)));
+                           lasting_create(&call->job, timeouts, &call->front, &id, &call->result)));
     CLEANUP(record_free) struct record record = {0};
     TRY(sandbox_find(request, id.text, &record));
     return reply_sandbox(request, 201, &record);
@@ -54,8 +55,8 @@ static int find_snapshot(struct request *request, const char *name, json_t **fou
 static int create_sandbox(struct request *request)
 {
     AUTO_SANDBOX_CALL(call, request);
-    struct terms terms = {0};
-    TRY(sandbox_call_read_setup(&call, &terms));
+    struct timeouts timeouts = {0};
+    TRY(sandbox_call_read_setup(&call, &timeouts));
     struct limits limits = call.job.limits;
     json_auto_t *snapshot = NULL;
     if (call.job.from) {
@@ -63,7 +64,7 @@ static int create_sandbox(struct request *request)
         limits.memory_bytes =
             (uint64_t)json_integer_value(json_object_get(snapshot, "memory_bytes"));
     }
-    return start(&call, &terms, &limits);
+    return start(&call, &timeouts, &limits);
 }
 
 static int fork_sandbox(struct request *request)
@@ -71,14 +72,14 @@ static int fork_sandbox(struct request *request)
     AUTO_SANDBOX_CALL(call, request);
     TRY(sandbox_call_enter(&call));
     json_auto_t *body = NULL;
-    struct terms terms = {0};
+    struct timeouts timeouts = {0};
     TRY(request_json(request, &body));
-    TRY(sandbox_take_terms(request, body, &terms));
+    TRY(sandbox_take_timeouts(request, body, &timeouts));
     if (json_object_size(body) > 0)
         return refuse(request, PROBLEM_BAD_REQUEST,
                       "unknown key \"%s\": a fork takes \"idle_timeout\" and \"lifetime\"",
                       json_object_iter_key(json_object_iter(body)));
-    return start(&call, &terms, &call.record.setup.limits);
+    return start(&call, &timeouts, &call.record.setup.limits);
 }
 
 static int list_sandboxes(struct request *request)
@@ -129,9 +130,9 @@ static int get_file(struct request *request)
 {
     AUTO_SANDBOX_CALL(call, request);
     TRY(sandbox_call_enter(&call));
-    call.job.limits.output_bytes = MOST_FILE_BYTES;
+    call.job.limits.output_bytes = MAX_FILE_BYTES;
     request_drop_body(request);
-    client_take_memory(request->client, MOST_FILE_BYTES);
+    client_take_memory(request->client, MAX_FILE_BYTES);
     CLEANUP(bytes_free) struct bytes file = {0};
     int status = one_file_read(&call.job, request->parameters[1], &call.front, &file, &call.result);
     if (status < 0 && status != -EISDIR && call.result.verdict == VERDICT_INVALID)
@@ -212,7 +213,7 @@ const struct route sandbox_routes[] = {
     {"POST", "/v1/sandboxes/{id}/fork", fork_sandbox, ACCESS_TENANT, 0},
     {"POST", "/v1/sandboxes/{id}/snapshot", take_snapshot, ACCESS_TENANT, 0},
     {"GET", "/v1/sandboxes/{id}/files/{path}", get_file, ACCESS_TENANT, 0},
-    {"PUT", "/v1/sandboxes/{id}/files/{path}", put_file, ACCESS_TENANT, MOST_FILE_BYTES},
+    {"PUT", "/v1/sandboxes/{id}/files/{path}", put_file, ACCESS_TENANT, MAX_FILE_BYTES},
     {"GET", "/v1/snapshots", list_snapshots, ACCESS_TENANT, 0},
     {"GET", "/v1/snapshots/{name}", get_snapshot, ACCESS_TENANT, 0},
     {"DELETE", "/v1/snapshots/{name}", remove_snapshot, ACCESS_TENANT, 0},

@@ -9,12 +9,12 @@
 #include "vmm/base/units.h"
 
 /* Even with no quota, a queue ends somewhere. */
-#define MOST_WAITING_PER_TENANT 100000
+#define MAX_WAITING_PER_TENANT 100000
 /* Captured output is in the daemon's own memory, several times over. */
-#define MOST_OUTPUT_BYTES (64 * MIB)
-#define LONGEST_KEY 255
+#define MAX_OUTPUT_BYTES (64 * MIB)
+#define MAX_KEY_BYTES 255
 
-struct draft {
+struct job_draft {
     struct request *request;
     const struct submission *submission;
     const struct policy *policy;
@@ -24,19 +24,19 @@ struct draft {
     bool needs_slot; /* or else the policy denies or holds it */
 };
 
-static void draft_free(struct draft *draft)
+static void draft_free(struct job_draft *draft)
 {
     job_label_free(&draft->label);
     service_policy_release(&draft->policy);
 }
 
-static int digest_submission(struct draft *draft)
+static int digest_submission(struct job_draft *draft)
 {
     const struct submission *submission = draft->submission;
     const char *key = submission->idempotency_key;
-    if (!key[0] || strlen(key) > LONGEST_KEY)
+    if (!key[0] || strlen(key) > MAX_KEY_BYTES)
         return refuse(draft->request, PROBLEM_BAD_REQUEST, "Idempotency-Key must be 1 to %d bytes",
-                      LONGEST_KEY);
+                      MAX_KEY_BYTES);
     char target[NAME_CAPACITY + 24];
     int length = snprintf(target, sizeof target, "%s %jd\n", draft->stored.sandbox,
                           (intmax_t)draft->stored.flags);
@@ -49,7 +49,7 @@ static int digest_submission(struct draft *draft)
 }
 
 /* Returns 1 with the id of the job that was first sent with this key. */
-static int find_first(struct draft *draft, struct job_id *id)
+static int find_first(struct job_draft *draft, struct job_id *id)
 {
     struct request *request = draft->request;
     const char *key = draft->submission->idempotency_key;
@@ -63,15 +63,15 @@ static int find_first(struct draft *draft, struct job_id *id)
     return found;
 }
 
-static int check_size(struct draft *draft, const struct job *job)
+static int check_size(struct job_draft *draft, const struct job *job)
 {
     struct request *request = draft->request;
     const struct limits *usual = &request->service->options->defaults.limits;
-    uint64_t most_output = MAX(MOST_OUTPUT_BYTES, usual->output_bytes);
-    if (job->limits.output_bytes > most_output)
+    uint64_t max_output = MAX(MAX_OUTPUT_BYTES, usual->output_bytes);
+    if (job->limits.output_bytes > max_output)
         return refuse(request, PROBLEM_INVALID_JOB,
                       "\"max_output\" can be at most %s in this service",
-                      format_size(most_output).text);
+                      format_size(max_output).text);
     if (job->sandbox)
         return 0;
     uint64_t host_bytes = queue_load(request->service->queue).memory_bytes;
@@ -84,7 +84,7 @@ static int check_size(struct draft *draft, const struct job *job)
 
 /* All is judged again when the job's turn comes. This spares a wait that could end only in a
  * refusal, and lets approvers see a job at once. */
-static int judge(struct draft *draft, const struct job *job)
+static int judge(struct job_draft *draft, const struct job *job)
 {
     struct request *request = draft->request;
     const struct job_front front = {
@@ -116,7 +116,7 @@ static int judge(struct draft *draft, const struct job *job)
     return status < 0 && gate.hits.count == 0 ? 0 : check_size(draft, job);
 }
 
-static int examine(struct draft *draft)
+static int examine(struct job_draft *draft)
 {
     struct request *request = draft->request;
     const struct submission *submission = draft->submission;
@@ -129,22 +129,22 @@ static int examine(struct draft *draft)
     return judge(draft, &job);
 }
 
-static int enter(struct draft *draft, struct live_job **live)
+static int enter(struct job_draft *draft, struct live_job **live)
 {
     struct request *request = draft->request;
     uint64_t quota = policy_quotas(draft->policy, request->caller.tenant).queued;
-    uint64_t most = draft->submission->transient ? NO_QUOTA : MIN(quota, MOST_WAITING_PER_TENANT);
-    int status = queue_enter(request->service->queue, &draft->stored, most, live);
+    uint64_t max = draft->submission->transient ? NO_QUOTA : MIN(quota, MAX_WAITING_PER_TENANT);
+    int status = queue_enter(request->service->queue, &draft->stored, max, live);
     if (status == -EDQUOT)
         return refuse(request, PROBLEM_QUOTA_EXCEEDED,
                       "the tenant may have %ju jobs waiting (max_queued): send this one later",
-                      (uintmax_t)most);
+                      (uintmax_t)max);
     return status;
 }
 
 /* One at a time, so that two requests with one key make one job, and cannot share a quota's rest.
  */
-static int store_and_queue(struct draft *draft, struct job_id *id, struct live_job **live)
+static int store_and_queue(struct job_draft *draft, struct job_id *id, struct live_job **live)
 {
     struct request *request = draft->request;
     struct service *service = request->service;
@@ -190,7 +190,7 @@ static struct stored_job describe(const struct caller *caller, const struct subm
 int jobs_submit(struct request *request, const struct submission *submission, struct job_id *id)
 {
     CLEANUP(draft_free)
-    struct draft draft = {
+    struct job_draft draft = {
         .request = request,
         .submission = submission,
         .policy = service_policy(request->service),

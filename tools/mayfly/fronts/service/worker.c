@@ -10,7 +10,7 @@
 #include "vmm/base/io.h"
 
 /* A job that brings the daemon down must not do so for ever. */
-#define MOST_STARTS 10
+#define MAX_STARTS 10
 #define STORE_RETRY_MS 1000
 
 int worker_read_job(const struct service *service, const struct stored_job *stored,
@@ -233,7 +233,7 @@ static const char *why_not_again(const struct stored_job *stored)
         return "the service stopped while the job ran in its sandbox, so it is not run again";
     if (stored->flags & JOB_RUNS_ONCE)
         return "the service stopped while the job ran with the network, so it is not run again";
-    return stored->starts >= MOST_STARTS ? "the service stopped each time that the job ran" : NULL;
+    return stored->starts >= MAX_STARTS ? "the service stopped each time that the job ran" : NULL;
 }
 
 static int recover(struct service *service, const struct stored_job *stored, struct error *error)

@@ -11,29 +11,29 @@
 
 #include "vmm/base/error.h"
 
-struct family {
+struct process_tree {
     int64_t earlier_cpu_ns; /* of the session's earlier jobs */
     int64_t cpu_at_kill_ns; /* PID 1 keeps the times of the orphans that it reaps */
     uint64_t mark;          /* 0 if the session adopts */
 };
 
-struct family_use {
+struct process_tree_use {
     int64_t cpu_ns;          /* of the living, and of the dead that anyone waited for */
     uint64_t resident_bytes; /* now; a shared page counts once for each process */
     uint64_t largest_bytes;  /* the most that one process had, of those that have ended */
 };
 
-int family_open(struct family *family, bool can_adopt, struct error *error);
+int process_tree_open(struct process_tree *tree, bool can_adopt, struct error *error);
 
 /* For the first process of the job. */
-int family_enter(const struct family *family);
+int process_tree_enter(const struct process_tree *tree);
 
-struct family_use family_measure(const struct family *family);
+struct process_tree_use process_tree_measure(const struct process_tree *tree);
 
-bool family_has_processes(const struct family *family);
+bool process_tree_has_processes(const struct process_tree *tree);
 
 /* Sends SIGKILL to every process, but may miss those that are being born. */
-void family_kill(struct family *family);
+void process_tree_kill(struct process_tree *tree);
 
 /* Kills and reaps every process, but does not wait for ever: one may be stuck in the kernel. */
-void family_end(struct family *family);
+void process_tree_end(struct process_tree *tree);

@@ -1,4 +1,4 @@
-#include "guest/init/family.h"
+#include "guest/init/process_tree.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -14,7 +14,7 @@
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
-#define ENDING_PATIENCE_NS (10 * NS_PER_SECOND)
+#define ENDING_TIMEOUT_NS (10 * NS_PER_SECOND)
 #define ENDING_PAUSE_US 1000
 
 /* The mark is a limit that no kernel enforces, set far beyond any use. */
@@ -39,7 +39,7 @@ struct member {
     uint64_t pages;
 };
 
-struct census {
+struct process_list {
     struct member *members;
     size_t count;
 };
@@ -71,9 +71,9 @@ static bool read_member(int proc, const char *name, struct member *member)
     return true;
 }
 
-static struct census count_everyone(void)
+static struct process_list count_everyone(void)
 {
-    struct census census = {0};
+    struct process_list census = {0};
     size_t capacity = 0;
     DIR *proc = opendir("/proc");
     for (const struct dirent *entry; proc && (entry = readdir(proc));) {
@@ -99,7 +99,8 @@ static bool has_mark(pid_t pid, uint64_t mark)
 
 /* Moves the children of `parent` from among the unsorted to the end of the first `sorted`. Unless
  * `mark` is 0, only those that have it. */
-static size_t gather_children(struct census *census, size_t sorted, pid_t parent, uint64_t mark)
+static size_t gather_children(struct process_list *census, size_t sorted, pid_t parent,
+                              uint64_t mark)
 {
     for (size_t i = sorted; i < census->count; i++) {
         struct member member = census->members[i];
@@ -118,14 +119,14 @@ static bool has_children(void)
 }
 
 /* Parents come before their children. */
-static struct census count_descendants(const struct family *family)
+static struct process_list count_descendants(const struct process_tree *tree)
 {
-    if (family->mark == 0 && !has_children())
-        return (struct census){0};
-    struct census census = count_everyone();
+    if (tree->mark == 0 && !has_children())
+        return (struct process_list){0};
+    struct process_list census = count_everyone();
     size_t found = gather_children(&census, 0, getpid(), 0);
-    if (family->mark != 0)
-        found = gather_children(&census, found, 1, family->mark);
+    if (tree->mark != 0)
+        found = gather_children(&census, found, 1, tree->mark);
     for (size_t i = 0; i < found; i++)
         found = gather_children(&census, found, census.members[i].pid, 0);
     census.count = found;
@@ -137,44 +138,44 @@ static int64_t nanoseconds(struct timeval time)
     return time.tv_sec * NS_PER_SECOND + time.tv_usec * 1000;
 }
 
-int family_open(struct family *family, bool can_adopt, struct error *error)
+int process_tree_open(struct process_tree *tree, bool can_adopt, struct error *error)
 {
     if (can_adopt && prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0)
         return fail_errno(error, "cannot keep hold of the job's processes");
-    *family = (struct family){
-        .earlier_cpu_ns = family_measure(&(struct family){0}).cpu_ns,
+    *tree = (struct process_tree){
+        .earlier_cpu_ns = process_tree_measure(&(struct process_tree){0}).cpu_ns,
         .mark = can_adopt ? 0 : FIRST_MARK + (uint64_t)getpid(),
     };
     return 0;
 }
 
-int family_enter(const struct family *family)
+int process_tree_enter(const struct process_tree *tree)
 {
-    struct rlimit mark = {family->mark, family->mark};
-    return family->mark != 0 && setrlimit(MARK_RESOURCE, &mark) < 0 ? -errno : 0;
+    struct rlimit mark = {tree->mark, tree->mark};
+    return tree->mark != 0 && setrlimit(MARK_RESOURCE, &mark) < 0 ? -errno : 0;
 }
 
-struct family_use family_measure(const struct family *family)
+struct process_tree_use process_tree_measure(const struct process_tree *tree)
 {
     struct rusage dead = {0};
     getrusage(RUSAGE_CHILDREN, &dead);
-    struct family_use use = {
-        .cpu_ns = nanoseconds(dead.ru_utime) + nanoseconds(dead.ru_stime) - family->earlier_cpu_ns,
+    struct process_tree_use use = {
+        .cpu_ns = nanoseconds(dead.ru_utime) + nanoseconds(dead.ru_stime) - tree->earlier_cpu_ns,
         .largest_bytes = (uint64_t)dead.ru_maxrss * KIB,
     };
-    struct census living = count_descendants(family);
+    struct process_list living = count_descendants(tree);
     for (size_t i = 0; i < living.count; i++) {
         use.cpu_ns += (int64_t)living.members[i].ticks * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
         use.resident_bytes += living.members[i].pages * (uint64_t)getpagesize();
     }
     free(living.members);
-    use.cpu_ns = MAX(use.cpu_ns, family->cpu_at_kill_ns);
+    use.cpu_ns = MAX(use.cpu_ns, tree->cpu_at_kill_ns);
     return use;
 }
 
-bool family_has_processes(const struct family *family)
+bool process_tree_has_processes(const struct process_tree *tree)
 {
-    struct census census = count_descendants(family);
+    struct process_list census = count_descendants(tree);
     bool any = false;
     for (size_t i = 0; i < census.count; i++)
         any |= !census.members[i].is_zombie;
@@ -183,10 +184,10 @@ bool family_has_processes(const struct family *family)
 }
 
 /* Returns whether any was still running. A zombie is signalled too, since it may have threads. */
-static bool kill_descendants(const struct family *family)
+static bool kill_descendants(const struct process_tree *tree)
 {
     bool any = false;
-    struct census census = count_descendants(family);
+    struct process_list census = count_descendants(tree);
     for (const struct member *each = census.members; census.count-- > 0; each++) {
         /* No fork slips past a signal to a whole process group. */
         if (each->group > 1 && each->group != getpgrp())
@@ -198,25 +199,25 @@ static bool kill_descendants(const struct family *family)
     return any;
 }
 
-static void note_cpu_time(struct family *family)
+static void note_cpu_time(struct process_tree *tree)
 {
-    if (family->mark != 0)
-        family->cpu_at_kill_ns = family_measure(family).cpu_ns;
+    if (tree->mark != 0)
+        tree->cpu_at_kill_ns = process_tree_measure(tree).cpu_ns;
 }
 
-void family_kill(struct family *family)
+void process_tree_kill(struct process_tree *tree)
 {
-    note_cpu_time(family);
-    kill_descendants(family);
+    note_cpu_time(tree);
+    kill_descendants(tree);
 }
 
-void family_end(struct family *family)
+void process_tree_end(struct process_tree *tree)
 {
-    note_cpu_time(family);
-    int64_t deadline_ns = monotonic_ns() + ENDING_PATIENCE_NS;
+    note_cpu_time(tree);
+    int64_t deadline_ns = monotonic_ns() + ENDING_TIMEOUT_NS;
     while (monotonic_ns() < deadline_ns) {
         /* Reaping waits until all are dead, or it would make room for a fork bomb to go on. */
-        if (!kill_descendants(family)) {
+        if (!kill_descendants(tree)) {
             while (waitpid(-1, NULL, WNOHANG | __WALL) > 0)
                 continue;
             if (!has_children())

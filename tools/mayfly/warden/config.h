@@ -1,7 +1,7 @@
 /* What `mayfly` and mayfly-warden say to each other. They come from one build.
  *
  * A warden is a process that sets one container or gVisor sandbox up, and waits outside it. Its
- * stdin is a SOCK_SEQPACKET socket. The first message is an order, with two descriptors: the
+ * stdin is a SOCK_SEQPACKET socket. The first message is a config, with two descriptors: the
  * agent's socket for streams, and the image's tree. Each later one is a byte, and is answered with
  * a status. When the socket ends, however its owner did, the warden takes the sandbox apart. */
 #pragma once
@@ -22,11 +22,11 @@ enum engine {
     ENGINE_RUNSC,
 };
 
-struct warden_order {
+struct warden_config {
     uint32_t version;
     enum engine engine;
     struct limits limits;
-    bool needs_fence;   /* the owner counts on cgroups, so it is a failure to have none */
+    bool needs_cgroup;  /* the owner counts on cgroups, so it is a failure to have none */
     bool needs_all_ids; /* likewise, to have just one id */
     bool has_network;
     struct path program; /* the engine's */

@@ -1,7 +1,7 @@
 /* What `mayfly` and mayfly-proxy say to each other. They come from one build.
  *
  * A proxy serves one sandbox. Its stdin is a SOCK_SEQPACKET socket to its owner, and it ends when
- * that does. The owner first sends a file that holds a `struct proxy_order`, then the listener of
+ * that does. The owner first sends a file that holds a `struct proxy_config`, then the listener of
  * each published port, and last the stream to the agent: one descriptor with each PROXY_TAKE. The
  * proxy sends events, and after each one waits for PROXY_GO_ON. */
 #pragma once
@@ -16,7 +16,7 @@
 #define PROXY_GO_ON 'g'
 #define PROXY_FINISH 'f' /* the job is over: pass on what it sent, and end */
 
-struct proxy_order {
+struct proxy_config {
     uint32_t version;
     struct network_caps caps;
     struct published_ports published;

@@ -1,4 +1,4 @@
-#include "mayfly/isolation/rehearsal.h"
+#include "mayfly/isolation/working_set.h"
 
 #include <string.h>
 
@@ -8,7 +8,7 @@
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
-#define PATIENCE_NS (10 * NS_PER_SECOND)
+#define TIMEOUT_NS (10 * NS_PER_SECOND)
 #define SCRIPT JOB_FOLDER "/main.py"
 
 static int describe(struct task *task, const struct sandbox_spec *spec, struct link *link)
@@ -24,14 +24,15 @@ static int describe(struct task *task, const struct sandbox_spec *spec, struct l
     TRY(task_describe(task, link));
     const struct listed_file script = {
         .path = path, .content = {.data = code, .size = strlen(code)}, .mode = 0644};
-    return upload_file(&(struct upload){.link = link, .most_bytes = sizeof code}, &script);
+    return upload_file(&(struct upload){.link = link, .max_bytes = sizeof code}, &script);
 }
 
-int rehearsal_run(struct sandbox *sandbox, const struct sandbox_spec *spec, struct result *result)
+int working_set_touch(struct sandbox *sandbox, const struct sandbox_spec *spec,
+                      struct result *result)
 {
     const struct limits limits = {.memory_bytes = spec->limits.memory_bytes,
                                   .cpus = spec->limits.cpus,
-                                  .timeout_ns = PATIENCE_NS};
+                                  .timeout_ns = TIMEOUT_NS};
     struct task task = {
         .env = spec->image->env,
         .user = spec->user,
@@ -39,7 +40,7 @@ int rehearsal_run(struct sandbox *sandbox, const struct sandbox_spec *spec, stru
         .limits = limits_with_defaults(&limits, true),
     };
     CLEANUP(link_close) struct link link = LINK_CLOSED;
-    TRY(sandbox_open_link(sandbox, &link, spec->cancel_fd, PATIENCE_NS, result));
+    TRY(sandbox_open_link(sandbox, &link, spec->cancel_fd, TIMEOUT_NS, result));
     TRY(describe(&task, spec, &link));
     struct streams streams;
     streams_open(&streams, &(struct stream_ends){.input_fd = -1, .output_fds = {-1, -1}}, 64 * KIB);
