@@ -10,7 +10,7 @@ from subprocess import PIPE
 import pytest
 
 from support.batches import by_line, jsonl, parse, sh
-from support.command import MIB, complaint
+from support.command import GIB, MIB, complaint
 from support.host import has_virtualization, peak_memory
 from support.marks import slow
 from support.paths import SHARED
@@ -84,6 +84,19 @@ def test_jobs_with_more_memory_count_for_it(mayfly, tmp_path):
         pytest.skip("this host has too much memory to fill")
     (tmp_path / "jobs").write_bytes(jsonl([sh("", memory="32G")] * too_many))
     done = mayfly("batch", "jobs", "-j", too_many, "--memory", "64M")
+    assert by_line(done.stdout, "verdict") == ["ok"] * too_many
+    assert b"fewer while memory limits added up to" in done.stderr
+
+
+def test_a_compiler_counts_for_its_own_memory(mayfly, tmp_path):
+    too_many = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 4 // GIB + 2
+    if too_many > 150:
+        pytest.skip("this host has too much memory to fill")
+    (tmp_path / "config/mayfly").mkdir(parents=True)
+    (tmp_path / "config/mayfly/languages.json").write_text(json.dumps({"copied": {
+        "extensions": ["copied"], "compile": ["cp", "{source}", "{program}"], "run": ["true"]}}))
+    (tmp_path / "jobs").write_bytes(jsonl([{"lang": "copied", "code": ""}] * too_many))
+    done = mayfly("batch", "jobs", "-j", too_many, "--memory", "16M")
     assert by_line(done.stdout, "verdict") == ["ok"] * too_many
     assert b"fewer while memory limits added up to" in done.stderr
 

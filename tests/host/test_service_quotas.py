@@ -32,6 +32,20 @@ def test_quotas_on_jobs_hold_against_requests_at_once(serve):
     acme.submit(shell_job(""), key)
 
 
+def test_a_refusal_names_its_quota_for_programs(serve):
+    service = serve(policy={"tenants": {"*": {"max_storage": "1K", "max_sandboxes": 0}}})
+    for path, body, quota in [("/v1/jobs", shell_job("#" * 2000), "max_storage"),
+                              ("/v1/sandboxes", {}, "max_sandboxes")]:
+        assert service.post(path, body).json(429)["error"]["quota"] == quota
+
+
+def test_a_ceiling_on_memory_does_not_raise_what_a_job_reserves(serve, cgroups):
+    service = serve("-j", 2, "--host-memory", "2G", policy={"tenants": {"*": {"max_memory": "2G"}}})
+    service.occupy(memory="16M")
+    assert service.sql("SELECT memory_bytes FROM jobs") == [(16 * MIB,)]
+    assert service.run(shell_job("", memory="16M"))["verdict"] == "ok"
+
+
 def test_storage_counts_waiting_jobs_and_results_until_they_are_erased(serve):
     service = serve("-j", 1, policy={"tenants": {"*": {"max_storage": "100K"}}})
     acme, other = service.tenant("acme"), service.tenant("other")

@@ -16,3 +16,17 @@ test_approval_LIBS = $(MAYFLY_LIBRARIES)
 test_log_time_SOURCES = $(wildcard tools/mayfly/common/*.c) \
 	$(addprefix tools/mayfly/audit/,chain.c log.c)
 test_log_time_LIBS = $(MAYFLY_LIBRARIES)
+
+test_fair_share_SOURCES := tools/mayfly/run/fair_share.c
+test_capacity_SOURCES = $(wildcard tools/mayfly/common/*.c) tools/mayfly/run/capacity.c \
+	tools/mayfly/job/limits.c
+test_capacity_LIBS = $(MAYFLY_LIBRARIES)
+test_probe_SOURCES = $(wildcard tools/mayfly/common/*.c) tools/mayfly/run/probe.c \
+	$(addprefix tools/mayfly/job/,result.c file_list.c)
+test_probe_LIBS = $(MAYFLY_LIBRARIES)
+
+# All that a plan can reach comes from the archive, without sanitizers.
+test_admission_SOURCES := $(addprefix tools/mayfly/,run/admission.c plan/plan.c policy/admit.c \
+	policy/read_only.c)
+test_admission_LIBS = $(BUILD)/obj/libmayfly.a $(MAYFLY_LIBRARIES)
+$(BUILD)/unit/test_admission: $(BUILD)/obj/libmayfly.a

@@ -40,7 +40,7 @@ static int send_entry(struct upload *upload, enum entry_kind kind, const char *p
     if (strlen(path) > ENTRY_MAX_PATH)
         return refuse(upload, "a file", "its path is too long");
     upload->bytes += size;
-    mode &= 0777 | ENTRY_THROUGH_NO_LINK;
+    mode = (mode & 0777) | upload->entry_flags;
     mode_t type = kind == ENTRY_FOLDER ? S_IFDIR : kind == ENTRY_LINK ? S_IFLNK : S_IFREG;
     if (upload->sink)
         return upload->sink->entry(upload->sink->context, path, type | mode, size);
@@ -141,6 +141,7 @@ static int send_tree(struct upload *upload, const struct listed_file *file)
 
 int upload_file(struct upload *upload, const struct listed_file *file)
 {
+    upload->entry_flags = file->mode & ENTRY_THROUGH_NO_LINK;
     return file->host_path ? send_tree(upload, file) : send_content(upload, file);
 }
 

@@ -21,6 +21,7 @@ struct upload {
     uint64_t max_bytes;
     uint64_t bytes;
     size_t entries;
+    uint32_t entry_flags; /* of the listed file that is being sent, for all that it holds */
 };
 
 /* A link inside a folder goes in as a link, so it never brings in what it points to on the host. */

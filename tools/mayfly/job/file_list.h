@@ -10,6 +10,7 @@ struct listed_file {
     char *host_path; /* a file or folder to copy in, or NULL to use `content` */
     struct bytes content;
     mode_t mode; /* of `content`. Going in, S_IFDIR makes it a folder and S_IFLNK a link's target */
+    bool is_default; /* it is an --in of the job's batch or server */
 };
 
 struct file_list {

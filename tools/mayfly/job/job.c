@@ -64,6 +64,7 @@ int job_take_defaults(struct job *job, const struct job *defaults)
     for (size_t i = 0; i < defaults->inputs.count; i++) {
         struct listed_file *input = file_list_add(&job->inputs, defaults->inputs.items[i].path);
         TRY(input ? copy_text(&input->host_path, defaults->inputs.items[i].host_path) : -ENOMEM);
+        input->is_default = true;
     }
     return 0;
 }

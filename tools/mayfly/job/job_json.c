@@ -164,8 +164,6 @@ static int check_whole(const struct job *job, struct error *error)
 int job_keys_from_json(struct job *job, struct job_label *label, const char *text, size_t size,
                        const struct job *defaults, struct error *error)
 {
-    if (size > MAX_JOB_JSON_BYTES)
-        return fail(error, EFBIG, "the job is larger than %d MiB", MAX_JOB_JSON_BYTES >> 20);
     TRY(job_take_defaults(job, defaults));
     struct job_reader reading = {.job = job, .label = label};
     list_keys(&reading);

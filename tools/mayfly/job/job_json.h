@@ -3,6 +3,7 @@
 
 #include "mayfly/job/job.h"
 
+/* A batch and the service read no more of one job. */
 #define MAX_JOB_JSON_BYTES (64 << 20)
 
 /* What the caller sent to recognise the result by. Either may be NULL. */

@@ -52,20 +52,10 @@ static int merge_env(struct plan *plan, const struct job *job, bool with_proxy)
 static int plan_compile(struct plan *plan, const struct job *job)
 {
     const struct task *task = &plan->task;
-    struct limits asked = {
-        .memory_bytes = MAX(task->limits.memory_bytes, MIN_COMPILER_MEMORY),
-        .cpus = task->limits.cpus,
-        .timeout_ns = job->compile_timeout_ns,
-        .disk_bytes = task->limits.disk_bytes,
-        .read_only = task->limits.read_only,
-    };
-    plan->compile = (struct task){
-        .env = task->env,
-        .user = task->user,
-        .workdir = JOB_FOLDER,
-        .temporary_files = {task->temporary_files[0]},
-        .limits = limits_with_defaults(&asked, true),
-    };
+    plan->compile.env = task->env;
+    plan->compile.user = task->user;
+    plan->compile.workdir = JOB_FOLDER;
+    plan->compile.temporary_files[0] = task->temporary_files[0];
     return source_add_command(&plan->compile.argv, plan->source.language.compile, &plan->source,
                               job, JOB_FOLDER);
 }
@@ -83,14 +73,39 @@ static int plan_source(struct plan *plan, const struct job *job)
     return source->program ? plan_compile(plan, job) : 0;
 }
 
+static struct limits compiler_limits(const struct limits *limits, const struct job *job)
+{
+    const struct limits asked = {
+        .memory_bytes = MAX(limits->memory_bytes, MIN_COMPILER_MEMORY),
+        .cpus = limits->cpus,
+        .timeout_ns = job->compile_timeout_ns,
+        .disk_bytes = limits->disk_bytes,
+        .read_only = limits->read_only,
+    };
+    return limits_with_defaults(&asked, true);
+}
+
+/* Follows the choice of a language. */
+static int plan_limits(struct plan *plan, const struct job *job, const struct places *places,
+                       bool captured, struct error *error)
+{
+    if (job->sandbox || job->from)
+        TRY(origin_open(&plan->origin, job, places, error));
+    plan->task.limits =
+        limits_with_defaults(plan->origin ? &plan->origin->limits : &job->limits, captured);
+    plan->compiles = job->code.data && plan->source.language.compile[0];
+    if (plan->compiles)
+        plan->compile.limits = compiler_limits(&plan->task.limits, job);
+    return 0;
+}
+
 static int choose_image(struct plan *plan, const struct job *job, const struct places *places,
                         struct error *error)
 {
-    if (!job->sandbox && !job->from) {
+    if (!plan->origin) {
         plan->image_name = job->image ?: plan->source.language.image ?: DEFAULT_IMAGE;
         return image_find(&plan->image, places, job->tenant, plan->image_name, error);
     }
-    TRY(origin_open(&plan->origin, job, places, error));
     plan->level = plan->origin->level;
     plan->image_name = plan->origin->record.setup.image;
     return origin_describe_image(plan->origin, &plan->image);
@@ -99,12 +114,11 @@ static int choose_image(struct plan *plan, const struct job *job, const struct p
 static int plan_setting(struct plan *plan, const struct job *job, const struct places *places,
                         bool captured, struct error *error)
 {
+    TRY(plan_limits(plan, job, places, captured, error));
     TRY(choose_image(plan, job, places, error));
     struct task *task = &plan->task;
     task->user = job->user ?: plan->image.user;
     task->workdir = job->workdir ?: plan->image.workdir;
-    task->limits =
-        limits_with_defaults(plan->origin ? &plan->origin->limits : &job->limits, captured);
     if (plan->origin)
         task->flags |= START_LASTING;
     const struct record *sandbox = job->sandbox ? &plan->origin->record : NULL;
@@ -123,6 +137,14 @@ static int plan_detached(struct task *task, const struct job *job, struct error 
     /* What the host waits for is only the start. */
     task->limits.timeout_ns = limits_with_defaults(&(struct limits){0}, false).timeout_ns;
     return 0;
+}
+
+int plan_make_limits(struct plan *plan, const struct job *job, const struct places *places,
+                     struct error *error)
+{
+    if (job->code.data)
+        TRY(language_choose(&plan->source.language, job, job->code.data, error));
+    return plan_limits(plan, job, places, true, error);
 }
 
 int plan_make_idle(struct plan *plan, const struct job *job, const struct places *places,

@@ -15,7 +15,8 @@ struct plan {
     bool has_network;          /* those, or a published port */
     struct task task;
     struct source source;
-    struct task compile; /* if the source has a program to make; it borrows the task's variables */
+    bool compiles;
+    struct task compile; /* all zeros unless it does; it borrows the task's variables */
 };
 
 /* `captured` is whether the job's output goes into its result. */
@@ -29,5 +30,9 @@ enum verdict plan_verdict(int status);
 /* The same with nothing to run, for work on a lasting sandbox itself. */
 int plan_make_idle(struct plan *plan, const struct job *job, const struct places *places,
                    struct error *error);
+
+/* Only `compiles` and the limits of both tasks, which need no image and so are quick to find. */
+int plan_make_limits(struct plan *plan, const struct job *job, const struct places *places,
+                     struct error *error);
 
 void plan_free(struct plan *plan);

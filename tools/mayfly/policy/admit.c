@@ -142,7 +142,7 @@ static struct unit_text format_time(uint64_t ns)
 
 /* Each is 64 bits wide, and never negative. */
 static const struct bound {
-    const char *key;
+    const char *key; /* in a policy */
     const char *option;
     struct unit_text (*format)(uint64_t value);
     size_t offset;
@@ -229,37 +229,73 @@ static void lower_traffic(const struct network_caps *max, struct network_caps *c
     lower(&caps->bytes, max->bytes ?: UINT64_MAX);
 }
 
+static void lower_limits(struct limits *limits, const struct limits *max)
+{
+    for (const struct bound *bound = bounds; bound->key; bound++)
+        if (*field_of(max, bound))
+            lower(field_of(limits, bound), *field_of(max, bound));
+    limits->read_only |= max->read_only;
+}
+
 static void lower_defaults(const struct ceilings *ceilings, struct job *job, struct plan *plan)
 {
     const struct limits *max = &ceilings->max;
     if (plan->has_network && !job->sandbox)
         lower_traffic(&ceilings->max_traffic, &job->network_caps);
-    for (const struct bound *bound = bounds; bound->key; bound++) {
-        uint64_t ceiling = *field_of(max, bound);
-        if (!ceiling)
-            continue;
-        lower(field_of(&plan->task.limits, bound), ceiling);
-        lower(field_of(&plan->compile.limits, bound), ceiling);
-        if (bound->is_of_sandbox && !plan->origin)
+    lower_limits(&plan->task.limits, max);
+    if (plan->compiles)
+        lower_limits(&plan->compile.limits, max);
+    for (const struct bound *bound = bounds; bound->key; bound++)
+        if (*field_of(max, bound) && bound->is_of_sandbox && !plan->origin)
             *field_of(&job->limits, bound) = *field_of(&plan->task.limits, bound);
-    }
     if (job->detach && max->timeout_ns)
         lower((uint64_t *)&plan->task.detached_ns, (uint64_t)max->timeout_ns);
-    if (max->read_only)
-        job->limits.read_only = plan->task.limits.read_only = plan->compile.limits.read_only = true;
+    job->limits.read_only |= max->read_only;
+}
+
+void policy_lower_defaults(const struct policy *policy, struct job *job, struct plan *plan)
+{
+    for (int layer = 0; layer < POLICY_LAYERS; layer++) {
+        const struct ceilings *ceilings = policy_file_ceilings(&policy->files[layer], job->tenant);
+        if (ceilings)
+            lower_defaults(ceilings, job, plan);
+    }
+}
+
+static const char *job_key_of(const struct bound *bound)
+{
+    const struct setting *setting = job_settings;
+    while (setting->offset != offsetof(struct job, limits) + bound->offset)
+        setting++;
+    return setting->key;
+}
+
+int front_admit(const struct limits *max, const struct job *job, struct plan *plan,
+                struct result *result)
+{
+    for (const struct bound *bound = bounds; bound->key; bound++) {
+        /* A snapshot's size cannot be lowered, so it counts as asked for. */
+        const struct limits *asked = bound->is_of_sandbox ? &plan->task.limits : &job->limits;
+        uint64_t ceiling = *field_of(max, bound);
+        if (ceiling && *field_of(asked, bound) > ceiling)
+            return result_fail(result, VERDICT_INVALID, "\"%s\": this server allows at most %s",
+                               job_key_of(bound), bound->format(ceiling).text);
+    }
+    lower_limits(&plan->task.limits, max);
+    return 0;
 }
 
 int policy_admit(const struct policy *policy, struct job *job, struct plan *plan,
                  struct result *result)
 {
     TRY(policy_admit_tenant(policy, job, plan, result));
-    const struct ceilings *ceilings[POLICY_LAYERS];
     for (int layer = 0; layer < POLICY_LAYERS; layer++) {
         const struct policy_file *file = &policy->files[layer];
-        if (!(ceilings[layer] = policy_file_ceilings(file, job->tenant)))
+        const struct ceilings *ceilings = policy_file_ceilings(file, job->tenant);
+        if (!ceilings)
             continue;
-        const struct ceiling_check check = {file, ceilings[layer], job,
-                                            plan, result,          layer == POLICY_SYSTEM};
+        const struct ceiling_check check = {file, ceilings, job,
+                                            plan, result,   layer == POLICY_SYSTEM};
         TRY(admit_level(&check, policy->emulating || result->emulated));
         TRY(check_bounds(&check));
         TRY(admit_destinations(&check));
@@ -268,9 +304,7 @@ int policy_admit(const struct policy *policy, struct job *job, struct plan *plan
     if (job->defaults)
         TRY(admit_by_defaults(policy, job, plan, result));
     /* Only now, or what one file has lowered would be a request to the other. */
-    for (int layer = 0; layer < POLICY_LAYERS; layer++)
-        if (ceilings[layer])
-            lower_defaults(ceilings[layer], job, plan);
+    policy_lower_defaults(policy, job, plan);
     return 0;
 }
 

@@ -167,7 +167,7 @@ static void put_setting(struct builder *builder, const struct job *job, const st
     if (job->detach)
         limits.timeout_ns = plan->task.detached_ns;
     put(builder, "limits", description_of_limits(&limits));
-    if (plan->source.program)
+    if (plan->compiles)
         put(builder, "compile_limits", description_of_limits(&plan->compile.limits));
     put(builder, "network", json_boolean(plan->has_network));
     put_texts(builder, "allow", plan->allow);

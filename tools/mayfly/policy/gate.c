@@ -8,6 +8,7 @@
 #include "mayfly/common/json.h"
 #include "mayfly/policy/admit.h"
 #include "mayfly/policy/description.h"
+#include "mayfly/policy/read_only.h"
 #include "vmm/base/cleanup.h"
 
 /* Polled, because changes from the other side of the rig raise no event. */
@@ -65,6 +66,9 @@ int gate_judge(struct gate *gate, const struct job *job, struct result *result)
     const struct policy *policy = gate->policy;
     gate->job = *job;
     TRY(policy_admit(policy, &gate->job, gate->plan, result));
+    TRY(front_admit(&gate->max, job, gate->plan, result));
+    TRY(read_only_confine(policy, gate->max.read_only, job, &gate->confined, result));
+    gate->job.inputs.items = gate->confined ?: job->inputs.items;
     if (!policy_has_rules(policy))
         return 0;
     const struct candidate candidate = candidate_of(gate);
@@ -242,6 +246,7 @@ int gate_pass(struct gate *gate, const struct job *job, const struct audit_subje
 
 void gate_close(struct gate *gate)
 {
+    free(TAKE(gate->confined));
     pinned_free(&gate->pinned);
     hits_free(&gate->hits);
 }

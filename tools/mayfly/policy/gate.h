@@ -21,6 +21,7 @@ struct hold {
 struct gate {
     const struct places *places;
     const struct policy *policy;
+    struct limits max; /* the ceilings of the front itself, or zeros */
     int input_fd;      /* the job's stdin if that is streamed, else -1 */
     int cancel_fd;     /* readable once the caller gives up, or -1 */
     struct hold *hold; /* with none, gate_pass waits for approval */
@@ -33,6 +34,7 @@ struct gate {
     /* What is to run in place of the caller's job, from which it borrows. Its input files are those
      * that the rules saw. */
     struct job job;
+    struct listed_file *confined;
     struct pinned pinned;
     struct hits hits;
     struct audit_subject subject;

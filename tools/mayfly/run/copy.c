@@ -61,11 +61,9 @@ int lasting_put_admitted(const struct job *job, const struct job_front *front,
 
 int lasting_put(const struct job *job, const struct job_front *front, struct result *result)
 {
-    CLEANUP(plan_free) struct plan plan = {0};
-    CLEANUP(gate_close)
-    struct gate gate = job_gate(front, OPERATION_COPY_IN, &plan);
-    TRY(lasting_pass(&gate, job, front, result));
-    return lasting_put_admitted(&gate.job, front, result);
+    CLEANUP(admission_close) struct admission admission = {.operation = OPERATION_COPY_IN};
+    TRY(lasting_pass(&admission, job, front, result));
+    return lasting_put_admitted(&admission.gate.job, front, result);
 }
 
 int lasting_get(const struct job *job, const char *path, const char *name,

@@ -96,23 +96,21 @@ static int put_inputs(const struct job *job, const struct job_front *front, stru
 int lasting_create(const struct job *job, const struct timeouts *timeouts,
                    const struct job_front *front, struct sandbox_id *id, struct result *result)
 {
-    CLEANUP(plan_free) struct plan plan = {0};
-    enum operation operation = job->sandbox ? OPERATION_FORK : OPERATION_CREATE;
-    CLEANUP(gate_close)
-    struct gate gate = job_gate(front, operation, &plan);
-    gate.timeouts = timeouts;
-    TRY(lasting_pass(&gate, job, front, result));
-    job = &gate.job;
+    CLEANUP(admission_close)
+    struct admission admission = {.operation = lasting_operation_of(job), .timeouts = timeouts};
+    TRY(lasting_pass(&admission, job, front, result));
+    const struct plan *plan = &admission.plan;
+    job = &admission.gate.job;
     record_collect_garbage(front->places);
     CLEANUP(frozen_close) struct frozen parent = FROZEN_NONE;
     if (job->sandbox)
-        TRY(freeze_for_fork(&plan, front, &parent, result));
-    const struct record record = make_record(job, &plan, timeouts);
+        TRY(freeze_for_fork(plan, front, &parent, result));
+    const struct record record = make_record(job, plan, timeouts);
     const struct keeper_launch launch = {
         .places = front->places,
         .record = &record,
         .asked = job->limits,
-        .from = job->from ? &plan.origin->frozen : &parent,
+        .from = job->from ? &plan->origin->frozen : &parent,
         .cold = job->cold,
         .cancel_fd = front->cancel_fd,
     };

@@ -10,6 +10,12 @@
 #include "mayfly/plan/timeouts.h"
 #include "mayfly/run/run.h"
 
+/* For a job that describes a new sandbox. */
+static inline enum operation lasting_operation_of(const struct job *job)
+{
+    return job->sandbox ? OPERATION_FORK : OPERATION_CREATE;
+}
+
 /* Starts a sandbox, with the job's inputs in it: a fresh one, one from the snapshot `job->from`, or
  * a fork of `job->sandbox`. It outlives the caller. */
 int lasting_create(const struct job *job, const struct timeouts *timeouts,

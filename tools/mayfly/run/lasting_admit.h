@@ -1,7 +1,7 @@
 /* The first and last steps of each call in lasting.h that takes a job. */
 #pragma once
 
-#include "mayfly/run/run.h"
+#include "mayfly/run/admission.h"
 #include "mayfly/sandbox/origin.h"
 
 /* For a call that adds nothing to a sandbox: makes the plan of a job that runs nothing. Only the
@@ -10,8 +10,8 @@
 int lasting_admit(struct plan *plan, const struct job *job, const struct job_front *front,
                   struct result *result);
 
-/* For any other: makes the gate's plan in the same way, and passes the whole gate. */
-int lasting_pass(struct gate *gate, const struct job *job, const struct job_front *front,
+/* For any other: admission_pass, and the record of that decision. */
+int lasting_pass(struct admission *admission, const struct job *job, const struct job_front *front,
                  struct result *result);
 
 /* lasting_put, for inputs that have passed the gate already. */

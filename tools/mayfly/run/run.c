@@ -1,10 +1,8 @@
 #include "mayfly/run/run.h"
 
-#include <stdio.h>
-
-#include "mayfly/common/text.h"
 #include "mayfly/plan/job_records.h"
 #include "mayfly/plan/plan.h"
+#include "mayfly/run/admission.h"
 #include "mayfly/run/cases.h"
 #include "mayfly/run/compile.h"
 #include "mayfly/run/fallback.h"
@@ -89,7 +87,7 @@ static void run_plan(const struct job *job, const struct plan *plan, const struc
         .streams = &streams,
         .network_request = plan->has_network && !job->sandbox ? &network : NULL,
     };
-    if (!plan->source.program || compile_run(job, plan, &spec, &streams, &built, result) == 0) {
+    if (!plan->compiles || compile_run(job, plan, &spec, &streams, &built, result) == 0) {
         if (job->cases.count > 0)
             cases_run(job, plan, &attempt, result);
         else
@@ -101,55 +99,21 @@ static void run_plan(const struct job *job, const struct plan *plan, const struc
     keep_explain(result);
 }
 
-struct gate job_gate(const struct job_front *front, enum operation operation, struct plan *plan)
-{
-    return (struct gate){
-        .places = front->places,
-        .policy = front->policy,
-        .input_fd = front->streams.input_fd,
-        .cancel_fd = front->cancel_fd,
-        .hold = front->hold,
-        .may_be_held = front->job_id != NULL,
-        .on_held = front->on_held,
-        .operation = operation,
-        .plan = plan,
-    };
-}
-
-struct audit_subject job_audit_subject(const struct job *job, const struct job_front *front,
-                                       struct result *result)
-{
-    if (front->job_id)
-        snprintf(result->job_id, sizeof result->job_id, "%s", front->job_id);
-    else
-        text_random_id(result->job_id, AUDIT_ID_DIGITS);
-    return (struct audit_subject){
-        .places = front->places,
-        .tenant = job->tenant ?: DEFAULT_TENANT,
-        .job_id = result->job_id,
-        .label = front->label,
-        .actor = front->actor,
-    };
-}
-
 void job_run(const struct job *job, const struct job_front *front, struct result *result)
 {
-    const struct audit_subject subject = job_audit_subject(job, front, result);
-    CLEANUP(plan_free) struct plan plan = {0};
     result->has_cases = job->cases.count > 0;
-    bool captured = front->streams.output_fds[0] < 0;
-    int planned = plan_make(&plan, job, front->places, captured, &result->message);
-    json_auto_t *description = job_records_describe(job, &plan, front->policy->digest.text);
-    CLEANUP(gate_close)
-    struct gate gate = job_gate(front, job->sandbox ? OPERATION_EXEC : OPERATION_RUN, &plan);
-    if (result_blame(result, plan_verdict(planned), planned) == 0 &&
-        gate_pass(&gate, job, &subject, result) == 0) {
-        if (job_records_start(&subject, description, result) < 0)
+    CLEANUP(admission_close) struct admission admission = {.operation = operation_of(job)};
+    int status = admission_pass(&admission, job, front, result);
+    struct plan *plan = &admission.plan;
+    const struct audit_subject *subject = &admission.subject;
+    json_auto_t *description = job_records_describe(job, plan, front->policy->digest.text);
+    if (status == 0) {
+        if (job_records_start(subject, description, result) < 0)
             return;
         if (job->cases.count == 0)
-            ask_for_out(&plan.task, front);
-        run_plan(&gate.job, &plan, front, &subject, result);
+            ask_for_out(&plan->task, front);
+        run_plan(&admission.gate.job, plan, front, subject, result);
     }
-    if (!gate.is_pending)
-        job_records_end(&subject, description, result);
+    if (!admission.gate.is_pending)
+        job_records_end(subject, description, result);
 }

@@ -1,46 +1,7 @@
 /* The one path that every job takes, from a parsed job to its result. */
 #pragma once
 
-#include "mayfly/agent/streams.h"
-#include "mayfly/common/places.h"
-#include "mayfly/job/job.h"
-#include "mayfly/policy/gate.h"
-
-/* What the front that a job came through provides. */
-struct job_front {
-    const struct places *places;
-    const struct policy *policy; /* loaded, and never NULL */
-    struct stream_ends streams;  /* with no `input_fd`, stdin is the job's own `input` */
-    int out_fd;                  /* the folder that receives /job/out, or -1 */
-    bool keep_out;               /* with no folder: put those files in the result */
-    int cancel_fd;               /* readable once the caller gives up, or -1. It is never read */
-    bool exiting;                /* the process ends after this job */
-
-    /* For a job that needs approval. With no `hold`, the call waits for it. Either may be NULL. */
-    struct hold *hold;
-    void (*on_held)(const char *id, const char *why);
-
-    /* As in struct sandbox_spec. */
-    struct sandbox_meter *meter;
-    struct ready_pool *ready;
-
-    /* For the audit log, as in struct audit_subject. With no `job_id`, one is made up. */
-    const char *job_id;
-    const char *label;
-    const char *actor;
-
-    /* May be NULL, and is not called for every job: it needs no further sandbox, and all that is
-     * left is to take the last one apart. `result` has its verdict, and not yet its output. */
-    void (*before_teardown)(void *context, const struct result *result);
-    void *context;
-};
-
-/* A gate for this front's work, which gate_close must follow. */
-struct gate job_gate(const struct job_front *front, enum operation operation, struct plan *plan);
-
-/* Gives `result` its `job_id`, and borrows from all three. */
-struct audit_subject job_audit_subject(const struct job *job, const struct job_front *front,
-                                       struct result *result);
+#include "mayfly/run/front.h"
 
 /* Blocks until the job has ended and its sandbox is killed, and always leaves a verdict in the
  * empty `result`. Several threads may run jobs at once. SIGPIPE must be ignored. */

@@ -70,9 +70,9 @@ def start(arguments: Sequence[str], stdin: int, cancel: Cancel) -> Iterator[Comm
             command.stop()
 
 
-def output_of(arguments: Sequence[str], cancel: Cancel) -> str:
+def output_of(arguments: Sequence[str], stdin: int, cancel: Cancel) -> str:
     """For a command that must succeed."""
-    with start(arguments, subprocess.DEVNULL, cancel) as command:
+    with start(arguments, stdin, cancel) as command:
         output = command.stdout.read()
         if command.process.wait() != 0:
             raise command.failure()

@@ -26,8 +26,10 @@ class Refusal(Error):
         try:
             error = json.loads(body)["error"]
             self.code, message = str(error["code"]), str(error["message"])
+            self.quota = str(error.get("quota", ""))
         except (ValueError, LookupError, TypeError):
-            self.code, message = "", f"the service answered with HTTP status {status}"
+            self.code = self.quota = ""
+            message = f"the service answered with HTTP status {status}"
         super().__init__(message)
         self.status = status
         self.retry_seconds = int(retry_after) if retry_after and retry_after.isdigit() else 1

@@ -39,7 +39,7 @@ def _headers(tenant: object) -> dict[str, str]:
 
 def _will_pass(refusal: Refusal) -> bool:
     """A queue empties by itself, but a store only when someone deletes from it."""
-    return refusal.status == 429 and "(max_storage)" not in str(refusal)
+    return refusal.status == 429 and refusal.quota != "max_storage"
 
 
 def _checked(job: Json) -> Json:

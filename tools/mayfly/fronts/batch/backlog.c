@@ -38,7 +38,8 @@ static struct backlog_lane *find_lane(struct backlog *backlog, const char *tenan
             return &backlog->lanes[i];
     if (backlog->lane_count == MAX_LANES)
         return &backlog->lanes[hash % MAX_LANES];
-    backlog->lanes[backlog->lane_count].tenant_hash = hash;
+    backlog->lanes[backlog->lane_count] =
+        (struct backlog_lane){.tenant_hash = hash, .share = share_join(backlog->turns)};
     return &backlog->lanes[backlog->lane_count++];
 }
 
@@ -65,19 +66,13 @@ int backlog_add(struct backlog *backlog, const char *tenant, const struct queued
     return 0;
 }
 
-static bool comes_before(const struct backlog_lane *lane, const struct backlog_lane *other)
-{
-    return lane->running != other->running ? lane->running < other->running
-                                           : lane->last_turn < other->last_turn;
-}
-
 struct backlog_lane *backlog_choose(struct backlog *backlog)
 {
     struct backlog_lane *chosen = NULL;
     for (struct backlog_lane *lane = backlog->lanes; lane < backlog->lanes + backlog->lane_count;
          lane++)
-        if (lane->offsets.size > 0 && lane->running < lane->max_running &&
-            (!chosen || comes_before(lane, chosen)))
+        if (lane->offsets.size > 0 && lane->share.running < lane->max_running &&
+            (!chosen || share_precedes(&lane->share, &chosen->share)))
             chosen = lane;
     return chosen;
 }
@@ -99,7 +94,7 @@ int backlog_take(struct backlog *backlog, struct backlog_lane *lane, const struc
                  char *text)
 {
     TRY(spool_read(&backlog->spool, first_offset(lane) + sizeof *job, text, job->text_size));
-    lane->last_turn = ++backlog->turns;
+    share_take_turn(&lane->share, &backlog->turns);
     lane->taken += sizeof(uint64_t);
     if (lane->taken == lane->offsets.size) {
         bytes_free(&lane->offsets);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "mayfly/common/spool.h"
+#include "mayfly/run/fair_share.h"
 
 struct queued_job {
     uint64_t line;
@@ -15,9 +16,8 @@ struct queued_job {
 
 struct backlog_lane {
     uint64_t tenant_hash;
-    uint64_t running; /* kept by the caller */
+    struct share share;
     uint64_t max_running;
-    uint64_t last_turn;
     struct bytes offsets; /* in the spool, as uint64_t */
     size_t taken;         /* bytes of `offsets` */
 };
@@ -41,8 +41,7 @@ int backlog_open(struct backlog *backlog, const struct places *places, uint64_t 
 int backlog_add(struct backlog *backlog, const char *tenant, const struct queued_job *job,
                 const char *text);
 
-/* Whose turn it is: the tenant with the fewest jobs running, and of those the one that has waited
- * longest. NULL if no job waits whose tenant may start another. */
+/* Whose turn it is, or NULL if no job waits whose tenant may start another. */
 struct backlog_lane *backlog_choose(struct backlog *backlog);
 
 int backlog_peek(const struct backlog *backlog, const struct backlog_lane *lane,

@@ -21,6 +21,7 @@ struct batch_options {
     uint64_t slots;    /* or 0 */
     bool resume;
     bool overwrite;
+    bool bare_messages; /* for programs that send one job: no message begins with its line */
 };
 
 struct batch {
@@ -61,8 +62,6 @@ void batch_close(struct batch *batch);
 int batch_build_images(const struct batch *batch, struct error *error);
 
 /* For the files of this folder. */
-
-#define PLAINEST_JOB "{\"command\": [\"true\"]}"
 
 /* The reading thread. */
 void *batch_read(void *batch);

@@ -38,6 +38,7 @@ static const struct setting batch_settings[] = {
     {"resume", 0, NULL, NULL, "keep the results in FILE, and run the other jobs", set_flag,
      FIELD(resume)},
     {"overwrite", 0, NULL, NULL, "discard the results in FILE", set_flag, FIELD(overwrite)},
+    {"bare-messages", 0, NULL, NULL, NULL, set_flag, FIELD(bare_messages)},
     {"runner", 0, NULL, "SOCKET", NULL, set_text, FIELD(runner)},
     {.option = "code", .letter = 'c', .set = refuse_code},
     {.option = "tty", .letter = 't', .set = refuse_stdin},

@@ -108,7 +108,8 @@ int batch_build_images(const struct batch *batch, struct error *error)
 {
     CLEANUP(id_set_free) struct id_set seen = {0};
     if (!batch->input.is_file) {
-        const char *text = batch->options->defaults.lang ? "{\"code\": \"\"}" : PLAINEST_JOB;
+        const char *text =
+            batch->options->defaults.lang ? "{\"code\": \"\"}" : "{\"command\": [\"true\"]}";
         return build_for_text(batch, &seen, text, strlen(text), error);
     }
     CLEANUP(pass_end) struct pass pass;

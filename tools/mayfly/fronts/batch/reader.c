@@ -4,6 +4,7 @@
 #include "mayfly/common/text.h"
 #include "mayfly/fronts/batch/batch.h"
 #include "mayfly/fronts/batch/id_set.h"
+#include "mayfly/run/admission.h"
 #include "vmm/base/cleanup.h"
 
 static int parse(const struct batch *batch, const struct splitter *splitter, struct job *job,
@@ -34,8 +35,8 @@ static int take_job(struct batch *batch, const struct splitter *splitter, struct
 
     struct queued_job queued = {
         .line = splitter->line,
-        .memory_bytes = MIN(limits_with_defaults(&job.limits, true).memory_bytes,
-                            policy_max_memory(&batch->options->policy, job.tenant)),
+        .memory_bytes =
+            admission_foresee_memory(OPERATION_RUN, &job, batch->places, &batch->options->policy),
         .max_running = policy_quotas(&batch->options->policy, job.tenant).running,
         .text_size = splitter->text.size,
         .is_item = splitter->is_item,

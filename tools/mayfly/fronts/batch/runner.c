@@ -11,9 +11,6 @@
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 
-/* How the other batch, whose only job this was, begins the message of `invalid` and `error`. */
-#define OTHER_PLACE "line 1: "
-
 static int send_request(int fd, const struct batch_task *task, const struct job *job)
 {
     /* A level that does not exist is for the other batch to refuse. */
@@ -53,12 +50,6 @@ static int exchange(const char *socket_path, const struct batch_task *task, cons
     return 0;
 }
 
-static void read_message(struct result *result, const char *text)
-{
-    size_t skipped = strncmp(text, OTHER_PLACE, strlen(OTHER_PLACE)) ? 0 : strlen(OTHER_PLACE);
-    snprintf(result->message.text, sizeof result->message.text, "%s", text + skipped);
-}
-
 static int read_answer(const struct bytes *answer, struct result *result, struct error *error)
 {
     CLEANUP(json_members_free)
@@ -71,7 +62,7 @@ static int read_answer(const struct bytes *answer, struct result *result, struct
         if (strcmp(key, "verdict") == 0)
             result->verdict = verdict_find(text);
         if (strcmp(key, "message") == 0)
-            read_message(result, text);
+            snprintf(result->message.text, sizeof result->message.text, "%s", text);
     }
     TRY(more);
     if (result->verdict == VERDICT_COUNT)

@@ -1,7 +1,7 @@
 /* With `--runner SOCKET`, a batch runs no job itself. It reads, retries, writes and resumes as
- * ever, and another program has each job run, by a `mayfly batch -` somewhere else with the same
- * options. That batch's policy applies. The option is for `python -m mayfly.ray`, and so has no
- * help.
+ * ever, and another program has each job run, by a `mayfly batch --bare-messages -` somewhere else
+ * with the same options. That batch's policy applies. The option is for `python -m mayfly.ray`, and
+ * so has no help.
  *
  * Each try of a job is a connection to the Unix socket. It carries a line such as
  *     {"version": 1, "tenant": "acme", "dedicated": false, "size": 27}

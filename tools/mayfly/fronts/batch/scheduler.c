@@ -61,7 +61,7 @@ static void count(const struct batch_task *task, int sign)
     if (task->state == TASK_HELD)
         task->scheduler->held_bytes += (uint64_t)sign * (sizeof *task + task->job.text_size);
     if (task->state == TASK_RUNNING) {
-        task->lane->running += (uint64_t)sign;
+        task->lane->share.running += (uint64_t)sign;
         task->scheduler->memory_bytes += (uint64_t)sign * task->job.memory_bytes;
     }
 }
@@ -73,11 +73,10 @@ static bool has_slot(const struct scheduler *scheduler)
            scheduler->tasks[TASK_EXITING] <= scheduler->capacity.slots;
 }
 
-/* A job that is too large for the host runs alone. */
 static bool has_memory(struct scheduler *scheduler, const struct queued_job *job)
 {
-    bool fits = scheduler->tasks[TASK_RUNNING] == 0 ||
-                scheduler->memory_bytes + job->memory_bytes <= scheduler->capacity.memory_bytes;
+    bool fits = capacity_fits(scheduler->capacity.memory_bytes, scheduler->memory_bytes, 0,
+                              job->memory_bytes);
     scheduler->memory_held_back |= !fits;
     return fits;
 }
@@ -124,7 +123,7 @@ static int start_next(struct scheduler *scheduler)
         return 0;
     for (struct batch_task *woken = TAILQ_FIRST(&scheduler->woken); woken;
          woken = TAILQ_NEXT(woken, in_line))
-        if (woken->lane->running < woken->lane->max_running)
+        if (woken->lane->share.running < woken->lane->max_running)
             return restart(scheduler, woken);
     if (scheduler->held_bytes >= MAX_HELD_BYTES)
         return 0;

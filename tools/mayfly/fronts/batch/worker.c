@@ -6,6 +6,7 @@
 #include "mayfly/fronts/batch/batch.h"
 #include "mayfly/fronts/batch/runner.h"
 #include "mayfly/job/result_json.h"
+#include "mayfly/run/probe.h"
 #include "mayfly/run/run.h"
 #include "vmm/base/cleanup.h"
 
@@ -36,7 +37,8 @@ static void deliver(struct batch *batch, const struct queued_job *job,
                     const struct bytes *answer)
 {
     result->emulated = batch->emulated;
-    if (result->verdict == VERDICT_INVALID || result->verdict == VERDICT_ERROR)
+    bool is_placed = result->verdict == VERDICT_INVALID || result->verdict == VERDICT_ERROR;
+    if (is_placed && !batch->options->bare_messages)
         fail_within(&result->message, 0, "%s %ju", job->is_item ? "item" : "line",
                     (uintmax_t)job->line);
     CLEANUP(bytes_free) struct bytes line = {0};
@@ -61,16 +63,14 @@ void batch_deliver(struct batch *batch, const struct queued_job *job, const stru
     deliver(batch, job, label, result, &(struct bytes){0});
 }
 
-static struct job_front make_front(struct batch *batch, struct hold *hold)
+static struct job_front make_front(const struct batch *batch)
 {
-    *hold = (struct hold){.owner = &batch->held_jobs};
     return (struct job_front){
         .places = batch->places,
         .policy = &batch->options->policy,
         .streams = {.input_fd = -1, .output_fds = {-1, -1}},
         .out_fd = -1,
         .keep_out = true,
-        .hold = hold,
         .cancel_fd = batch->scheduler.cancel_fd,
     };
 }
@@ -93,8 +93,9 @@ static void run_or_hold(struct batch_task *task, const struct job *job, struct j
 static void run_with_retries(struct batch *batch, struct batch_task *task, const struct job *job,
                              const char *id, struct result *result, struct bytes *answer)
 {
-    struct hold hold;
-    struct job_front front = make_front(batch, &hold);
+    struct hold hold = {.owner = &batch->held_jobs};
+    struct job_front front = make_front(batch);
+    front.hold = &hold;
     front.on_held = say_held;
     front.label = id;
     front.before_teardown = leave_early;
@@ -117,23 +118,14 @@ static void run_with_retries(struct batch *batch, struct batch_task *task, const
     }
 }
 
-/* Tells a host that can run nothing from jobs that ask for what it lacks. */
 static void try_host(struct batch *batch)
 {
-    CLEANUP(job_free) struct job job = {0};
-    CLEANUP(job_label_free) struct job_label label = {0};
-    CLEANUP(result_free) struct result result = {0};
-    struct hold hold;
-    struct job_front front = make_front(batch, &hold);
-    if (job_from_json(&job, &label, PLAINEST_JOB, strlen(PLAINEST_JOB), &batch->options->defaults,
-                      &result.message) == 0)
-        job_run(&job, &front, &result);
-    if (hold.pending)
-        approval_withdraw(batch->places, result.job_id, &result.message);
-    if (result.verdict == VERDICT_ERROR) {
+    const struct job_front front = make_front(batch);
+    struct error error;
+    if (probe_host(&batch->options->defaults, &front, &error) == -EIO) {
         batch->host_is_broken = true;
-        fail_within(&result.message, 0, "no job can run here");
-        scheduler_stop(&batch->scheduler, result.message.text);
+        fail_within(&error, 0, "no job can run here");
+        scheduler_stop(&batch->scheduler, error.text);
     } else {
         batch->host_has_worked = true;
         batch->errors_in_a_row = 0;

@@ -4,6 +4,7 @@
 #include "mayfly/command/emulate.h"
 #include "mayfly/common/json.h"
 #include "mayfly/fronts/cli/commands.h"
+#include "mayfly/fronts/cli/job_file.h"
 #include "mayfly/fronts/cli/lasting.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
@@ -51,14 +52,16 @@ static int check(const struct invocation *invocation, const struct job *job, str
 static int create(const struct invocation *invocation)
 {
     CLEANUP(call_free) struct call call = CALL_EMPTY;
+    CLEANUP(job_file_free) struct job_file file = {0};
     struct timeouts timeouts = {0};
-    const struct option_group groups[] = {{job_settings, &call.job},
-                                          {timeouts_settings, &timeouts},
-                                          {policy_settings, &call.policy},
-                                          {call_json_settings, &call},
-                                          {0}};
+    const struct option_group groups[] = {
+        {job_settings, &call.job},      {job_file_settings, &file},
+        {timeouts_settings, &timeouts}, {policy_settings, &call.policy},
+        {call_json_settings, &call},    {0}};
     int status = call_begin(&call, invocation, groups, 0, 0);
     status = status ?: check(invocation, &call.job, &call.result.message);
+    if (status == 0 && file.path)
+        status = job_file_read_sandbox(&file, &call.job, &timeouts, &call.result.message);
     return call_end(&call, status ?: start(&call, &timeouts));
 }
 
@@ -93,7 +96,7 @@ static int remove_sandboxes(const struct invocation *invocation)
 const struct command create_command = {
     .name = "create",
     .summary = "Start a sandbox that stays up, and print its id",
-    .usage = "[OPTIONS]",
+    .usage = "[OPTIONS] [--job FILE]",
     .example = "  id=$(mayfly create --memory 1G --in project --idle-timeout 1h)\n",
     .run = create,
 };

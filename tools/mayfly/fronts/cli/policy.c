@@ -1,54 +1,34 @@
 /* mayfly policy check */
-#include <fcntl.h>
 #include <string.h>
 
 #include "mayfly/command/emulate.h"
-#include "mayfly/common/encoding.h"
 #include "mayfly/common/json.h"
 #include "mayfly/common/text.h"
 #include "mayfly/fronts/cli/commands.h"
+#include "mayfly/fronts/cli/job_file.h"
 #include "mayfly/fronts/cli/job_operands.h"
-#include "mayfly/job/job_json.h"
 #include "mayfly/policy/description.h"
-#include "mayfly/run/run.h"
+#include "mayfly/run/admission.h"
 #include "vmm/base/cleanup.h"
 
 struct policy_check {
     struct policy policy;
-    struct job options;
-    struct job json_job;
-    char *job_path;
+    struct job job;
+    struct job_file file;
     bool json;
 };
 
 static void check_free(struct policy_check *check)
 {
     policy_free(&check->policy);
-    job_free(&check->json_job);
-    job_free(&check->options);
-    free(check->job_path);
+    job_free(&check->job);
+    job_file_free(&check->file);
 }
 
 static const struct setting check_settings[] = {
-    {"job", 0, NULL, "FILE", "a JSON job, or - for stdin; the options are its defaults", set_text,
-     offsetof(struct policy_check, job_path)},
     {"json", 0, NULL, NULL, "print JSON", set_flag, offsetof(struct policy_check, json)},
     {0},
 };
-
-static int read_json_job(struct policy_check *check, struct error *error)
-{
-    const char *path = strcmp(check->job_path, "-") == 0 ? "/dev/stdin" : check->job_path;
-    CLEANUP(bytes_free) struct bytes text = {0};
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    int status = fd < 0 ? -errno : bytes_read(&text, fd, MAX_JOB_JSON_BYTES);
-    status = status < 0 ? status : encoding_make_utf8(&text);
-    if (status < 0)
-        return fail(error, -status, "--job: cannot read %s: %s", path, strerror(-status));
-    CLEANUP(job_label_free) struct job_label label = {0};
-    status = job_from_json(&check->json_job, &label, text.data, text.size, &check->options, error);
-    return status < 0 ? fail_within(error, status, "%s", path) : 0;
-}
 
 static json_t *text_of(const char *text)
 {
@@ -126,33 +106,34 @@ static int print_json(const struct policy *policy, json_t *more, struct error *e
 }
 
 /* Returns the exit code. */
-static int explain(const struct policy_check *check, const struct job *job,
-                   const struct places *places, struct error *error)
+static int explain(const struct policy_check *check, const struct places *places,
+                   struct error *error)
 {
-    CLEANUP(plan_free) struct plan plan = {0};
-    TRY(plan_make(&plan, job, places, job->defaults != NULL, error));
+    bool is_json = check->file.path;
     const struct job_front front = {
         .places = places,
         .policy = &check->policy,
-        .streams.input_fd = job->defaults ? -1 : STDIN_FILENO,
+        .streams = {.input_fd = is_json ? -1 : STDIN_FILENO,
+                    .output_fds = {is_json ? -1 : STDOUT_FILENO}},
         .cancel_fd = -1,
     };
-    CLEANUP(gate_close) struct gate gate = job_gate(&front, OPERATION_RUN, &plan);
+    CLEANUP(admission_close) struct admission admission = {.operation = OPERATION_RUN};
     CLEANUP(result_free) struct result result = {0};
-    bool is_denied = gate_judge(&gate, job, &result) < 0;
+    bool is_denied = admission_judge(&admission, &check->job, &front, &result) < 0;
     if (is_denied && result.verdict != VERDICT_DENIED)
         return fail(error, EINVAL, "%s", result.message.text);
-    enum action outcome = is_denied ? ACTION_DENY : gate.hits.action;
+    enum action outcome = is_denied ? ACTION_DENY : admission.gate.hits.action;
     if (check->json) {
         TRY(print_json(&check->policy,
                        json_pack("{s:s, s:o?, s:o, s:s, s:o}", "outcome", action_names[outcome],
                                  "message", is_denied ? text_of(result.message.text) : NULL,
-                                 "rules", describe_hits(&gate.hits), "isolation", plan.level->name,
-                                 "limits", description_of_limits(&plan.task.limits)),
+                                 "rules", describe_hits(&admission.gate.hits), "isolation",
+                                 admission.plan.level->name, "limits",
+                                 description_of_limits(&admission.plan.task.limits)),
                        error));
     } else {
         print_files(&check->policy);
-        print_outcome(&gate, outcome, &result.message);
+        print_outcome(&admission.gate, outcome, &result.message);
     }
     return is_denied ? result_exit_code(&result) : 0;
 }
@@ -168,9 +149,10 @@ static bool names_policy_by_option(char **words)
 static int check_policy(const struct invocation *invocation, struct error *error)
 {
     CLEANUP(check_free) struct policy_check check = {0};
-    const struct option_group groups[] = {{check_settings, &check},
+    const struct option_group groups[] = {{job_file_settings, &check.file},
+                                          {check_settings, &check},
                                           {policy_settings, &check.policy},
-                                          {job_settings, &check.options},
+                                          {job_settings, &check.job},
                                           {0}};
     bool by_option = names_policy_by_option(invocation->arguments);
     CLEANUP(operands_free) struct operands operands = {.last_before_rest = by_option ? 1 : 2};
@@ -181,19 +163,14 @@ static int check_policy(const struct invocation *invocation, struct error *error
         check.policy.chosen_path = operands_take_first(&operands);
     TRY(policy_load(&check.policy, error));
     const struct isolation *level;
-    TRY(isolation_find(check.options.isolation, &level, error));
+    TRY(isolation_find(check.job.isolation, &level, error));
     check.policy.emulating = level->needs_virtualization && emulate_is_needed(invocation);
 
-    bool has_job = operands.words.count > 0 || check.options.code.data;
-    if (check.job_path && has_job)
-        return fail(error, EINVAL, "give the job either as --job or as for `run`, not both");
-    if (check.job_path) {
-        TRY(read_json_job(&check, error));
-        return explain(&check, &check.json_job, &invocation->places, error);
-    }
-    if (has_job || check.options.image) {
-        TRY(job_take_operands(&check.options, &operands, error));
-        return explain(&check, &check.options, &invocation->places, error);
+    if (check.file.path || operands.words.count > 0 || check.job.code.data || check.job.image) {
+        TRY(job_take_operands(&check.job, &operands, error));
+        if (check.file.path)
+            TRY(job_file_read_job(&check.file, &check.job, error));
+        return explain(&check, &invocation->places, error);
     }
     if (check.json)
         return print_json(&check.policy, json_object(), error);

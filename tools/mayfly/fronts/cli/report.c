@@ -58,7 +58,7 @@ struct job_front report_front(const struct report *report, const struct places *
     return (struct job_front){
         .places = places,
         .policy = policy,
-        .streams.input_fd = STDIN_FILENO,
+        .streams.input_fd = report->label ? -1 : STDIN_FILENO,
         .streams.output_fds = {report->json ? -1 : STDOUT_FILENO,
                                report->json ? -1 : STDERR_FILENO},
         .out_fd = report->out_fd,
@@ -66,6 +66,7 @@ struct job_front report_front(const struct report *report, const struct places *
         .cancel_fd = cancel_fd,
         .exiting = true,
         .on_held = say_held,
+        .label = report->label ? report->label->id : NULL,
     };
 }
 
@@ -76,7 +77,8 @@ static int write_json(const struct report *report, const struct result *result)
     if (!id[0])
         text_random_id(id, AUDIT_ID_DIGITS);
     CLEANUP(bytes_free) struct bytes line = {0};
-    TRY(result_append_line(&line, result_to_json(result, id), NULL));
+    const struct job_label *label = report->label ?: &(struct job_label){0};
+    TRY(result_append_line(&line, result_to_json(result, label->id ?: id), label->meta));
     if (report->result_fd >= 0)
         TRY(write_all(report->result_fd, line.data, line.size));
     return report->json ? write_all(STDOUT_FILENO, line.data, line.size) : 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mayfly/command/command.h"
+#include "mayfly/job/job_json.h"
 #include "mayfly/run/run.h"
 
 struct report {
@@ -9,6 +10,7 @@ struct report {
     char *result_path;
     bool json;
     bool interactive;
+    const struct job_label *label; /* of a JSON job, which has its own stdin; or NULL */
     int out_fd;
     int result_fd;
 };

@@ -1,8 +1,6 @@
 /* What each tool does. */
 #include <string.h>
 
-#include "guest/protocol/frames.h"
-#include "mayfly/common/text.h"
 #include "mayfly/fronts/mcp/content.h"
 #include "mayfly/fronts/mcp/tools.h"
 #include "mayfly/job/json_values.h"
@@ -26,13 +24,6 @@ static int read_settings(struct mcp_use *use, struct job *job)
         if (status < 0)
             return fail_within(error, status, "\"%s\"", each->key);
     }
-    const struct limits max = use->session->max;
-    if (job->limits.timeout_ns > max.timeout_ns)
-        return fail(error, ERANGE, "\"timeout\": this server allows at most %s",
-                    format_duration(max.timeout_ns).text);
-    if (job->limits.memory_bytes > max.memory_bytes)
-        return fail(error, ERANGE, "\"memory\": this server allows at most %s",
-                    format_size(max.memory_bytes).text);
     return 0;
 }
 
@@ -69,28 +60,6 @@ static int read_argument(struct mcp_use *use, const char *name, json_reader *rea
     return status < 0 ? fail_within(&use->result.message, status, "\"%s\"", name) : 0;
 }
 
-static bool is_under(const char *path, const char *folder)
-{
-    return strncmp(path, folder, strlen(folder)) == 0 && !strstr(path, "/../");
-}
-
-/* The agent puts files anywhere, even under --read-only, so the model's must be held to it here.
- * The user's own come from the host. */
-static int confine_files(struct mcp_use *use, struct job *job)
-{
-    for (size_t i = 0; use->session->max.read_only && i < job->inputs.count; i++) {
-        struct listed_file *file = &job->inputs.items[i];
-        if (file->host_path)
-            continue;
-        if (!is_under(file->path, JOB_FOLDER "/") && !is_under(file->path, "/tmp/"))
-            return fail(&use->result.message, EROFS,
-                        "cannot write %s: give a path under " JOB_FOLDER " or /tmp, with no '..'",
-                        escaped(file->path).text);
-        file->mode |= ENTRY_THROUGH_NO_LINK;
-    }
-    return 0;
-}
-
 static int choose_keeping(struct mcp_use *use, struct job *job)
 {
     if (!job->sandbox && job->keep)
@@ -113,7 +82,6 @@ int mcp_run_code(struct mcp_use *use)
     TRY(read_argument(use, "stdin", read_bytes, &job.input));
     TRY(read_argument(use, "args", read_words, &job.args));
     TRY(read_argument(use, "files", read_files, &job.inputs));
-    TRY(confine_files(use, &job));
     TRY(choose_keeping(use, &job));
     use->result = (struct result){0};
     job_run(&job, &use->front, &use->result);
@@ -180,7 +148,6 @@ int mcp_write_file(struct mcp_use *use)
         json_pack("{sO}", word_of(use, "path"), json_object_get(use->arguments, "content"));
     bool in_base64 = json_is_true(json_object_get(use->arguments, "base64"));
     TRY((in_base64 ? read_files_base64 : read_files)(&job.inputs, files, &use->result.message));
-    TRY(confine_files(use, &job));
     TRY(lasting_put(&job, &use->front, &use->result));
     return mcp_content_add_text(use->content, "wrote %zu bytes", job.inputs.items[0].content.size);
 }

@@ -12,14 +12,14 @@ int mcp_session_find_ceilings(struct mcp_session *session, struct error *error)
     const struct job *defaults = &session->defaults;
     struct origin *origin = NULL;
     int status = defaults->from ? origin_open(&origin, defaults, session->places, error) : 0;
-    if (status == 0)
-        session->max = limits_with_defaults(origin ? &origin->limits : &defaults->limits, true);
-    origin_free(origin);
-    for (int layer = 0; layer < POLICY_LAYERS; layer++) {
-        const struct ceilings *ceilings =
-            policy_file_ceilings(&session->policy.files[layer], defaults->tenant);
-        session->max.read_only |= ceilings && ceilings->max.read_only;
+    if (status == 0) {
+        struct limits usual =
+            limits_with_defaults(origin ? &origin->limits : &defaults->limits, true);
+        session->max = (struct limits){.memory_bytes = usual.memory_bytes,
+                                       .timeout_ns = usual.timeout_ns,
+                                       .read_only = usual.read_only};
     }
+    origin_free(origin);
     return status;
 }
 

@@ -12,7 +12,7 @@
 struct mcp_session {
     const struct places *places;
     struct job defaults;
-    struct limits max; /* what a call gets if it asks for nothing; a policy may lower numbers */
+    struct limits max; /* a call may ask for no more than it gets by default */
     struct policy policy;
     struct timeouts timeouts;
     uint64_t slots;
@@ -25,7 +25,7 @@ struct mcp_session {
     size_t starting_count;
 };
 
-/* Sets `max` from the defaults, their snapshot if they name one, and the loaded policy. */
+/* Sets `max` from the defaults, and from their snapshot if they name one. */
 int mcp_session_find_ceilings(struct mcp_session *session, struct error *error);
 
 /* Like lasting_create, within the session's number of sandboxes. It ends with this process. */

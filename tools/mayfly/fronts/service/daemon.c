@@ -235,7 +235,7 @@ int daemon_run(const struct service_options *options, const struct places *place
                     .store = &daemon.store,
                     .clients = &daemon.clients,
                     .submit_lock = PTHREAD_MUTEX_INITIALIZER,
-                    .admission_lock = PTHREAD_MUTEX_INITIALIZER,
+                    .reservation_lock = PTHREAD_MUTEX_INITIALIZER,
                     .policy_lock = PTHREAD_MUTEX_INITIALIZER},
         .lock_fd = -1,
         .signal_fd = -1,

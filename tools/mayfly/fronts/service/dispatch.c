@@ -2,6 +2,7 @@
 #include <sys/eventfd.h>
 
 #include "mayfly/fronts/service/queue_state.h"
+#include "mayfly/run/capacity.h"
 
 /* A burst of cancellations or expiries must not take a thread each. */
 #define MAX_SLOTLESS_WORKERS 16
@@ -9,21 +10,20 @@
 static bool is_below_quota(const struct queue *queue, const struct queue_lane *lane)
 {
     CLEANUP(service_policy_release) const struct policy *policy = service_policy(queue->service);
-    return lane->running < policy_quotas(policy, lane->tenant).running;
+    return lane->share.running < policy_quotas(policy, lane->tenant).running;
 }
 
-/* One job may always run, or a small host could run none with the default limit. */
 static bool host_has_room(const struct queue *queue, uint64_t memory_bytes)
 {
     return queue->load.running < queue->load.slots &&
-           (memory_bytes == 0 || queue->job_bytes == 0 ||
-            queue->job_bytes + queue->sandbox_bytes + memory_bytes <= queue->load.memory_bytes);
+           capacity_fits(queue->load.memory_bytes, queue->job_bytes, queue->sandbox_bytes,
+                         memory_bytes);
 }
 
 bool dispatch_has_room(const struct queue *queue, const struct queue_lane *lane,
                        uint64_t memory_bytes)
 {
-    return lane->jobs == lane->running && is_below_quota(queue, lane) &&
+    return lane->jobs == lane->share.running && is_below_quota(queue, lane) &&
            host_has_room(queue, memory_bytes);
 }
 
@@ -31,8 +31,8 @@ static struct queue_lane *next_lane(struct queue *queue)
 {
     struct queue_lane *best = NULL;
     for (struct queue_lane *lane = LIST_FIRST(&queue->lanes); lane; lane = LIST_NEXT(lane, link)) {
-        bool is_ahead = !best || lane->running < best->running ||
-                        (lane->running == best->running && lane->turn <= best->turn);
+        /* The newest lane comes first, so of equals the last one wins. */
+        bool is_ahead = !best || !share_precedes(&best->share, &lane->share);
         if (!TAILQ_EMPTY(&lane->waiting) && is_ahead && is_below_quota(queue, lane))
             best = lane;
     }
@@ -52,8 +52,8 @@ static void take_slot(struct live_job *job)
 {
     struct queue *queue = job->queue;
     job->has_slot = true;
-    job->lane->running++;
-    job->lane->turn = ++queue->turns * 2;
+    job->lane->share.running++;
+    share_take_turn(&job->lane->share, &queue->turns);
     queue->load.running++;
     queue->job_bytes += (uint64_t)job->stored.memory_bytes;
 }
@@ -63,7 +63,7 @@ void dispatch_free_slot(struct live_job *job)
     if (!job->has_slot)
         return;
     job->has_slot = false;
-    job->lane->running--;
+    job->lane->share.running--;
     job->queue->load.running--;
     job->queue->job_bytes -= (uint64_t)job->stored.memory_bytes;
 }

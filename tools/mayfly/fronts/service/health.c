@@ -2,6 +2,7 @@
 
 #include "mayfly/fronts/service/log.h"
 #include "mayfly/fronts/service/service.h"
+#include "mayfly/run/probe.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 
@@ -9,31 +10,20 @@
 
 static void probe(struct service *service, int cancel_fd)
 {
-    static char word[] = "true";
-    struct job job = service_defaults(service, service->options->defaults.tenant ?: DEFAULT_TENANT);
-    job = (struct job){
-        .command = {.items = (char *[]){word, NULL}, .count = 1},
-        .no_entrypoint = true,
-        .image = job.image,
-        .user = job.user,
-        .tenant = job.tenant,
-        .limits = job.limits,
-        .isolation = (char *)isolation_base(service->level)->name,
-    };
-    /* The command is our own, and a rule that held or denied it would say nothing of the host. */
+    struct job defaults = service->options->defaults;
+    defaults.isolation = (char *)isolation_base(service->level)->name;
+    /* The command is the operator's, and a policy that denied it would say nothing of the host. */
     const struct job_front front = {.places = service->places,
                                     .policy = &(struct policy){0},
-                                    .streams = {.input_fd = -1, .output_fds = {-1, -1}},
-                                    .out_fd = -1,
                                     .cancel_fd = cancel_fd,
                                     .actor = "healthz"};
-    CLEANUP(result_free) struct result result = {0};
-    job_run(&job, &front, &result);
-    if (result.verdict == VERDICT_CANCELLED)
+    struct error error;
+    int status = probe_host(&defaults, &front, &error);
+    if (status == -ECANCELED)
         return;
-    service->probe_failed = result.verdict == VERDICT_ERROR || result.verdict == VERDICT_CRASHED;
+    service->probe_failed = status < 0;
     if (service->probe_failed)
-        log_failure("probe_failed", result.message.text);
+        log_failure("probe_failed", error.text);
     else
         service->counters.errors_in_a_row = 0;
 }

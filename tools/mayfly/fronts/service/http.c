@@ -57,8 +57,9 @@ static int start_spool(struct exchange *exchange)
     bool is_chunked = request_header(request, "Transfer-Encoding");
     if (!client_reserve_upload(request->client,
                                is_chunked ? exchange->max_bytes : announced_size(request)))
-        return refuse(request, PROBLEM_QUOTA_EXCEEDED,
-                      "the tenant has too many large bodies on their way: send fewer at once");
+        return refuse_quota(
+            request, "uploads",
+            "the tenant has too many large bodies on their way: send fewer at once");
     AUTO_CLOSE int scratch =
         places_open_state(request->service->places, SCRATCH_FOLDER, &request->problem.words);
     TRY(scratch);

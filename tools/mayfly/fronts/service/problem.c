@@ -17,7 +17,7 @@ int problem_set(struct problem *problem, enum problem_kind kind, const char *for
     va_start(arguments, format);
     vsnprintf(words.text, sizeof words.text, format, arguments);
     va_end(arguments);
-    *problem = (struct problem){kind, words};
+    *problem = (struct problem){.kind = kind, .words = words};
     return -EINVAL;
 }
 

@@ -28,6 +28,7 @@ enum problem_kind {
 struct problem {
     enum problem_kind kind;
     struct error words; /* not yet escaped */
+    const char *quota;  /* a constant that names the one which was exceeded, or NULL */
 };
 
 /* Returns a negative number. */

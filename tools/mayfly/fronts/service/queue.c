@@ -80,8 +80,7 @@ static struct queue_lane *open_lane(struct queue *queue, const char *tenant)
         return lane;
     snprintf(lane->tenant, sizeof lane->tenant, "%s", tenant);
     TAILQ_INIT(&lane->waiting);
-    /* Just ahead of whoever got the last slot, so that coming and going starves nobody. */
-    lane->turn = queue->turns ? queue->turns * 2 - 1 : 0;
+    lane->share = share_join(queue->turns);
     LIST_INSERT_HEAD(&queue->lanes, lane, link);
     return lane;
 }
@@ -97,7 +96,7 @@ static void close_lane_if_empty(struct queue_lane *lane)
 static int enter_lane(struct queue_lane *lane, struct queue *queue, const struct stored_job *stored,
                       uint64_t max_waiting, struct live_job **entered)
 {
-    if (lane->jobs - lane->running >= max_waiting &&
+    if (lane->jobs - lane->share.running >= max_waiting &&
         !dispatch_has_room(queue, lane, (uint64_t)stored->memory_bytes))
         return -EDQUOT;
     AUTO_FREE struct live_job *job = malloc(sizeof *job);

@@ -1,5 +1,4 @@
-/* The jobs that are not done, and who runs next. A free slot goes to the tenant with the fewest
- * running jobs, and among equals to the one that has waited longest for its turn.
+/* The jobs that are not done, and who runs next.
  *
  * A job is in one of the queue's lists, or is held by one thread, which must pass it on with
  * queue_offer, queue_hold or queue_drop. */

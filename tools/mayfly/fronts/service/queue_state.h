@@ -3,6 +3,7 @@
 
 #include "mayfly/common/lock.h"
 #include "mayfly/fronts/service/queue.h"
+#include "mayfly/run/fair_share.h"
 
 /* A tenant that has jobs. */
 struct queue_lane {
@@ -10,8 +11,7 @@ struct queue_lane {
     char tenant[NAME_CAPACITY];
     struct job_list waiting;
     uint64_t jobs; /* in any state */
-    uint64_t running;
-    uint64_t turn; /* when it last got a slot, or began to wait for its first */
+    struct share share;
 };
 
 struct queue {

@@ -141,8 +141,8 @@ int reply_problem(struct request *request)
     text_escape(safe.text, sizeof safe.text, words, strlen(words));
     unsigned status = problem_status(problem->kind);
     TRY(reply_json(request, status,
-                   json_pack("{s{ssss}}", "error", "code", problem_code(problem->kind), "message",
-                             safe.text)));
+                   json_pack("{s{ss ss ss*}}", "error", "code", problem_code(problem->kind),
+                             "message", safe.text, "quota", problem->quota)));
     if (status == 401)
         return reply_header(request, "WWW-Authenticate", "Bearer");
     return status == 429 || status == 503 ? reply_header(request, "Retry-After", "1") : 0;

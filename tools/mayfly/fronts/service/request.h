@@ -1,6 +1,7 @@
 /* One HTTP request, as a route's handler sees it. It has a thread of its own, so it may block. */
 #pragma once
 
+#include <errno.h>
 #include <jansson.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -30,6 +31,11 @@ struct request {
 
 /* For `return refuse(request, PROBLEM_NOT_FOUND, "...")`. 429 and 503 get a Retry-After. */
 #define refuse(request, ...) problem_set(&(request)->problem, __VA_ARGS__)
+
+/* The same for PROBLEM_QUOTA_EXCEEDED, with the quota's name for programs to read. */
+#define refuse_quota(request, name, ...)                                                      \
+    (refuse(request, PROBLEM_QUOTA_EXCEEDED, __VA_ARGS__), (request)->problem.quota = (name), \
+     -EDQUOT)
 
 /* NULL if there is none. */
 const char *request_header(const struct request *request, const char *name);

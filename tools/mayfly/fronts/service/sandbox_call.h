@@ -1,4 +1,4 @@
-/* Between a request and the calls of sandbox/lasting.h. These fail through the request. */
+/* Between a request and the calls of run/lasting.h. These fail through the request. */
 #pragma once
 
 #include "mayfly/fronts/service/service.h"
@@ -32,6 +32,3 @@ int sandbox_call_blame(struct sandbox_call *call, int status);
 
 /* Another tenant's sandbox is not found, in the same words as one that never was. */
 int sandbox_find(struct request *request, const char *id, struct record *record);
-
-/* Moves the keys of `timeouts` out of `body`. */
-int sandbox_take_timeouts(struct request *request, json_t *body, struct timeouts *timeouts);

@@ -1,13 +1,14 @@
 /* /v1/sandboxes and /v1/snapshots. Keepers and files hold the state, so it outlives the daemon. */
 #include <string.h>
 
-#include "mayfly/fronts/service/admission.h"
 #include "mayfly/fronts/service/clients.h"
 #include "mayfly/fronts/service/jobs.h"
+#include "mayfly/fronts/service/quota.h"
 #include "mayfly/fronts/service/route.h"
 #include "mayfly/fronts/service/sandbox_call.h"
 #include "mayfly/job/job_json.h"
 #include "mayfly/job/json_values.h"
+#include "mayfly/plan/sandbox_json.h"
 #include "mayfly/run/lasting.h"
 #include "mayfly/run/one_file.h"
 #include "mayfly/sandbox/snapshot_store.h"
@@ -21,12 +22,11 @@ static int reply_sandbox(struct request *request, unsigned status, const struct 
     return reply_json(request, status, object);
 }
 
-static int start(struct sandbox_call *call, const struct timeouts *timeouts,
-                 const struct limits *limits)
+static int start(struct sandbox_call *call, const struct timeouts *timeouts)
 {
     struct request *request = call->request;
-    CLEANUP(admission_end) struct admission admission = {0};
-    TRY(admission_for_sandbox(&admission, request, limits));
+    CLEANUP(quota_release) struct reservation reservation = {0};
+    TRY(quota_reserve_sandbox(&reservation, request, &call->job));
     struct sandbox_id id;
     TRY(sandbox_call_blame(call,
                            lasting_create(&call->job, timeouts, &call->front, &id, &call->result)));
@@ -57,14 +57,10 @@ static int create_sandbox(struct request *request)
     AUTO_SANDBOX_CALL(call, request);
     struct timeouts timeouts = {0};
     TRY(sandbox_call_read_setup(&call, &timeouts));
-    struct limits limits = call.job.limits;
     json_auto_t *snapshot = NULL;
-    if (call.job.from) {
+    if (call.job.from)
         TRY(find_snapshot(request, call.job.from, &snapshot));
-        limits.memory_bytes =
-            (uint64_t)json_integer_value(json_object_get(snapshot, "memory_bytes"));
-    }
-    return start(&call, &timeouts, &limits);
+    return start(&call, &timeouts);
 }
 
 static int fork_sandbox(struct request *request)
@@ -74,12 +70,13 @@ static int fork_sandbox(struct request *request)
     json_auto_t *body = NULL;
     struct timeouts timeouts = {0};
     TRY(request_json(request, &body));
-    TRY(sandbox_take_timeouts(request, body, &timeouts));
+    TRY(problem_blame(&request->problem, PROBLEM_BAD_REQUEST,
+                      timeouts_take_json(&timeouts, body, &request->problem.words)));
     if (json_object_size(body) > 0)
         return refuse(request, PROBLEM_BAD_REQUEST,
                       "unknown key \"%s\": a fork takes \"idle_timeout\" and \"lifetime\"",
                       json_object_iter_key(json_object_iter(body)));
-    return start(&call, &timeouts, &call.record.setup.limits);
+    return start(&call, &timeouts);
 }
 
 static int list_sandboxes(struct request *request)
@@ -103,7 +100,7 @@ static int remove_sandbox(struct request *request)
 {
     CLEANUP(record_free) struct record record = {0};
     TRY(sandbox_find(request, request->parameters[0], &record));
-    admission_settle_sandboxes(request->service);
+    quota_count_sandboxes(request->service);
     int status = lasting_remove(request->service->places, request->caller.tenant, record.id.text,
                                 request_cancel_fd(request), &request->problem.words);
     return status < 0 && status != -ENOENT ? status : reply_nothing(request);
@@ -167,10 +164,10 @@ static int take_snapshot(struct request *request)
     AUTO_FREE char *name = NULL;
     TRY(sandbox_call_enter(&call));
     TRY(read_snapshot_name(request, &name));
-    TRY(admission_check_storage(request, 1));
+    TRY(quota_check_storage(request, 1));
     TRY(sandbox_call_blame(&call, lasting_snapshot(&call.job, name, &call.front, &call.result)));
     /* Only now is its size known. */
-    int status = admission_check_storage(request, 0);
+    int status = quota_check_storage(request, 0);
     if (status < 0) {
         snapshot_remove(call.front.places, call.job.tenant, name, &call.result.message);
         return status;

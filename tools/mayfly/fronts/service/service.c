@@ -2,6 +2,10 @@
 
 #include "mayfly/common/lock.h"
 #include "mayfly/fronts/service/queue.h"
+#include "vmm/base/units.h"
+
+/* Captured output is in the daemon's own memory, several times over. */
+#define MAX_OUTPUT_BYTES (64 * MIB)
 
 struct shared_policy {
     struct policy policy; /* first, so that its address is this one's */
@@ -41,16 +45,17 @@ int service_load_policy(struct service *service, struct error *error)
     return 0;
 }
 
-struct job_front service_front(struct request *request, const struct policy *policy)
+struct job_front service_front(const struct service *service, const struct policy *policy,
+                               int cancel_fd)
 {
     return (struct job_front){
-        .places = request->service->places,
+        .places = service->places,
         .policy = policy,
         .streams = {.input_fd = -1, .output_fds = {-1, -1}},
         .out_fd = -1,
         .keep_out = true,
-        .cancel_fd = request_cancel_fd(request),
-        .actor = request->caller.actor,
+        .cancel_fd = cancel_fd,
+        .max.output_bytes = MAX(MAX_OUTPUT_BYTES, service->options->defaults.limits.output_bytes),
     };
 }
 

@@ -43,8 +43,8 @@ struct service {
     struct ready_pool *ready; /* or NULL */
 
     pthread_mutex_t submit_lock;
-    pthread_mutex_t admission_lock;
-    struct admission *admissions;
+    pthread_mutex_t reservation_lock;
+    struct reservation *reservations;
     pthread_mutex_t policy_lock;
     struct shared_policy *policy;
 
@@ -61,8 +61,9 @@ void service_policy_release(const struct policy **policy);
 /* Reads the policy's files again. If that fails, the one in force stays. */
 int service_load_policy(struct service *service, struct error *error);
 
-/* For lasting.h: captures output, names the caller as actor, and ends with request_cancel_fd. */
-struct job_front service_front(struct request *request, const struct policy *policy);
+/* Captures output, and has the service's own ceilings. */
+struct job_front service_front(const struct service *service, const struct policy *policy,
+                               int cancel_fd);
 
 /* The service's options for a job, with the caller's tenant. It borrows all, so is never freed. */
 struct job service_defaults(const struct service *service, const char *tenant);

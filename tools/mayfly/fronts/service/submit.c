@@ -3,15 +3,13 @@
 
 #include "mayfly/common/lock.h"
 #include "mayfly/common/text.h"
-#include "mayfly/fronts/service/admission.h"
+#include "mayfly/fronts/service/quota.h"
 #include "mayfly/fronts/service/worker.h"
-#include "mayfly/policy/gate.h"
+#include "mayfly/run/admission.h"
 #include "vmm/base/units.h"
 
 /* Even with no quota, a queue ends somewhere. */
 #define MAX_WAITING_PER_TENANT 100000
-/* Captured output is in the daemon's own memory, several times over. */
-#define MAX_OUTPUT_BYTES (64 * MIB)
 #define MAX_KEY_BYTES 255
 
 struct job_draft {
@@ -63,57 +61,31 @@ static int find_first(struct job_draft *draft, struct job_id *id)
     return found;
 }
 
-static int check_size(struct job_draft *draft, const struct job *job)
-{
-    struct request *request = draft->request;
-    const struct limits *usual = &request->service->options->defaults.limits;
-    uint64_t max_output = MAX(MAX_OUTPUT_BYTES, usual->output_bytes);
-    if (job->limits.output_bytes > max_output)
-        return refuse(request, PROBLEM_INVALID_JOB,
-                      "\"max_output\" can be at most %s in this service",
-                      format_size(max_output).text);
-    if (job->sandbox)
-        return 0;
-    uint64_t host_bytes = queue_load(request->service->queue).memory_bytes;
-    if (job->limits.memory_bytes > MAX(host_bytes, limits_with_defaults(usual, true).memory_bytes))
-        return refuse(request, PROBLEM_INVALID_JOB,
-                      "\"memory\" is more than the %s that this host has for jobs",
-                      format_size(host_bytes / MIB * MIB).text);
-    return 0;
-}
-
 /* All is judged again when the job's turn comes. This spares a wait that could end only in a
  * refusal, and lets approvers see a job at once. */
 static int judge(struct job_draft *draft, const struct job *job)
 {
     struct request *request = draft->request;
-    const struct job_front front = {
-        .places = request->service->places,
-        .policy = draft->policy,
-        .streams = {.input_fd = -1, .output_fds = {-1, -1}},
-        .out_fd = -1,
-        .cancel_fd = request->service->stop_fd,
-    };
-    CLEANUP(plan_free) struct plan plan = {0};
-    int status = plan_make(&plan, job, front.places, true, &request->problem.words);
-    if (status < 0 && plan_verdict(status) != VERDICT_INVALID)
-        return problem_blame(&request->problem, PROBLEM_UNAVAILABLE, status);
-    TRY(problem_blame(&request->problem,
-                      status == -ENOENT ? PROBLEM_NOT_FOUND : PROBLEM_INVALID_JOB, status));
+    struct service *service = request->service;
+    struct job_front front = service_front(service, draft->policy, service->stop_fd);
+    /* Only here, so that a job which has been accepted still runs if the host comes back smaller.
+     */
+    if (!job->sandbox)
+        front.max.memory_bytes =
+            MAX(queue_load(service->queue).memory_bytes / MIB * MIB,
+                limits_with_defaults(&service->options->defaults.limits, true).memory_bytes);
     CLEANUP(result_free) struct result result = {0};
-    CLEANUP(gate_close)
-    struct gate gate = job_gate(&front, job->sandbox ? OPERATION_EXEC : OPERATION_RUN, &plan);
-    status = gate_judge(&gate, job, &result);
+    CLEANUP(admission_close) struct admission admission = {.operation = operation_of(job)};
+    int status = admission_judge(&admission, job, &front, &result);
     if (status < 0 && result.verdict != VERDICT_DENIED)
         return refuse(request,
-                      result.verdict == VERDICT_INVALID ? PROBLEM_INVALID_JOB : PROBLEM_UNAVAILABLE,
+                      result.verdict != VERDICT_INVALID ? PROBLEM_UNAVAILABLE
+                      : status == -ENOENT               ? PROBLEM_NOT_FOUND
+                                                        : PROBLEM_INVALID_JOB,
                       "%s", result.message.text);
-    draft->needs_slot = status == 0 && gate.hits.action != ACTION_APPROVE;
-    if (!job->sandbox)
-        draft->stored.memory_bytes =
-            (int64_t)MAX(plan.task.limits.memory_bytes, plan.compile.limits.memory_bytes);
-    /* A ceiling denies for sure. A rule may not do so again, so that job must be fit to run. */
-    return status < 0 && gate.hits.count == 0 ? 0 : check_size(draft, job);
+    draft->needs_slot = status == 0 && admission.gate.hits.action != ACTION_APPROVE;
+    draft->stored.memory_bytes = (int64_t)admission_memory(&admission);
+    return 0;
 }
 
 static int examine(struct job_draft *draft)
@@ -136,9 +108,10 @@ static int enter(struct job_draft *draft, struct live_job **live)
     uint64_t max = draft->submission->transient ? NO_QUOTA : MIN(quota, MAX_WAITING_PER_TENANT);
     int status = queue_enter(request->service->queue, &draft->stored, max, live);
     if (status == -EDQUOT)
-        return refuse(request, PROBLEM_QUOTA_EXCEEDED,
-                      "the tenant may have %ju jobs waiting (max_queued): send this one later",
-                      (uintmax_t)max);
+        return refuse_quota(
+            request, "max_queued",
+            "the tenant may have %ju jobs waiting (max_queued): send this one later",
+            (uintmax_t)max);
     return status;
 }
 
@@ -153,7 +126,7 @@ static int store_and_queue(struct job_draft *draft, struct job_id *id, struct li
     if (found != 0)
         return found;
     if (!draft->submission->transient)
-        TRY(admission_check_storage(request, draft->submission->size));
+        TRY(quota_check_storage(request, draft->submission->size));
     TRY(enter(draft, live));
     const struct new_job details = {
         draft->submission,

@@ -1,9 +1,9 @@
 #include "mayfly/fronts/service/upkeep.h"
 
-#include "mayfly/fronts/service/admission.h"
 #include "mayfly/fronts/service/clients.h"
 #include "mayfly/fronts/service/log.h"
 #include "mayfly/fronts/service/queue.h"
+#include "mayfly/fronts/service/quota.h"
 #include "mayfly/fronts/service/sandbox_usage.h"
 #include "vmm/base/io.h"
 
@@ -36,7 +36,7 @@ void upkeep_run(struct upkeep *upkeep, struct service *service)
     int64_t now = monotonic_ns();
     if (now >= upkeep->chores_due_ns) {
         upkeep->chores_due_ns = now + CHORES_EVERY_NS;
-        admission_settle_sandboxes(service);
+        quota_count_sandboxes(service);
         queue_review_held(service->queue, NULL);
         meter_sandboxes(service);
         erase_old_jobs(service);

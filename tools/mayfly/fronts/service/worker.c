@@ -109,23 +109,15 @@ static void run(struct work *work, const struct policy *policy)
         return;
     /* A refusal can fail to repeat: a pattern may give up only once, or a snapshot be replaced. */
     work->hold.must_not_start = !live->has_slot;
-    const struct job_front front = {
-        .places = service->places,
-        .policy = policy,
-        .streams = {.input_fd = -1,
-                    .output_fds = {-1, -1},
-                    .on_output = stored->flags & JOB_TRANSIENT ? NULL : pass_output,
-                    .context = live},
-        .out_fd = -1,
-        .keep_out = true,
-        .cancel_fd = live->cancel_fd,
-        .job_id = stored->id.text,
-        .label = work->label.id,
-        .actor = stored->actor,
-        .hold = &work->hold,
-        .meter = &work->meter,
-        .ready = service->ready,
-    };
+    struct job_front front = service_front(service, policy, live->cancel_fd);
+    front.streams.on_output = stored->flags & JOB_TRANSIENT ? NULL : pass_output;
+    front.streams.context = live;
+    front.job_id = stored->id.text;
+    front.label = work->label.id;
+    front.actor = stored->actor;
+    front.hold = &work->hold;
+    front.meter = &work->meter;
+    front.ready = service->ready;
     job_run(&work->job, &front, &work->result);
     if (live->has_slot && !work->hold.pending) {
         histogram_add(&service->counters.queue_time, started_ns - live->queued_ns);

@@ -23,8 +23,8 @@ def run_line(job: bytes, options: list[str]) -> bytes:
         return error_result(f"the node {node} has no mayfly command: install it there")
     # Ray kills a worker whose task it no longer wants, and the job should go with it.
     tether = ["setpriv", "--pdeathsig=TERM"] if shutil.which("setpriv") else []
-    done = subprocess.run([*tether, program, "batch", *options, "-j1", "-"], input=job,
-                          capture_output=True)
+    done = subprocess.run([*tether, program, "batch", *options, "--bare-messages", "-j1", "-"],
+                          input=job, capture_output=True)
     if done.returncode in (0, 1) and done.stdout.endswith(b"\n") and done.stdout.count(b"\n") == 1:
         return done.stdout
     words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]

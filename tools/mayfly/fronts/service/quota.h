@@ -2,25 +2,25 @@
 #pragma once
 
 #include "mayfly/fronts/service/request.h"
-#include "mayfly/job/limits.h"
+#include "mayfly/job/job.h"
 
 /* Room that is set aside while something is being made. Starts as all zeros. */
-struct admission {
+struct reservation {
     struct service *service;
-    struct admission *next;
+    struct reservation *next;
     const char *tenant;
     uint64_t memory_bytes;
 };
 
-/* For one more sandbox of the caller's, with these limits (0 for a default). */
-int admission_for_sandbox(struct admission *admission, struct request *request,
-                          const struct limits *limits);
+/* For one more sandbox of the caller's, as lasting_create would make it from `job`. */
+int quota_reserve_sandbox(struct reservation *reservation, struct request *request,
+                          const struct job *job);
 
 /* Once the sandbox exists, or has failed to. For CLEANUP. */
-void admission_end(struct admission *admission);
+void quota_release(struct reservation *reservation);
 
 /* Refuses a caller whose snapshots and stored jobs, with `more` bytes, pass its quota. */
-int admission_check_storage(struct request *request, uint64_t more);
+int quota_check_storage(struct request *request, uint64_t more);
 
 /* Counts the sandboxes again, as upkeep does every second. */
-void admission_settle_sandboxes(struct service *service);
+void quota_count_sandboxes(struct service *service);

@@ -1,0 +1,58 @@
+#include "mayfly/plan/sandbox_json.h"
+
+#include "mayfly/common/json.h"
+#include "mayfly/job/job_json.h"
+#include "mayfly/job/json_values.h"
+#include "vmm/base/cleanup.h"
+
+/* The keys of a job that say nothing of a sandbox. */
+static const char *const exec_keys[] = {
+    "id",    "meta",    "code",      "command", "args",         "stdin",           "test",
+    "cases", "compare", "fail_fast", "keep",    "compile_args", "compile_timeout", "fetch",
+};
+
+int timeouts_take_json(struct timeouts *timeouts, json_t *object, struct error *error)
+{
+    const char *key;
+    json_t *value;
+    void *next;
+    json_object_foreach_safe(object, next, key, value)
+    {
+        const struct setting *setting = timeouts_settings;
+        while (setting->set && !key_is(key, setting->key))
+            setting++;
+        if (!setting->set)
+            continue;
+        void *field = (char *)timeouts + setting->offset;
+        int status = json_is_null(value) ? 0 : read_scalar(setting->set, field, value, error);
+        if (status < 0)
+            return fail_within(error, status, "\"%s\"", setting->key);
+        json_object_del(object, key);
+    }
+    return 0;
+}
+
+static int refuse_exec_keys(json_t *object, struct error *error)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach (object, key, value)
+        for (size_t i = 0; i < ARRAY_LENGTH(exec_keys); i++)
+            if (key_is(key, exec_keys[i]) && !json_is_null(value))
+                return fail(error, EINVAL,
+                            "a new sandbox runs nothing: send \"%s\" to `exec` or /exec",
+                            exec_keys[i]);
+    return 0;
+}
+
+int sandbox_from_json(struct job *job, struct timeouts *timeouts, json_t *object,
+                      const struct job *defaults, struct error *error)
+{
+    TRY(timeouts_take_json(timeouts, object, error));
+    TRY(refuse_exec_keys(object, error));
+    CLEANUP(bytes_free) struct bytes text = {0};
+    if (json_append(&text, object) < 0)
+        return fail(error, ENOMEM, "there is no memory for the sandbox's settings");
+    CLEANUP(job_label_free) struct job_label label = {0};
+    return job_keys_from_json(job, &label, text.data, text.size, defaults, error);
+}

@@ -1,0 +1,14 @@
+/* A new lasting sandbox as JSON: the settings of a job, and the sandbox's timeouts. */
+#pragma once
+
+#include <jansson.h>
+
+#include "mayfly/plan/timeouts.h"
+
+/* Moves the keys that are timeouts out of `object`. */
+int timeouts_take_json(struct timeouts *timeouts, json_t *object, struct error *error);
+
+/* That, and then fills an empty `job` with `defaults` and the other keys. The job must be freed,
+ * even if this fails. */
+int sandbox_from_json(struct job *job, struct timeouts *timeouts, json_t *object,
+                      const struct job *defaults, struct error *error);
