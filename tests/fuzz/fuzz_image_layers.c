@@ -163,7 +163,7 @@ static int check_node(struct node *node, void *unused)
 }
 
 /* What was accepted can be stored, and what was stored imports as the same image. */
-static void check_packing(struct flattener *flattener, const struct draft *draft)
+static void check_packing(struct flattener *flattener, const struct image_draft *draft)
 {
     struct error error;
     CLEANUP(image_free) struct image image = {0};
@@ -183,7 +183,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct state_reader input = {.data = data, .size = size};
     CLEANUP(scratch_remove) struct path folder;
     scratch_make(&folder);
-    const struct draft draft = {.folder = folder, .work = folder};
+    const struct image_draft draft = {.folder = folder, .work = folder};
     struct error error = {""};
     CLEANUP(flattener_free) struct flattener flattener = {0};
     REQUIRE(flattener_open(&flattener, &draft, LIMITS, &error) == 0);

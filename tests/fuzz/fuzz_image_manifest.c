@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "mayfly/common/digest.h"
 #include "mayfly/image/commands.h"
-#include "mayfly/image/digest.h"
 #include "mayfly/image/store.h"
 #include "tests/fuzz/scratch.h"
 #include "vmm/base/cleanup.h"

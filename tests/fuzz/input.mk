@@ -3,9 +3,7 @@
 $(addprefix $(BUILD)/fuzz/fuzz_,job_json image_layers image_manifest): $(MAYFLY_ARCHIVE)
 FUZZ_COMMON_SOURCES = $(wildcard tools/mayfly/common/*.c)
 
-fuzz_job_json_SOURCES = $(FUZZ_COMMON_SOURCES) $(filter %/destination.c %/address.c, \
-	$(MAYFLY_SOURCES)) $(addprefix tools/mayfly/job/,file_list.c job.c job_json.c json_values.c \
-	result_json.c settings.c)
+fuzz_job_json_SOURCES = $(FUZZ_COMMON_SOURCES) $(wildcard tools/mayfly/job/*.c)
 fuzz_job_json_LIBS = $(MAYFLY_LIBRARIES)
 fuzz_job_json_FLAGS := -max_len=1024 -dict=tests/fuzz/json.dict
 fuzz_job_json_RUNS := 20000
@@ -13,7 +11,7 @@ fuzz_job_json_RUNS := 20000
 FUZZ_FLATTEN_SOURCES = $(FUZZ_COMMON_SOURCES) \
 	$(addprefix tools/mayfly/image/,erofs.c flatten.c gunzip.c listing.c pack.c)
 
-fuzz_image_layers_SOURCES = $(FUZZ_FLATTEN_SOURCES) $(wildcard vmm/*/state.c vmm/*/file.c)
+fuzz_image_layers_SOURCES = $(FUZZ_FLATTEN_SOURCES) vmm/common/state.c vmm/core/file.c
 fuzz_image_layers_LIBS = -larchive $(MAYFLY_LIBRARIES)
 fuzz_image_layers_FLAGS := -max_len=256 -len_control=0
 

@@ -93,8 +93,10 @@ def test_a_compiler_counts_for_its_own_memory(mayfly, tmp_path):
     if too_many > 150:
         pytest.skip("this host has too much memory to fill")
     (tmp_path / "config/mayfly").mkdir(parents=True)
-    (tmp_path / "config/mayfly/languages.json").write_text(json.dumps({"copied": {
-        "extensions": ["copied"], "compile": ["cp", "{source}", "{program}"], "run": ["true"]}}))
+    language = {"name": "copied", "extensions": ["copied"], "image": "python",
+                "compile": ["cp", "{source}", "{program}"], "run": ["true"]}
+    (tmp_path / "config/mayfly/languages.json").write_text(
+        json.dumps({"version": 1, "languages": [language]}))
     (tmp_path / "jobs").write_bytes(jsonl([{"lang": "copied", "code": ""}] * too_many))
     done = mayfly("batch", "jobs", "-j", too_many, "--memory", "16M")
     assert by_line(done.stdout, "verdict") == ["ok"] * too_many

@@ -29,7 +29,7 @@ def test_no_sandbox_raises_the_services_cap_on_output(mayfly, serve, level):
     # One from the command line is lowered, as the approver of its exec sees.
     path = f"/v1/sandboxes/{create(mayfly, '--max-output', '100G')}/exec"
     job_id = service.post(f"{path}?wait=false", {"command": "echo held"}).json(202)["job_id"]
-    shown = json.loads(mayfly("approvals", "--json", job_id).stdout)
+    shown, = json.loads(mayfly("approvals", "--json", job_id).stdout)
     assert shown["job"]["limits"]["max_output_bytes"] == 64 * MIB
 
 

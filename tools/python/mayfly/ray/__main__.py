@@ -22,7 +22,7 @@ from mayfly.ray._runner import listen
 EXIT_CODE_MAYFLY = 125
 REVIEW_SECONDS = 2
 # Twice the slots keeps every node busy, and the least leaves room for a cluster to grow.
-JOBS_PER_SLOT, MIN_JOBS, MOST_JOBS = 2, 32, 4096
+JOBS_PER_SLOT, MIN_JOBS, MAX_JOBS = 2, 32, 4096
 
 
 def parse_arguments(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
@@ -49,7 +49,7 @@ def parse_arguments(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
 
 
 def batch_arguments(arguments: argparse.Namespace, cluster: Cluster) -> list[str]:
-    at_once = min(MOST_JOBS, max(MIN_JOBS, JOBS_PER_SLOT * count_slots(cluster.nodes)))
+    at_once = min(MAX_JOBS, max(MIN_JOBS, JOBS_PER_SLOT * count_slots(cluster.nodes)))
     flags = [f"--{name}" for name in ("resume", "overwrite") if getattr(arguments, name)]
     return [f"--output={arguments.output}", f"--jobs={arguments.jobs or at_once}", *flags]
 
@@ -78,8 +78,8 @@ def drive(arguments: argparse.Namespace, options: list[str]) -> int:
     # Results may go to stdout, and nothing of Ray's may.
     stdout = os.dup(1)
     os.dup2(2, 1)
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    max_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max_files, max_files))
     events: SimpleQueue[Callable[[], None]] = SimpleQueue()
     with (closing(Cluster(arguments.address, options, arguments.node_wait, events)) as cluster,
           tempfile.TemporaryDirectory(prefix="mayfly-") as folder):
