@@ -197,13 +197,18 @@ def plain_home():
 
 
 def as_nobody(home, ranges):
-    """A command prefix. The user's `ranges` of ids are listed in a private mount namespace."""
-    if subprocess.run(["test", "-x", BIN / "mayfly"], user=NOBODY, group=NOBODY).returncode:
-        pytest.skip("other users cannot reach the build folder")
+    """A command prefix. In a private mount namespace, the user has these `ranges` of ids, and
+    can reach the build folder wherever it is."""
     (home / "ranges").write_text(ranges)
-    script = 'mount --bind "$0" /etc/subuid && mount --bind "$0" /etc/subgid && exec "$@"'
-    return ["unshare", "--mount", "sh", "-c", script, home / "ranges",
-            "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+    (home / "build").mkdir(exist_ok=True)
+    script = f"""set -e
+        mount --bind "$0/ranges" /etc/subuid
+        mount --bind "$0/ranges" /etc/subgid
+        mount --bind "$1" "$0/build"
+        shift 2
+        exec setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups "$0/build/bin/mayfly" "$@"
+    """
+    return ["unshare", "--mount", "sh", "-c", script, home, BIN.parent]
 
 
 @needs_root

@@ -7,6 +7,7 @@ from subprocess import PIPE
 
 import pytest
 
+from support.command import complaint
 from support.images import file, folder, imported, layout, symlink, tar, tricky_layers
 from support.shapes import SMALL
 
@@ -15,7 +16,7 @@ pytestmark = pytest.mark.every_level
 BUSYBOX = file("busybox", Path(shutil.which("busybox")).read_bytes(), mode=0o755)
 
 
-def test_the_settings_of_an_image_apply_as_in_docker(mayfly, tmp_path):
+def test_the_settings_of_an_image_apply_as_in_docker(mayfly, tmp_path, level):
     report = 'echo "$GREETING $PWD $(/busybox id -u):$(/busybox id -g) $0"'
     imported(mayfly, layout(
         tmp_path / "oci", tar(BUSYBOX, folder("tools"), symlink("tools/echo", "/busybox")),
@@ -25,7 +26,11 @@ def test_the_settings_of_an_image_apply_as_in_docker(mayfly, tmp_path):
     assert mayfly.output(image) == "hi /not/there 7:8 default\n"
     assert mayfly.output(image, "-e", "GREETING=yo", "--workdir", "/tmp", "--", "mine") == (
         "yo /tmp 7:8 mine\n")
-    assert mayfly.output(image, "--no-entrypoint", "--read-only", "--", "echo", "x") == "x\n"
+    read_only = [image, "--no-entrypoint", "--read-only"]
+    if level == "gvisor":  # where --read-only binds the agent too
+        assert "cannot create /not/there" in complaint(mayfly.run(read_only, "--", "echo", "x"))
+        read_only += ["--workdir", "/tmp"]
+    assert mayfly.output(read_only, "--", "echo", "x") == "x\n"
     mayfly.result(image, "--no-entrypoint", "--", "sh-is-absent").expect("failed", status=127)
 
 
