@@ -1,4 +1,6 @@
 """Mistakes in --job, and what its JSON may not do."""
+import socket
+
 import pytest
 
 from support.batches import jsonl, sh
@@ -30,6 +32,14 @@ def test_json_cannot_go_past_the_options(mayfly, keys):
     options = ["--isolation", "gvisor", "--job", "-"]
     mayfly.result(options, input=jsonl([sh("", **keys)])).expect("denied")
     assert b"the job asks" in mayfly("create", options, input=jsonl([keys])).stderr
+
+
+def test_stdin_may_be_a_socket(mayfly):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.sendall(jsonl([sh("echo read")]))
+        ours.shutdown(socket.SHUT_WR)
+        assert mayfly.output("--job", "-", stdin=theirs) == "read\n"
 
 
 def test_it_may_be_larger_than_a_line_of_a_batch(mayfly):

@@ -60,6 +60,7 @@ def test_a_policys_read_only_binds_the_command_line(mayfly, tmp_path, rules):
     (tmp_path / "tree/link").mkdir(parents=True)
     (tmp_path / "tree/link/x").write_text("mine")
     mayfly.result(SMALL_OPTIONS, "--in", "tree:/etc", "--", "true").expect("denied")
+    mayfly.result("--in", "tree:/etc", "--job", "-", input=jsonl([sh("")])).expect("denied")
     box = create(mayfly)
     assert b"read_only" in mayfly("cp", "tree", f"{box}:/etc").stderr
     assert mayfly("exec", box, "--", "ln", "-s", "/var/tmp", "link").returncode == 0

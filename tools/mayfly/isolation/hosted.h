@@ -1,4 +1,4 @@
-/* What the levels without a VM share. Each sandbox is a warden process: see warden/order.h. */
+/* What the levels without a VM share. Each sandbox is a warden process: see warden/config.h. */
 #pragma once
 
 #include "mayfly/isolation/isolation.h"

@@ -1,4 +1,4 @@
-/* mayfly-proxy: one sandbox's way to the network. order.h says how it is started. */
+/* mayfly-proxy: one sandbox's way to the network. config.h says how it is started. */
 #include <malloc.h>
 #include <signal.h>
 #include <stdio.h>

@@ -38,7 +38,7 @@ static int refuse_exec_keys(json_t *object, struct error *error)
     json_t *value;
     json_object_foreach (object, key, value)
         for (size_t i = 0; i < ARRAY_LENGTH(exec_keys); i++)
-            if (key_is(key, exec_keys[i]) && !json_is_null(value))
+            if (key_is(key, exec_keys[i]) && !json_is_null(value) && !json_is_false(value))
                 return fail(error, EINVAL,
                             "a new sandbox runs nothing: send \"%s\" to `exec` or /exec",
                             exec_keys[i]);

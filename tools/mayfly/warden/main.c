@@ -1,4 +1,4 @@
-/* mayfly-warden: sets up one container or gVisor sandbox, and takes it apart. See order.h. */
+/* mayfly-warden: sets up one container or gVisor sandbox, and takes it apart. See config.h. */
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>

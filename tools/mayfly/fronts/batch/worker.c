@@ -122,11 +122,12 @@ static void try_host(struct batch *batch)
 {
     const struct job_front front = make_front(batch);
     struct error error;
-    if (probe_host(&batch->options->defaults, &front, &error) == -EIO) {
+    int status = probe_host(&batch->options->defaults, &front, &error);
+    if (status == -EIO) {
         batch->host_is_broken = true;
         fail_within(&error, 0, "no job can run here");
         scheduler_stop(&batch->scheduler, error.text);
-    } else {
+    } else if (status == 0) {
         batch->host_has_worked = true;
         batch->errors_in_a_row = 0;
     }

@@ -11,20 +11,22 @@
 /* Room for files that fill the default disk, in base64. */
 #define MAX_FILE_MIB 1500
 
-static int set_path(void *field, const char *text, struct error *error)
-{
-    return set_text(field, strcmp(text, "-") == 0 ? "/dev/stdin" : text, error);
-}
-
 const struct setting job_file_settings[] = {
-    {"job", 0, NULL, "FILE", "a JSON job, or - for stdin; the options are its defaults", set_path,
+    {"job", 0, NULL, "FILE", "a JSON job, or - for stdin; the options are its defaults", set_text,
      offsetof(struct job_file, path)},
     {0},
 };
 
+bool job_file_is_stdin(const struct job_file *file)
+{
+    return file->path && strcmp(file->path, "-") == 0;
+}
+
 static int read_text(const struct job_file *file, struct bytes *text, struct error *error)
 {
-    AUTO_CLOSE int fd = open(file->path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    /* /dev/stdin cannot be opened if it is a socket, which is what Node gives its children. */
+    AUTO_CLOSE int fd = job_file_is_stdin(file) ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)
+                                                : open(file->path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     int status = fd < 0 ? -errno : bytes_read(text, fd, MAX_FILE_MIB * MIB);
     status = status < 0 ? status : encoding_make_utf8(text);
     if (status == -EFBIG)
@@ -46,6 +48,9 @@ static void restore_options(struct job_file *file, struct job *job)
     job->published = file->defaults.published;
     job->detach = file->defaults.detach;
     job->sandbox = TAKE(file->defaults.sandbox);
+    /* The options are this one job's own, so a policy binds its --in as it does without --job. */
+    for (size_t i = 0; i < job->inputs.count; i++)
+        job->inputs.items[i].is_default = false;
     /* A lasting sandbox has its level and its network already, whatever the defaults are now. */
     if (job->sandbox)
         job->defaults = NULL;

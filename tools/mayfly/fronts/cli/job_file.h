@@ -14,6 +14,8 @@ struct job_file {
 /* The option of a `struct job_file`. */
 extern const struct setting job_file_settings[];
 
+bool job_file_is_stdin(const struct job_file *file);
+
 /* These replace the options in `job` with what the file makes of them: a job, or a new sandbox.
  * As in a batch, the file cannot weaken the options' isolation or widen their network. */
 int job_file_read_job(struct job_file *file, struct job *job, struct error *error);

@@ -52,7 +52,7 @@ static int run_in_rig(const struct invocation *invocation, struct run_options *o
     TRY(job_check_emulable(job, error));
     options->policy.emulating = true;
     const char *source = options->file.path ?: job_source_operand(job, operands);
-    if (!source || !is_stream(source)) {
+    if (!job_file_is_stdin(&options->file) && (!source || !is_stream(source))) {
         TRY(take_job(options, operands, error));
         TRY(job_check_emulable(job, error));
         const struct job_front front =
