@@ -1,5 +1,6 @@
 """`doctor` says what works here, and a host without virtualization is told its ways forward."""
 import json
+import os
 
 import pytest
 
@@ -38,3 +39,11 @@ def test_a_job_is_refused_and_never_run_more_weakly(mayfly):
     assert "--emulate" in line and "--isolation gvisor" in line
     assert done.stdout == b""
     mayfly.result("--", "true").expect("error", status=125)
+
+
+@without_virtualization
+def test_a_self_test_that_cannot_run_fails_and_describes_the_host(mayfly):
+    done = mayfly.using(MAYFLY_ISOLATION="container")("doctor", "--self-test", "--json")
+    findings = {finding["name"]: finding for finding in json.loads(done.stdout)}
+    assert done.returncode == 1 and "--emulate" in findings["self-test"]["detail"]
+    assert os.uname().release in findings["host: kernel"]["detail"]

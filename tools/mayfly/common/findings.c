@@ -16,3 +16,8 @@ bool findings_add(struct findings *findings, const char *name, bool ok, const ch
     va_end(arguments);
     return ok;
 }
+
+void findings_set_time(struct findings *findings, int64_t wall_ns)
+{
+    findings->items[findings->count - 1].wall_ns = wall_ns;
+}

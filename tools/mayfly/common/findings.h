@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #define MAX_FINDINGS 64
 
@@ -10,6 +11,7 @@ struct finding {
     char name[48];
     bool ok;
     char detail[512]; /* if it is not ok: why, and how to mend it */
+    int64_t wall_ns;  /* if it was timed, else 0 */
 };
 
 struct findings {
@@ -20,3 +22,6 @@ struct findings {
 /* Returns `ok`. */
 bool findings_add(struct findings *findings, const char *name, bool ok, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
+
+/* For the finding that was added last. */
+void findings_set_time(struct findings *findings, int64_t wall_ns);

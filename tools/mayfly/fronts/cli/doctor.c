@@ -4,16 +4,29 @@
 
 #include "mayfly/command/emulate.h"
 #include "mayfly/command/options.h"
+#include "mayfly/command/signals.h"
 #include "mayfly/common/json.h"
 #include "mayfly/common/program.h"
 #include "mayfly/common/text.h"
 #include "mayfly/fronts/cli/commands.h"
+#include "mayfly/fronts/cli/self_test.h"
 #include "mayfly/image/builtin.h"
+#include "mayfly/isolation/host_report.h"
+#include "mayfly/isolation/microvm.h"
 #include "mayfly/policy/policy.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
+
+struct doctor_options {
+    bool json;
+    bool self_test;
+};
 
 static const struct setting settings[] = {
-    {"json", 0, NULL, NULL, "print an array of {name, ok, detail}", set_flag, 0},
+    {"self-test", 0, NULL, NULL, "also run and time real jobs, and say what slows this host",
+     set_flag, offsetof(struct doctor_options, self_test)},
+    {"json", 0, NULL, NULL, "print an array of {name, ok, detail}", set_flag,
+     offsetof(struct doctor_options, json)},
     {0},
 };
 
@@ -68,16 +81,39 @@ static void check_emulation(struct findings *findings)
                  found ? "`mayfly --emulate` can try microVMs where there is no KVM" : error.text);
 }
 
+static bool self_test(const struct places *places, struct findings *findings)
+{
+    host_report_describe(findings);
+    struct error error;
+    CLEANUP(policy_free) struct policy policy = {0};
+    AUTO_CLOSE int signals = -1;
+    if (microvm_isolation.check_host(&error) < 0 || policy_load(&policy, &error) < 0 ||
+        (signals = signals_watch(&error)) < 0)
+        return findings_add(findings, "self-test", false, "%s", error.text);
+    if (policy_has_rules(&policy))
+        say("the policy's rules apply to the self-test: `mayfly approvals` lists any job that they "
+            "hold");
+    bool passed =
+        self_test_run(places, policy_dedicated_to(&policy) ?: DEFAULT_TENANT, signals, findings);
+    host_report_speed(places, findings);
+    return passed;
+}
+
 static int print_json(const struct findings *findings)
 {
     json_auto_t *array = json_array();
     for (size_t i = 0; i < findings->count; i++) {
         const struct finding *finding = &findings->items[i];
         TRY(json_array_append_new(
-            array, json_pack("{s:s, s:b, s:o}", "name", finding->name, "ok", finding->ok, "detail",
-                             json_text(finding->detail, strlen(finding->detail)))));
+            array,
+            json_pack("{s:s, s:b, s:o, s:o*}", "name", finding->name, "ok", finding->ok, "detail",
+                      json_text(finding->detail, strlen(finding->detail)), "wall_ms",
+                      finding->wall_ns ? json_real((double)finding->wall_ns / NS_PER_MS) : NULL)));
     }
-    return json_dumpf(array, stdout, JSON_INDENT(2)) < 0 || putchar('\n') < 0 ? -EIO : 0;
+    return json_dumpf(array, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9)) < 0 ||
+                   putchar('\n') < 0
+               ? -EIO
+               : 0;
 }
 
 static void print_table(const struct findings *findings)
@@ -94,16 +130,16 @@ static void print_table(const struct findings *findings)
 
 static int doctor(const struct invocation *invocation)
 {
-    bool json = false;
+    struct doctor_options options = {0};
     struct error error;
-    const struct option_group groups[] = {{settings, &json}, {0}};
+    const struct option_group groups[] = {{settings, &options}, {0}};
     int status = options_read(invocation, groups, NULL, &error);
     if (status != 0)
         return status < 0 ? give_up(&error) : 0;
     const struct isolation *chosen;
     if (isolation_find(NULL, &chosen, &error) < 0)
         return give_up(&error);
-    if (chosen->needs_virtualization && emulate_is_needed(invocation)) {
+    if ((chosen->needs_virtualization || options.self_test) && emulate_is_needed(invocation)) {
         emulate_enter(invocation, &(struct texts){0}, &error);
         return give_up(&error);
     }
@@ -117,8 +153,10 @@ static int doctor(const struct invocation *invocation)
             works &= (*level)->diagnose(&invocation->places, &findings) ||
                      *level != isolation_base(chosen);
     check_emulation(&findings);
+    if (options.self_test)
+        works &= self_test(&invocation->places, &findings);
 
-    if (!json)
+    if (!options.json)
         print_table(&findings);
     else if (print_json(&findings) < 0)
         return EXIT_CODE_MAYFLY;
@@ -128,7 +166,7 @@ static int doctor(const struct invocation *invocation)
 const struct command doctor_command = {
     .name = "doctor",
     .summary = "Show what works here and how to mend the rest; exit with 1 if jobs cannot run",
-    .usage = "[--json]",
-    .example = "  mayfly doctor\n",
+    .usage = "[--self-test] [--json]",
+    .example = "  mayfly doctor --self-test\n",
     .run = doctor,
 };

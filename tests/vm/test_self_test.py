@@ -1,0 +1,33 @@
+"""`doctor --self-test`, on a host that works and on ones that do not."""
+import json
+
+import pytest
+
+TESTS = ["test: cold job", "test: warm job", "test: two vCPUs", "test: snapshot", "test: fork"]
+
+
+def self_test(mayfly):
+    done = mayfly("doctor", "--self-test", "--json")
+    return done.returncode, {finding["name"]: finding for finding in json.loads(done.stdout)}
+
+
+@pytest.mark.hang_guard(400)
+def test_it_runs_real_jobs_and_leaves_only_their_records(mayfly):
+    status, findings = self_test(mayfly.using(MAYFLY_ISOLATION="container"))
+    assert status == 0, findings
+    for name in [*TESTS, "time: warm job", "time: plain Python"]:
+        assert findings[name]["ok"] and findings[name]["wall_ms"] > 0
+    with open("/proc/sys/kernel/osrelease") as release:
+        assert release.read().strip() in findings["host: kernel"]["detail"]
+    last = json.loads((mayfly.home / "audit.jsonl").read_text().splitlines()[-1])
+    assert (last["verdict"], last["isolation"]) == ("ok", "microvm")
+    assert b"self-test" not in mayfly("snapshots").stdout
+    assert json.loads(mayfly("ps", "--json").stdout) == []
+
+
+def test_each_failure_has_its_cause(mayfly, tmp_path):
+    (tmp_path / "kernel").write_text("not a kernel")
+    status, findings = self_test(mayfly.using(MAYFLY_KERNEL=tmp_path / "kernel"))
+    assert status == 1
+    for name in TESTS:
+        assert not findings[name]["ok"] and "ELF" in findings[name]["detail"]
