@@ -43,21 +43,22 @@ def use_sandbox():
         expect(box.exec(command="cat first second - >all; echo $WHO", stdin="in").stdout, "me\n")
         expect(box.read("all"), b"\xff\0in")
         expect(box.exec("x = 42", keep=True).verdict, "ok")
+        expect(box.exec("x", keep=True).stdout, "42\n")
         expect(box.exec("1", timeout="soon").verdict, "invalid")
         try:
             expect(box.read("missing"), mayfly.Error)
         except mayfly.Error:
             pass
-        if LEVEL == "microvm":
-            with box.fork() as copy:
-                expect(copy.exec("x", keep=True).stdout, "42\n")
 
 
 def use_snapshots():
     with mayfly.Sandbox(from_="of-app") as box:
-        name = f"saved-{box.id}"
-        box.snapshot(name)
-    expect(mayfly.run(command=["cat", "/tmp/note"], from_=name).stdout, "saved\n")
+        box.write("/tmp/more", "more")
+        with box.fork() as copy:
+            expect(copy.exec(command="cat /tmp/note /tmp/more").stdout, "saved\nmore")
+        box.snapshot(box.id)
+    with mayfly.Sandbox(from_=box.id) as again:
+        expect(again.read("/tmp/more"), b"more")
 
 
 def close_ended_sandbox():
@@ -73,10 +74,12 @@ async def use_asyncio():
 
 
 run_one()
-run_many()
-use_sandbox()
-close_ended_sandbox()
+# The other calls are the same at every level, and far quicker outside the rig.
 if LEVEL == "microvm":
     use_snapshots()
-asyncio.run(use_asyncio())
+else:
+    run_many()
+    use_sandbox()
+    close_ended_sandbox()
+    asyncio.run(use_asyncio())
 print(mayfly.__file__)

@@ -133,7 +133,9 @@ def test_a_batch_is_resumed(stored):
 @every_level
 def test_the_service_answers_as_it_did(stored, service, user):
     before = stored.service
-    assert_kept(before.replies, {path: user.get(path).json() for path in before.replies})
+    # In a tmpfs, a snapshot's holes take up room once a guest has touched them.
+    assert_kept(before.replies, {path: user.get(path).json() for path in before.replies},
+                ["size_bytes"])
     assert_kept(before.approvals, service.get("/v1/approvals").json())
     ids = [job["job_id"] for job in before.jobs]
     assert [job["job_id"] for job in user.get("/v1/jobs").json()["jobs"]
