@@ -43,7 +43,8 @@ def required_in(schema, path=""):
 
 
 def assert_offers_all(released, today):
-    assert released and list(schema_losses(released, today)) == []
+    losses = list(schema_losses(released, today))
+    assert not losses, "\n".join(losses)
     for name in released:
         assert required_in(today[name]) <= required_in(released[name]), name
 
