@@ -2,6 +2,8 @@
 import json
 import os
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -108,3 +110,31 @@ def test_a_counted_run_starts_microvms_from_memory_and_reports_to_the_host(tmp_p
     assert "into the rig's memory" in done.stdout
     [written] = json.loads((tmp_path / "out.json").read_text())["groups"]
     assert (written["clock"], set(written["samples"])) == ("counted", {"no sandbox", "warm"})
+
+
+@pytest.mark.parametrize("as_nobody", [False, True])
+def test_the_root_in_memory_runs_python_and_reaches_only_the_report_on_the_host(as_nobody):
+    if as_nobody and os.geteuid() != 0:
+        pytest.skip("without root, the other case shows this")
+    program = f"""
+import ctypes, os, subprocess, sys
+from pathlib import Path
+sys.path.insert(0, {str(ROOT / "tools/bench.d")!r})
+from memory_root import enter_memory_root, keep_reachable, needed_paths
+if {as_nobody}:
+    os.setgroups([]); os.setgid(65534); os.setuid(65534)
+    ctypes.CDLL(None).prctl(4, 1)  # PR_SET_DUMPABLE, as after an exec
+report = keep_reachable(Path(sys.argv[1], "report"))
+enter_memory_root(needed_paths(Path("/absent"), []))
+subprocess.run(["/usr/bin/python3", "-c", "import sqlite3, ssl"], check=True)
+assert not os.path.exists(sys.argv[1])
+report.write_text(Path("/proc/self/mounts").read_text())
+"""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        os.chmod(folder, 0o777)
+        before = set(Path("/dev/shm").glob("mayfly-bench-*"))
+        subprocess.run(["/usr/bin/python3", "-IBSc", program, folder], check=True)
+        mounts = [line.split()[1:3] for line in Path(folder, "report").read_text().splitlines()]
+    assert [each for each in mounts if not each[0].startswith(("/dev", "/proc", "/sys"))] == [
+        ["/", "tmpfs"]]
+    assert set(Path("/dev/shm").glob("mayfly-bench-*")) == before

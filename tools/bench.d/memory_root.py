@@ -124,3 +124,4 @@ def enter_memory_root(paths: Iterable[Path]) -> None:
     require(libc.pivot_root(b".", b"."), "enter the new root")
     require(libc.umount2(b".", MNT_DETACH), "leave the host's root")
     os.chdir("/")
+    root.rmdir()
