@@ -85,6 +85,15 @@ def test_the_machine_has_what_a_monitor_needs(shell):
 
 
 @emulated
+@pytest.mark.parametrize("setting, version", [("", "6.12"), ("6.1", "6.1")])
+def test_each_kernel_has_kvm_and_waits_for_locks(tmp_path, setting, version):
+    settings = environment(tmp_path, MAYFLY_RIG_LINUX=setting)
+    with started(tmp_path, "flock", "lock", "sh", "-c", ": <> /dev/kvm && uname -r",
+                 env=settings) as process:
+        assert process.communicate()[0].decode().startswith(f"{version}.")
+
+
+@emulated
 def test_a_counted_clock_counts_instructions_and_is_announced(tmp_path):
     """The TSC is read before and after a loop of a known length. No real time is involved."""
     (tmp_path / "loop.c").write_text(r"""
@@ -258,7 +267,8 @@ def test_an_installed_rig_serves_an_ordinary_user():
                 ["unshare", "--mount", "sh", "-c", 'mount --bind subgid /etc/subgid; exec "$@"',
                  "sh", "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--groups=100",
                  "./rig", "sh", "-c", "id -u; id -G; : <> /dev/kvm; touch made; exec ./missing"],
-                cwd=folder, env=environment(folder), stdin=DEVNULL, capture_output=True, text=True)
+                cwd=folder, env=environment(folder, MAYFLY_RIG_LINUX=""), stdin=DEVNULL,
+                capture_output=True, text=True)
 
         refused = run("")
         assert refused.returncode == 125 and "usermod --add-subgids" in refused.stderr
@@ -275,6 +285,7 @@ def test_an_installed_rig_serves_an_ordinary_user():
     (["absent"], {"MAYFLY_IN_RIG": "1"}, 127, "cannot run 'absent'"),
     (["true"], {"MAYFLY_RIG_CLOCK": "count"}, 125, "is 'count'; give 'real' or 'counted'"),
     (["true"], {"MAYFLY_RIG_CLOCK": "1\n", "MAYFLY_IN_RIG": "1"}, 125, "MAYFLY_RIG_CLOCK"),
+    (["true"], {"MAYFLY_RIG_LINUX": "6.10"}, 125, "is '6.10'; give '6.1' or '6.12'"),
     pytest.param(["true"], {"MAYFLY_RIG_MEMORY": "lots"}, 125, "MAYFLY_RIG_MEMORY", marks=emulated),
     pytest.param(["true"], {"MAYFLY_HOME": "/proc/none"}, 125, "MAYFLY_HOME", marks=emulated),
 ])

@@ -13,6 +13,7 @@ from session import Session, Spec
 USAGE = "usage: rig [--write DIR]... [--] COMMAND..."
 HERE = os.path.dirname(os.path.realpath(__file__))
 EXIT_RIG_FAILED, EXIT_CANNOT_RUN, EXIT_NOT_FOUND = 125, 126, 127
+DEFAULT_LINUX = "6.12"
 
 
 def parse_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
@@ -87,12 +88,23 @@ def wants_counted_clock() -> bool:
     return clock == "counted"
 
 
-def boot_files() -> list[str]:
+def linux_version() -> str:
+    version = os.environ.get("MAYFLY_RIG_LINUX") or DEFAULT_LINUX
+    if version not in ("6.1", "6.12"):
+        raise RigError(f"MAYFLY_RIG_LINUX is {version!r}; give '6.1' or '6.12'")
+    return version
+
+
+def boot_files(linux: str) -> list[str]:
     """The kernel and the initramfs. A checkout builds them, and an installation has them."""
     builder = os.path.join(HERE, "build")
     if not os.path.exists(builder):
+        if linux != DEFAULT_LINUX:
+            raise RigError(f"MAYFLY_RIG_LINUX is '{linux}', and an installed rig has only "
+                           f"Linux {DEFAULT_LINUX}; use tools/rig in Mayfly's source")
         return [os.path.join(HERE, name) for name in ("vmlinux", "initramfs")]
-    built = subprocess.run([builder], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
+    built = subprocess.run([builder, linux], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                           text=True)
     if built.returncode != 0:
         raise RigError("cannot build the rig's kernel and initramfs; run tools/setup first")
     return built.stdout.splitlines()
@@ -106,7 +118,7 @@ def scratch_folders() -> list[str]:
     return folders
 
 
-def run_emulated(folders: list[str], command: list[str], counted: bool) -> int:
+def run_emulated(folders: list[str], command: list[str], counted: bool, linux: str) -> int:
     memory, folder = memory_size(), os.getcwd()
     exports = plan_exports(folder, [os.path.realpath(path)
                                     for path in (create_state_folder(), *folders)])
@@ -118,7 +130,7 @@ def run_emulated(folders: list[str], command: list[str], counted: bool) -> int:
     spec += [("arg", argument) for argument in command]
     spec += [("env", b"%b=%b" % entry) for entry in environment.items()]
 
-    kernel, initramfs = boot_files()
+    kernel, initramfs = boot_files(linux)
     machine = Machine()
     try:
         machine.start(kernel, initramfs, memory, exports, counted)
@@ -134,14 +146,14 @@ def main() -> int:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         folders, command = parse_arguments(sys.argv[1:])
-        counted = wants_counted_clock()
+        counted, linux = wants_counted_clock(), linux_version()
         if os.environ.get("MAYFLY_IN_RIG") == "1" or has_virtualization():
             return run_directly(command)
         # A closed standard stream must not lend its number to one of our sockets.
         while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
             pass
         os.close(fd)
-        return run_emulated(folders, command, counted)
+        return run_emulated(folders, command, counted, linux)
     except (RigError, OSError) as error:
         print(f"rig: {error}", file=sys.stderr)
         return EXIT_RIG_FAILED

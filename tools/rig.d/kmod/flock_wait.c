@@ -5,10 +5,17 @@
  * EOPNOTSUPP. So the rig's kernel does the waiting: it asks with LOCK_NB until it has the lock.
  */
 #include <linux/delay.h>
-#include <linux/filelock.h>
 #include <linux/fs.h>
 #include <linux/kprobes.h>
 #include <linux/module.h>
+#include <linux/version.h>
+
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 9, 0)
+#include <linux/filelock.h>
+#define LOCK_FLAGS(lock) ((lock)->c.flc_flags)
+#else
+#define LOCK_FLAGS(lock) ((lock)->fl_flags)
+#endif
 
 #define RETRY_MILLISECONDS 20
 
@@ -16,7 +23,7 @@ static int flock_by_retrying(struct file *file, int command, struct file_lock *l
 {
     int status;
 
-    lock->c.flc_flags &= ~FL_SLEEP;
+    LOCK_FLAGS(lock) &= ~FL_SLEEP;
     while ((status = file->f_op->flock(file, F_SETLK, lock)) == -EAGAIN)
         if (msleep_interruptible(RETRY_MILLISECONDS))
             return -ERESTARTSYS;
@@ -27,7 +34,7 @@ static int divert_if_waiting(struct kprobe *probe, struct pt_regs *registers)
 {
     const struct file_lock *lock = (void *)regs_get_kernel_argument(registers, 2);
 
-    if (!(lock->c.flc_flags & FL_SLEEP))
+    if (!(LOCK_FLAGS(lock) & FL_SLEEP))
         return 0;
     instruction_pointer_set(registers, (unsigned long)flock_by_retrying);
     return 1;
