@@ -3,7 +3,9 @@
 UPGRADE_TESTS := $(CURDIR)/tests/upgrade
 
 .PHONY: test-upgrade releases check-upgrade-host check-upgrade-vm
-test-upgrade: check-upgrade-host check-upgrade-vm
+# A rig uses one core, so the other half runs beside it.
+test-upgrade: all releases
+	@$(MAKE) --no-print-directory -j2 --output-sync=target check-upgrade-host check-upgrade-vm
 
 releases:
 	@tests/upgrade/provide $(BUILD)/releases
