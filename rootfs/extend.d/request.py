@@ -1,4 +1,4 @@
-"""What tools/mayfly/image/build.c asks for."""
+"""What tools/mayfly/fronts/image/build.c asks for."""
 
 from dataclasses import dataclass
 

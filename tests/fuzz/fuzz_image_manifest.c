@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "mayfly/common/digest.h"
-#include "mayfly/image/commands.h"
+#include "mayfly/fronts/image/commands.h"
 #include "mayfly/image/store.h"
 #include "tests/fuzz/scratch.h"
 #include "vmm/base/cleanup.h"

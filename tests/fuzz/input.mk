@@ -16,6 +16,6 @@ fuzz_image_layers_LIBS = -larchive $(MAYFLY_LIBRARIES)
 fuzz_image_layers_FLAGS := -max_len=256 -len_control=0
 
 fuzz_image_manifest_SOURCES = $(FUZZ_FLATTEN_SOURCES) \
-	$(addprefix tools/mayfly/image/,bundle.c image.c import.c manifest.c store.c)
+	$(addprefix tools/mayfly/image/,bundle.c image.c manifest.c store.c) tools/mayfly/fronts/image/import.c
 fuzz_image_manifest_LIBS = -larchive $(MAYFLY_LIBRARIES)
 fuzz_image_manifest_FLAGS := -max_len=1024 -dict=tests/fuzz/json.dict -close_fd_mask=2

@@ -1,7 +1,9 @@
 """The audit log's chain and commands. A job with no such image is recorded, with no sandbox."""
 import hashlib
 import json
+import re
 import resource
+import subprocess
 
 import pytest
 
@@ -131,3 +133,58 @@ def test_a_job_does_not_run_if_the_log_cannot_be_written(mayfly):
     log.unlink()
     log.symlink_to("/dev/null")
     assert "not a regular file" in complaint(mayfly.run(shell("echo ran")))
+
+
+def test_a_label_reaches_the_file_as_ascii(mayfly):
+    label = "a\u202eb\u009b2J\U0001f600"
+    job = {"id": label, "image": "missing", "command": "true"}
+    mayfly("batch", "-", input=json.dumps(job, ensure_ascii=False).encode())
+    assert (mayfly.home / "audit.jsonl").read_bytes().isascii()
+    assert [record["label"] for record in shown(mayfly)] == [label]
+    assert head(mayfly)
+
+
+def test_changes_to_images_and_tokens_are_recorded(mayfly, tmp_path):
+    (tmp_path / "root/etc").mkdir(parents=True)
+    token = json.loads(mayfly("token", "add", "acme", "--role", "admin", "--json").stdout)
+    for words in (["token", "revoke", token["token"]],
+                  ["image", "import", "--tenant", "acme", "root", "mine"],
+                  ["image", "rm", "--tenant", "acme", "mine"]):
+        assert mayfly(words).returncode == 0
+    records = shown(mayfly, "--event", "action", "--tenant", "acme")
+    assert [(each["action"], each.get("token") or each["image"]) for each in records] == [
+        ("token_add", token["id"]), ("token_revoke", token["id"]),
+        ("image_import", "mine"), ("image_rm", "mine")]
+    assert records[0]["role"] == "admin" and records[2]["image_hash"].startswith("sha256:")
+    assert token["token"] not in (mayfly.home / "audit.jsonl").read_text()
+
+
+def test_with_no_log_nothing_is_added_and_all_can_be_removed(mayfly, tmp_path):
+    (tmp_path / "root/etc").mkdir(parents=True)
+    token = mayfly("token", "add", "acme").stdout.strip()
+    assert mayfly("image", "import", "root", "old").returncode == 0
+    (mayfly.home / "audit.jsonl").unlink()
+    (mayfly.home / "audit.jsonl").mkdir()
+    for words in (["token", "add", "acme"], ["image", "import", "root", "new"]):
+        done = mayfly(words)
+        assert "audit log" in complaint(done) and done.stdout == b""
+    assert mayfly("token", "revoke", token).returncode == 0
+    assert mayfly("image", "rm", "old").returncode == 0
+    assert json.loads(mayfly("token", "ls", "--json").stdout) == []
+    assert all(each["builtin"] for each in json.loads(mayfly("image", "ls", "--json").stdout))
+
+
+def test_the_service_syncs_a_jobs_records_before_its_result(serve, mayfly, tmp_path):
+    trace = tmp_path / "trace"
+    service = serve()
+    tracer = subprocess.Popen(["strace", "-fy", "-b", "execve", "-e", "trace=write,fsync,fdatasync",
+                               "-o", trace, "-p", str(service.process.pid)], stderr=subprocess.PIPE)
+    try:
+        assert b"attached" in tracer.stderr.readline()
+        assert service.run({"command": "true"})["verdict"] == "ok"
+    finally:
+        tracer.terminate()
+        tracer.communicate()
+    calls = re.findall(r"(write|sync)\(\d+<[^>]*/(audit.jsonl|service.db-wal)>", trace.read_text())
+    assert calls[-3:] == [("write", "audit.jsonl"), ("sync", "audit.jsonl"),
+                          ("sync", "service.db-wal")]

@@ -21,7 +21,7 @@ $(LIB)/mayfly-keeper: $(call objects,tools/mayfly/sandbox/main.c) $(MAYFLY_ARCHI
 
 PROGRAMS += $(LIB)/mayfly-keeper
 
-$(LIB)/mayfly-image: $(call objects,tools/mayfly/image/main.c) $(MAYFLY_ARCHIVE)
+$(LIB)/mayfly-image: $(call objects,tools/mayfly/fronts/image/main.c) $(MAYFLY_ARCHIVE)
 	$(call link,-pie $(HARDENED_LINK) -larchive $(MAYFLY_LIBRARIES))
 
 PROGRAMS += $(LIB)/mayfly-image

@@ -22,7 +22,9 @@ static int describe(struct bytes *text, const struct audit_subject *subject, con
     TRY(add_text(record, "job_id", subject->job_id));
     TRY(add_text(record, "label", subject->label));
     TRY(json_object_update(record, details));
-    return json_append(text, record);
+    /* So that no label can steer the terminal of whoever reads the file. */
+    AUTO_FREE char *line = json_dumps(record, JSON_ENSURE_ASCII);
+    return line ? bytes_append_text(text, line) : -ENOMEM;
 }
 
 int audit_write(const struct audit_subject *subject, const char *event, json_t *details,
@@ -33,4 +35,19 @@ int audit_write(const struct audit_subject *subject, const char *event, json_t *
     if (describe(&record, subject, event, owned) < 0)
         return fail(error, ENOMEM, "cannot write the audit log: %s", strerror(ENOMEM));
     return log_append(subject->places, record.data, error);
+}
+
+int audit_action(const struct audit_subject *subject, const char *action, json_t *details,
+                 struct error *error)
+{
+    json_t *record = json_pack("{s:s}", "action", action);
+    if (json_object_update_new(record, details) < 0)
+        json_decref(TAKE(record));
+    return audit_write(subject, "action", record, error);
+}
+
+void audit_removal(const struct audit_subject *subject, const char *action, json_t *details)
+{
+    struct error unused;
+    audit_action(subject, action, details, &unused);
 }

@@ -1,5 +1,6 @@
-/* The audit log: one record for each job, decision, connection and limit hit. A record never holds
- * code, output or the value of a variable. Safe from any number of threads and processes. */
+/* The audit log: one record for each job, decision, action, connection and limit hit. A record
+ * never holds code, output or the value of a variable. Safe from any number of threads and
+ * processes. */
 #pragma once
 
 #include <jansson.h>
@@ -22,3 +23,11 @@ struct audit_subject {
  * happen. */
 int audit_write(const struct audit_subject *subject, const char *event, json_t *details,
                 struct error *error);
+
+/* The same for the event "action": work that runs no job, and passes no gate. */
+int audit_action(const struct audit_subject *subject, const char *action, json_t *details,
+                 struct error *error);
+
+/* For an action that has removed or revoked something. That must work even when the log does not,
+ * since it is how a full disk is cleared and an intruder is shut out. */
+void audit_removal(const struct audit_subject *subject, const char *action, json_t *details);

@@ -176,6 +176,14 @@ static int mend_torn_line(struct log *log)
     return write_record(log, record);
 }
 
+/* So that log_sync need not do this each time. */
+static int sync_name(const struct places *places)
+{
+    AUTO_CLOSE int folder_fd = open_in_state(places, "", O_RDONLY | O_DIRECTORY);
+    TRY(folder_fd);
+    return fsync(folder_fd) < 0 ? -errno : 0;
+}
+
 static int log_open(struct log *log)
 {
     TRY(log->fd = open_in_state(log->places, LOG_NAME, O_RDWR | O_APPEND | O_CREAT));
@@ -185,6 +193,8 @@ static int log_open(struct log *log)
     if (!S_ISREG(status.st_mode))
         return -ESPIPE;
     log->size = status.st_size;
+    if (log->size == 0)
+        TRY(sync_name(log->places));
     log->last = chain_origin();
     int found = read_link_at(log->fd, log->size, &log->last);
     if (found != 0)
@@ -243,4 +253,13 @@ int log_append(const struct places *places, const char *record, struct error *er
                     places->state.text,
                     status == -ESPIPE ? "it is not a regular file" : strerror(-status));
     return 0;
+}
+
+int log_sync(const struct places *places)
+{
+    AUTO_CLOSE int fd = open_in_state(places, LOG_NAME, O_RDONLY);
+    if (fd == -ENOENT) /* it is being rotated, and was synced for that */
+        return 0;
+    TRY(fd);
+    return fdatasync(fd) < 0 ? -errno : 0;
 }

@@ -10,6 +10,9 @@
 /* Stamps and chains `record`, a JSON object on one line that is not empty, and appends it. */
 int log_append(const struct places *places, const char *record, struct error *error);
 
+/* Makes all that has been appended survive a loss of power. It keeps no writer out meanwhile. */
+int log_sync(const struct places *places);
+
 /* Returns the descriptor that keeps writers out, or a negative errno. */
 int log_lock(const struct places *places);
 

@@ -62,8 +62,9 @@ int lasting_put_admitted(const struct job *job, const struct job_front *front,
 int lasting_put(const struct job *job, const struct job_front *front, struct result *result)
 {
     CLEANUP(admission_close) struct admission admission = {.operation = OPERATION_COPY_IN};
-    TRY(lasting_pass(&admission, job, front, result));
-    return lasting_put_admitted(&admission.gate.job, front, result);
+    int status = lasting_pass(&admission, job, front, result)
+                     ?: lasting_put_admitted(&admission.gate.job, front, result);
+    return lasting_end(&admission, job, front, NULL, result, status);
 }
 
 int lasting_get(const struct job *job, const char *path, const char *name,
@@ -71,6 +72,7 @@ int lasting_get(const struct job *job, const char *path, const char *name,
 {
     AUTO_VISIT(visit);
     TRY(visit_open(&visit, job, front, result));
+    TRY(lasting_record(job, front, "cp_out", NULL, result));
     const struct frame_fetch caps = {
         .bytes = limits_bytes_out(&visit.plan.task.limits, front->out_fd < 0),
         .entries = MAX_FILES_IN,

@@ -89,23 +89,20 @@ static int put_inputs(const struct job *job, const struct job_front *front, stru
     int status = job->inputs.count > 0 ? lasting_put_admitted(&copy, front, result) : 0;
     struct error unused;
     if (status < 0)
-        lasting_remove(front->places, NULL, id->text, -1, &unused);
+        lasting_remove(front->places, NULL, front->actor, id->text, -1, &unused);
     return status;
 }
 
-int lasting_create(const struct job *job, const struct timeouts *timeouts,
-                   const struct job_front *front, struct sandbox_id *id, struct result *result)
+static int create(const struct admission *admission, const struct job_front *front,
+                  struct sandbox_id *id, struct result *result)
 {
-    CLEANUP(admission_close)
-    struct admission admission = {.operation = lasting_operation_of(job), .timeouts = timeouts};
-    TRY(lasting_pass(&admission, job, front, result));
-    const struct plan *plan = &admission.plan;
-    job = &admission.gate.job;
+    const struct plan *plan = &admission->plan;
+    const struct job *job = &admission->gate.job;
     record_collect_garbage(front->places);
     CLEANUP(frozen_close) struct frozen parent = FROZEN_NONE;
     if (job->sandbox)
         TRY(freeze_for_fork(plan, front, &parent, result));
-    const struct record record = make_record(job, plan, timeouts);
+    const struct record record = make_record(job, plan, admission->timeouts);
     const struct keeper_launch launch = {
         .places = front->places,
         .record = &record,
@@ -115,7 +112,17 @@ int lasting_create(const struct job *job, const struct timeouts *timeouts,
         .cancel_fd = front->cancel_fd,
     };
     TRY(launch_keeper(&launch, id, result));
-    return lasting_conclude(result, put_inputs(job, front, id, result));
+    return put_inputs(job, front, id, result);
+}
+
+int lasting_create(const struct job *job, const struct timeouts *timeouts,
+                   const struct job_front *front, struct sandbox_id *id, struct result *result)
+{
+    CLEANUP(admission_close)
+    struct admission admission = {.operation = lasting_operation_of(job), .timeouts = timeouts};
+    int status =
+        lasting_pass(&admission, job, front, result) ?: create(&admission, front, id, result);
+    return lasting_end(&admission, job, front, id->text, result, status);
 }
 
 int lasting_snapshot(const struct job *job, const char *name, const struct job_front *front,
@@ -130,6 +137,7 @@ int lasting_snapshot(const struct job *job, const char *name, const struct job_f
     int status = snapshot_begin(&draft, front->places, setup->tenant, name, &result->message);
     if (status == 0) {
         TRY(freeze(&plan, front, draft.state_fd, &frozen, result));
+        TRY(lasting_record(job, front, "snapshot", name, result));
         status = snapshot_commit(&draft, setup, &frozen, &result->message);
     }
     bool mistake = status == -EEXIST || status == -EINVAL;
@@ -137,8 +145,8 @@ int lasting_snapshot(const struct job *job, const char *name, const struct job_f
         result, result_blame(result, mistake ? VERDICT_INVALID : VERDICT_ERROR, status));
 }
 
-int lasting_remove(const struct places *places, const char *tenant, const char *id, int cancel_fd,
-                   struct error *error)
+int lasting_remove(const struct places *places, const char *tenant, const char *actor,
+                   const char *id, int cancel_fd, struct error *error)
 {
     CLEANUP(record_free) struct record record = {0};
     TRY(record_find(&record, places, tenant, id, error));
@@ -148,7 +156,21 @@ int lasting_remove(const struct places *places, const char *tenant, const char *
     AUTO_CLOSE int keeper = wire_ask(places, &record.id, WIRE_REMOVE, -1, &result);
     int status = keeper < 0 ? keeper : wire_await(keeper, cancel_fd, &answer, &files, &result);
     *error = result.message;
+    const struct audit_subject subject = {
+        .places = places, .tenant = record.setup.tenant, .actor = actor};
+    /* The keeper acts on a request that has been sent, whether or not anyone waits for it. */
+    if (keeper >= 0)
+        audit_removal(&subject, "rm", json_pack("{s:s}", "sandbox", record.id.text));
     return status == -ENOENT ? 0 : status; /* it was ending anyway */
+}
+
+int lasting_remove_snapshot(const struct places *places, const char *tenant, const char *actor,
+                            const char *name, struct error *error)
+{
+    TRY(snapshot_remove(places, tenant, name, error));
+    const struct audit_subject subject = {.places = places, .tenant = tenant, .actor = actor};
+    audit_removal(&subject, "snapshot_rm", json_pack("{s:s}", "snapshot", name));
+    return 0;
 }
 
 json_t *lasting_describe(const struct record *record)

@@ -1,5 +1,5 @@
 /* Sandboxes that stay up between jobs. To run a job in one, set the job's `sandbox` and call
- * job_run. snapshot_store.h lists and removes snapshots.
+ * job_run. snapshot_store.h lists snapshots.
  *
  * Every call blocks, and is safe from several threads and processes. A `job` here has no code or
  * command: it carries the tenant and the settings. Calls that take a result pass the front's policy
@@ -37,9 +37,14 @@ int lasting_get(const struct job *job, const char *path, const char *name,
 int lasting_has_folder(const struct job *job, const char *path, const struct job_front *front,
                        struct result *result);
 
-/* Returns once the sandbox is gone. Its running jobs end as `cancelled`. */
-int lasting_remove(const struct places *places, const char *tenant, const char *id, int cancel_fd,
-                   struct error *error);
+/* Returns once the sandbox is gone. Its running jobs end as `cancelled`. `actor` is as in
+ * struct audit_subject. */
+int lasting_remove(const struct places *places, const char *tenant, const char *actor,
+                   const char *id, int cancel_fd, struct error *error);
+
+/* snapshot_remove, with its record. */
+int lasting_remove_snapshot(const struct places *places, const char *tenant, const char *actor,
+                            const char *name, struct error *error);
 
 /* One sandbox as users see it, or NULL if memory ran out. record_find gives the record. */
 json_t *lasting_describe(const struct record *record);

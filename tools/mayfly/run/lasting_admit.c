@@ -11,16 +11,44 @@ int lasting_admit(struct plan *plan, const struct job *job, const struct job_fro
     return policy_admit_tenant(front->policy, job, plan, result);
 }
 
+static json_t *describe(const struct admission *admission, const struct job *job,
+                        const struct job_front *front)
+{
+    json_t *description = job_records_describe(job, &admission->plan, front->policy->digest.text);
+    json_object_del(description, "code_hash");
+    json_object_set_new(description, "operation",
+                        json_string(operation_names[admission->operation]));
+    return description;
+}
+
 int lasting_pass(struct admission *admission, const struct job *job, const struct job_front *front,
                  struct result *result)
 {
     TRY(admission_pass(admission, job, front, result));
-    json_auto_t *description =
-        job_records_describe(job, &admission->plan, front->policy->digest.text);
-    json_object_del(description, "code_hash");
-    json_object_set_new(description, "operation",
-                        json_string(operation_names[admission->operation]));
+    json_auto_t *description = describe(admission, job, front);
     return job_records_start(&admission->subject, description, result);
+}
+
+int lasting_end(const struct admission *admission, const struct job *job,
+                const struct job_front *front, const char *new_id, struct result *result,
+                int status)
+{
+    lasting_conclude(result, status);
+    json_auto_t *description = describe(admission, job, front);
+    if (status >= 0 && new_id)
+        json_object_set_new(description, "new_sandbox", json_string(new_id));
+    job_records_end(&admission->subject, description, result);
+    return status;
+}
+
+int lasting_record(const struct job *job, const struct job_front *front, const char *action,
+                   const char *snapshot, struct result *result)
+{
+    const struct audit_subject subject = {
+        .places = front->places, .tenant = job->tenant ?: DEFAULT_TENANT, .actor = front->actor};
+    json_t *details = json_pack("{s:s, s:s*}", "sandbox", job->sandbox, "snapshot", snapshot);
+    return result_blame(result, VERDICT_ERROR,
+                        audit_action(&subject, action, details, &result->message));
 }
 
 int lasting_conclude(struct result *result, int status)

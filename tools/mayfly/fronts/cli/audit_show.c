@@ -33,11 +33,11 @@ static int set_verdict(void *field, const char *text, struct error *error)
                 text);
 }
 
-#define EVENT_NAMES "job, decision, connection, network, limit or repair"
+#define EVENT_NAMES "job, decision, action, connection, network, limit or repair"
 
 static int set_event(void *field, const char *text, struct error *error)
 {
-    static const char *const events[] = {"job",     "decision", "connection",
+    static const char *const events[] = {"job",     "decision", "action", "connection",
                                          "network", "limit",    "repair"};
     for (size_t i = 0; i < ARRAY_LENGTH(events); i++) {
         *(const char **)field = events[i];

@@ -29,7 +29,7 @@ static int start(struct call *call, const struct timeouts *timeouts)
     int status = print_sandbox(call, &id, &call->result.message);
     struct error unused;
     if (status < 0) /* nobody knows of it */
-        lasting_remove(call->front.places, NULL, id.text, -1, &unused);
+        lasting_remove(call->front.places, NULL, NULL, id.text, -1, &unused);
     return status;
 }
 
@@ -87,7 +87,7 @@ static int remove_sandboxes(const struct invocation *invocation)
     int status = call_begin(&call, invocation, groups, 1, SIZE_MAX);
     int code = call_end(&call, status);
     for (size_t i = 0; status == 0 && i < call.operands.words.count; i++)
-        if (lasting_remove(call.front.places, call.job.tenant, call.operands.words.items[i],
+        if (lasting_remove(call.front.places, call.job.tenant, NULL, call.operands.words.items[i],
                            call.front.cancel_fd, &call.result.message) < 0)
             code = give_up(&call.result.message);
     return code;

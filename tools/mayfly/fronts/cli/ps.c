@@ -116,7 +116,8 @@ static int list_or_remove(struct call *call, bool all)
     if (strcmp(words->items[0], "rm") != 0 || words->count < 2 || all)
         return fail(error, EINVAL, "use `mayfly snapshots`, or `mayfly snapshots rm NAME`");
     for (size_t i = 1; i < words->count; i++)
-        TRY(snapshot_remove(call->front.places, call->job.tenant, words->items[i], error));
+        TRY(lasting_remove_snapshot(call->front.places, call->job.tenant, NULL, words->items[i],
+                                    error));
     return 0;
 }
 

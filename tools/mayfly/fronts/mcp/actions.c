@@ -118,8 +118,8 @@ int mcp_remove_sandbox(struct mcp_use *use)
     struct result *result = &use->result;
     const char *id = word_of(use, "sandbox");
     TRY(mcp_session_check(use->session, id, &result->message));
-    int status =
-        lasting_remove(use->front.places, NULL, id, use->front.cancel_fd, &result->message);
+    int status = lasting_remove(use->front.places, NULL, use->front.actor, id, use->front.cancel_fd,
+                                &result->message);
     TRY(result_blame(result, VERDICT_ERROR, status));
     result->verdict = VERDICT_OK;
     return mcp_content_add_text(use->content, "removed %s", id);

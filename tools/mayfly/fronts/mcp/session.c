@@ -93,7 +93,7 @@ void mcp_session_close(struct mcp_session *session)
 {
     struct error unused;
     for (size_t i = 0; i < session->sandbox_count; i++)
-        lasting_remove(session->places, NULL, session->sandboxes[i].text, -1, &unused);
+        lasting_remove(session->places, NULL, MCP_ACTOR, session->sandboxes[i].text, -1, &unused);
     job_free(&session->defaults);
     policy_free(&session->policy);
 }

@@ -5,6 +5,7 @@
 
 #include "mayfly/run/lasting.h"
 
+#define MCP_ACTOR "mcp" /* in the audit log */
 #define MCP_MAX_SANDBOXES 64
 #define MCP_MAX_CALLS 256 /* running or waiting */
 

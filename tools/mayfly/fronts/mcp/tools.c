@@ -186,7 +186,7 @@ json_t *mcp_tool_call(const struct mcp_tool *tool, struct mcp_session *session, 
                   .keep_out = true,
                   .cancel_fd = cancel_fd,
                   .max = session->max,
-                  .actor = "mcp"},
+                  .actor = MCP_ACTOR},
         .content = content,
         .result.verdict = VERDICT_INVALID,
     };

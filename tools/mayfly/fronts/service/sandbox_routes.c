@@ -101,8 +101,9 @@ static int remove_sandbox(struct request *request)
     CLEANUP(record_free) struct record record = {0};
     TRY(sandbox_find(request, request->parameters[0], &record));
     quota_count_sandboxes(request->service);
-    int status = lasting_remove(request->service->places, request->caller.tenant, record.id.text,
-                                request_cancel_fd(request), &request->problem.words);
+    int status =
+        lasting_remove(request->service->places, request->caller.tenant, request->caller.actor,
+                       record.id.text, request_cancel_fd(request), &request->problem.words);
     return status < 0 && status != -ENOENT ? status : reply_nothing(request);
 }
 
@@ -169,7 +170,8 @@ static int take_snapshot(struct request *request)
     /* Only now is its size known. */
     int status = quota_check_storage(request, 0);
     if (status < 0) {
-        snapshot_remove(call.front.places, call.job.tenant, name, &call.result.message);
+        lasting_remove_snapshot(call.front.places, call.job.tenant, call.front.actor, name,
+                                &call.result.message);
         return status;
     }
     json_t *snapshot = NULL;
@@ -196,8 +198,9 @@ static int remove_snapshot(struct request *request)
 {
     json_auto_t *snapshot = NULL;
     TRY(find_snapshot(request, request->parameters[0], &snapshot));
-    int status = snapshot_remove(request->service->places, request->caller.tenant,
-                                 request->parameters[0], &request->problem.words);
+    int status = lasting_remove_snapshot(request->service->places, request->caller.tenant,
+                                         request->caller.actor, request->parameters[0],
+                                         &request->problem.words);
     return status < 0 && status != -ENOENT ? status : reply_nothing(request);
 }
 

@@ -37,16 +37,23 @@ int token_add(struct store *store, const char *tenant, enum role role, struct to
     return 0;
 }
 
-int token_revoke(struct store *store, const char *id, struct error *error)
+int token_revoke(struct store *store, const char *id, struct revoked_token *revoked,
+                 struct error *error)
 {
     struct digest digest = digest_of(id);
-    int changed = database_run(
-        &store->writer, error,
-        "UPDATE tokens SET revoked_ns = coalesce(revoked_ns, ?) WHERE id = ? OR digest = ?", "itt",
-        realtime_ns(), id, digest.text);
-    if (changed == 0)
-        return fail(error, ENOENT, "there is no such token: `mayfly token ls` shows their ids");
-    return MIN(changed, 0);
+    CLEANUP(rows_close)
+    struct rows rows = database_query(&store->writer, error,
+                                      "UPDATE tokens SET revoked_ns = coalesce(revoked_ns, ?) "
+                                      "WHERE id = ? OR digest = ? RETURNING id, tenant",
+                                      "itt", realtime_ns(), id, digest.text);
+    int found = rows_next(&rows);
+    if (found <= 0)
+        return found
+                   ?: fail(error, ENOENT,
+                           "there is no such token: `mayfly token ls` shows their ids");
+    snprintf(revoked->id, sizeof revoked->id, "%s", rows_text(&rows, 0));
+    snprintf(revoked->tenant, sizeof revoked->tenant, "%s", rows_text(&rows, 1));
+    return rows_next(&rows); /* which commits */
 }
 
 int token_list(struct store *store, json_t *array, struct error *error)

@@ -17,8 +17,14 @@ struct token {
 int token_add(struct store *store, const char *tenant, enum role role, struct token *token,
               struct error *error);
 
+struct revoked_token {
+    char id[13];
+    char tenant[NAME_CAPACITY];
+};
+
 /* Takes an id or a whole token. -ENOENT if there is none; revoking twice is no failure. */
-int token_revoke(struct store *store, const char *id, struct error *error);
+int token_revoke(struct store *store, const char *id, struct revoked_token *revoked,
+                 struct error *error);
 
 /* Appends those that are not revoked, oldest first. */
 int token_list(struct store *store, json_t *array, struct error *error);

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <string.h>
 
+#include "mayfly/audit/log.h"
 #include "mayfly/fronts/service/log.h"
 #include "mayfly/job/result_json.h"
 #include "mayfly/policy/gate.h"
@@ -187,6 +188,9 @@ static void finish(struct work *work)
 {
     if (!work->result.start) /* it may have failed before it reached the gate */
         withdraw_request(work->service, &work->live->stored);
+    /* No result may outlive its records. A transient job's is not synced either. */
+    if (!(work->live->stored.flags & JOB_TRANSIENT) && log_sync(work->service->places) < 0)
+        work->result.unaudited = true;
     if (store_some_result(work))
         report(work);
 }

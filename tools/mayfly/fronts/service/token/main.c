@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "mayfly/audit/audit.h"
 #include "mayfly/command/options.h"
 #include "mayfly/common/text.h"
 #include "mayfly/fronts/service/tokens.h"
@@ -54,6 +55,14 @@ static int add(const struct invocation *invocation, struct store *store, struct 
     struct token token;
     TRY(store_open(store, &invocation->places, error));
     TRY(token_add(store, tenant, role, &token, error));
+    const struct audit_subject subject = {.places = &invocation->places, .tenant = tenant};
+    status =
+        audit_action(&subject, "token_add",
+                     json_pack("{s:s, s:s}", "token", token.id, "role", role_names[role]), error);
+    if (status < 0) {
+        token_revoke(store, token.id, &(struct revoked_token){0}, &(struct error){0});
+        return status;
+    }
     if (json)
         printf("{\"id\": \"%s\", \"tenant\": \"%s\", \"role\": \"%s\", \"token\": \"%s\"}\n",
                token.id, tenant, role_names[role], token.text);
@@ -104,7 +113,11 @@ static int revoke_one(const struct invocation *invocation, struct store *store, 
     if (status != 0)
         return status;
     TRY(store_open(store, &invocation->places, error));
-    return token_revoke(store, operands.words.items[0], error);
+    struct revoked_token revoked;
+    TRY(token_revoke(store, operands.words.items[0], &revoked, error));
+    const struct audit_subject subject = {.places = &invocation->places, .tenant = revoked.tenant};
+    audit_removal(&subject, "token_revoke", json_pack("{s:s}", "token", revoked.id));
+    return 0;
 }
 
 #define WITH_STORE(name, work)                                             \

@@ -5,8 +5,8 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-#include "mayfly/image/build_request.h"
-#include "mayfly/image/commands.h"
+#include "mayfly/fronts/image/build_request.h"
+#include "mayfly/fronts/image/commands.h"
 #include "mayfly/image/flatten.h"
 #include "mayfly/job/result.h"
 #include "vmm/base/cleanup.h"
@@ -87,7 +87,7 @@ static int build_image(const struct places *places, const char *tenant, const ch
     TRY(flattener_open(&flattener, &draft, IMAGE_DEFAULT_LIMITS, error));
     TRY(add_files(&flattener, places, text.data, error));
     TRY(flattener_pack(&flattener, &draft, &image, error));
-    return draft_publish(&draft, &image, error);
+    return image_publish(&draft, tenant, "image_build", &image, error);
 }
 
 static int build(const struct invocation *invocation)

@@ -1,4 +1,4 @@
-#include "mayfly/image/build_request.h"
+#include "mayfly/fronts/image/build_request.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -8,7 +8,7 @@
 #include "mayfly/common/digest.h"
 #include "mayfly/common/json.h"
 #include "mayfly/common/text.h"
-#include "mayfly/image/commands.h"
+#include "mayfly/fronts/image/commands.h"
 #include "mayfly/image/flatten.h"
 #include "mayfly/image/manifest.h"
 #include "vmm/base/cleanup.h"
@@ -84,7 +84,7 @@ static int read_settings(struct image *image, const json_t *config)
 static int publish(struct import *import, struct flattener *files, struct error *error)
 {
     TRY(flattener_pack(files, &import->draft, &import->image, error));
-    return draft_publish(&import->draft, &import->image, error);
+    return image_publish(&import->draft, import->tenant, "image_import", &import->image, error);
 }
 
 static int add_layer(struct import *import, const struct bundle *bundle, const char *path,

@@ -1,5 +1,5 @@
 /* mayfly-image: `mayfly image`, apart so that jobs need not load libarchive. */
-#include "mayfly/image/commands.h"
+#include "mayfly/fronts/image/commands.h"
 #include "vmm/base/cleanup.h"
 
 int main(int argc, char **argv)

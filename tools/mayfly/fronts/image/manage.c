@@ -1,13 +1,15 @@
-/* mayfly image ls, and mayfly image rm */
+/* mayfly image ls and rm, and the records of changes to images */
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 
+#include "mayfly/audit/audit.h"
 #include "mayfly/common/json.h"
+#include "mayfly/fronts/image/commands.h"
 #include "mayfly/image/builtin.h"
-#include "mayfly/image/commands.h"
 #include "mayfly/image/store.h"
+#include "mayfly/job/job.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 
@@ -108,6 +110,26 @@ static int run_ls(const struct invocation *invocation)
     return list(invocation, &error) < 0 ? give_up(&error) : 0;
 }
 
+int image_publish(struct image_draft *draft, const char *tenant, const char *action,
+                  const struct image *image, struct error *error)
+{
+    const struct audit_subject subject = {.places = draft->places,
+                                          .tenant = tenant ?: DEFAULT_TENANT};
+    TRY(audit_action(&subject, action,
+                     json_pack("{s:s, s:s}", "image", draft->name, "image_hash", image->digest),
+                     error));
+    return draft_publish(draft, image, error);
+}
+
+static int remove_image(const struct places *places, const char *tenant, const char *name,
+                        struct error *error)
+{
+    TRY(store_remove(places, tenant, name, error));
+    const struct audit_subject subject = {.places = places, .tenant = tenant ?: DEFAULT_TENANT};
+    audit_removal(&subject, "image_rm", json_pack("{s:s}", "image", name));
+    return 0;
+}
+
 static int run_rm(const struct invocation *invocation)
 {
     struct error error;
@@ -121,7 +143,7 @@ static int run_rm(const struct invocation *invocation)
         return status < 0 ? give_up(&error) : 0;
     int code = 0;
     for (size_t i = 0; i < names.words.count; i++)
-        if (store_remove(&invocation->places, tenant, names.words.items[i], &error) < 0)
+        if (remove_image(&invocation->places, tenant, names.words.items[i], &error) < 0)
             code = give_up(&error);
     return code;
 }
