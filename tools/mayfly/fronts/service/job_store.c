@@ -172,32 +172,41 @@ int job_store_set_state(struct store *store, const struct stored_job *job, enum 
     return transaction_commit(&transaction, error);
 }
 
-int job_store_finish(struct store *store, const struct stored_job *job, const struct result *result,
-                     const struct bytes *line, const struct usage *usage, struct error *error)
+static int finish(struct store *store, const struct stored_job *job,
+                  const struct job_outcome *outcome, const struct bytes parts[3],
+                  struct error *error)
 {
-    const struct bytes none = {0};
-    bool has_readers = !(job->flags & JOB_TRANSIENT);
-    const struct bytes *parts[] = {
-        [JOB_PART_STDOUT] = has_readers ? &result->output[0] : &none,
-        [JOB_PART_STDERR] = has_readers ? &result->output[1] : &none,
-        [JOB_PART_RESULT] = line,
-    };
     CLEANUP(transaction_close) struct transaction transaction = {0};
     TRY(transaction_begin(&transaction, &store->writer, durability_of(job), error));
     int changed = database_run(&store->writer, error,
                                "UPDATE jobs SET state = 'done', verdict = ?, finished_ns = ?,"
                                " stored_bytes = ?, result_bytes = ?"
                                " WHERE number = ? AND finished_ns IS NULL",
-                               "tiiii", verdict_name(result->verdict), realtime_ns(),
-                               (int64_t)(parts[0]->size + parts[1]->size + line->size),
-                               (int64_t)line->size, job->number);
+                               "tiiii", verdict_name(outcome->verdict), realtime_ns(),
+                               (int64_t)(parts[0].size + parts[1].size + parts[2].size),
+                               (int64_t)parts[2].size, job->number);
     if (changed <= 0)
         return changed;
     TRY(database_run(&store->writer, error, "DELETE FROM pieces WHERE job = ?", "i", job->number));
-    for (enum job_part part = 0; part < ARRAY_LENGTH(parts); part++)
-        TRY(write_part(store, job->number, part, parts[part]->data, parts[part]->size, error));
-    TRY(usage_add(store, job->tenant, usage, error));
+    for (enum job_part part = 0; part < JOB_PART_REQUEST; part++)
+        TRY(write_part(store, job->number, part, parts[part].data, parts[part].size, error));
+    TRY(usage_add(store, job->tenant, &outcome->usage, error));
     return transaction_commit(&transaction, error);
+}
+
+int job_store_finish(struct store *store, const struct stored_job *job,
+                     const struct job_outcome *outcome, struct error *error)
+{
+    struct bytes parts[3] = {0};
+    int status = 0;
+    for (enum job_part part = job->flags & JOB_TRANSIENT ? JOB_PART_RESULT : 0;
+         part < JOB_PART_REQUEST && status == 0; part++)
+        status = outcome->write_part(outcome->context, part, sink_to_bytes(&parts[part]));
+    status = status < 0 ? fail(error, -status, "cannot write the result: %s", strerror(-status))
+                        : finish(store, job, outcome, parts, error);
+    for (size_t i = 0; i < ARRAY_LENGTH(parts); i++)
+        bytes_free(&parts[i]);
+    return status;
 }
 
 ssize_t job_store_read(struct store *store, int64_t number, enum job_part part, uint64_t offset,

@@ -1,6 +1,7 @@
 /* Jobs in the database. */
 #pragma once
 
+#include "mayfly/common/sink.h"
 #include "mayfly/fronts/service/jobs.h"
 #include "mayfly/fronts/service/store.h"
 #include "mayfly/fronts/service/usage.h"
@@ -82,9 +83,18 @@ int job_store_each_unfinished(struct store *store,
 int job_store_set_state(struct store *store, const struct stored_job *job, enum job_state state,
                         struct error *error);
 
+struct job_outcome {
+    enum verdict verdict;
+    struct usage usage;
+    /* Called with no lock held, for stdout, stderr and the result in turn, or for the result alone
+     * if the job is transient. It returns 0 or a negative errno, such as the sink's. */
+    int (*write_part)(void *context, enum job_part part, struct sink sink);
+    void *context;
+};
+
 /* Stores the result and adds the usage, at once and only once. */
-int job_store_finish(struct store *store, const struct stored_job *job, const struct result *result,
-                     const struct bytes *line, const struct usage *usage, struct error *error);
+int job_store_finish(struct store *store, const struct stored_job *job,
+                     const struct job_outcome *outcome, struct error *error);
 
 /* Returns how much was read, which is 0 only at the end, and -ENOENT if the job has been erased. */
 ssize_t job_store_read(struct store *store, int64_t number, enum job_part part, uint64_t offset,

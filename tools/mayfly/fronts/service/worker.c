@@ -126,20 +126,29 @@ static void run(struct work *work, const struct policy *policy)
     }
 }
 
+static int write_part(void *context, enum job_part part, struct sink sink)
+{
+    const struct work *work = context;
+    const char *id = work->live->stored.id.text;
+    if (part != JOB_PART_RESULT)
+        return sink_write(sink, work->result.output[part].data, work->result.output[part].size);
+    json_auto_t *object = json_pack("{ss}", "job_id", id);
+    CLEANUP(bytes_free) struct bytes line = {0};
+    if (json_object_update_new(object, result_to_json(&work->result, work->label.id ?: id)) < 0 ||
+        result_append_line(&line, json_incref(object), work->label.meta) < 0)
+        return -ENOMEM;
+    return sink_write(sink, line.data, line.size - 1);
+}
+
 static int store_result(struct work *work, struct error *error)
 {
-    const struct stored_job *stored = &work->live->stored;
-    json_auto_t *object = json_pack("{ss}", "job_id", stored->id.text);
-    CLEANUP(bytes_free) struct bytes line = {0};
-    if (json_object_update_new(
-            object, result_to_json(&work->result, work->label.id ?: stored->id.text)) < 0 ||
-        result_append_line(&line, json_incref(object), work->label.meta) < 0)
-        return fail(error, ENOMEM, "there is no memory for it");
-    line.size--;
-    const struct usage usage = {work->result.start != NULL, work->meter.alive_ns,
-                                work->meter.cpu_ns};
-    int status =
-        job_store_finish(work->service->store, stored, &work->result, &line, &usage, error);
+    const struct job_outcome outcome = {
+        .verdict = work->result.verdict,
+        .usage = {work->result.start != NULL, work->meter.alive_ns, work->meter.cpu_ns},
+        .write_part = write_part,
+        .context = work,
+    };
+    int status = job_store_finish(work->service->store, &work->live->stored, &outcome, error);
     work->service->store->is_failing = status < 0;
     return status;
 }
