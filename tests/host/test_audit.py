@@ -4,6 +4,7 @@ import json
 import re
 import resource
 import subprocess
+import tarfile
 
 import pytest
 
@@ -135,6 +136,11 @@ def test_a_job_does_not_run_if_the_log_cannot_be_written(mayfly):
     assert "not a regular file" in complaint(mayfly.run(shell("echo ran")))
 
 
+def write_root(path):
+    with tarfile.open(path, "w") as archive:
+        archive.addfile(tarfile.TarInfo("etc/empty"))
+
+
 def test_a_label_reaches_the_file_as_ascii(mayfly):
     label = "a\u202eb\u009b2J\U0001f600"
     job = {"id": label, "image": "missing", "command": "true"}
@@ -145,7 +151,7 @@ def test_a_label_reaches_the_file_as_ascii(mayfly):
 
 
 def test_changes_to_images_and_tokens_are_recorded(mayfly, tmp_path):
-    (tmp_path / "root/etc").mkdir(parents=True)
+    write_root(tmp_path / "root")
     token = json.loads(mayfly("token", "add", "acme", "--role", "admin", "--json").stdout)
     for words in (["token", "revoke", token["token"]],
                   ["image", "import", "--tenant", "acme", "root", "mine"],
@@ -160,7 +166,7 @@ def test_changes_to_images_and_tokens_are_recorded(mayfly, tmp_path):
 
 
 def test_with_no_log_nothing_is_added_and_all_can_be_removed(mayfly, tmp_path):
-    (tmp_path / "root/etc").mkdir(parents=True)
+    write_root(tmp_path / "root")
     token = mayfly("token", "add", "acme").stdout.strip()
     assert mayfly("image", "import", "root", "old").returncode == 0
     (mayfly.home / "audit.jsonl").unlink()
