@@ -133,7 +133,7 @@ def test_the_package_has_every_part_and_names_what_it_needs(package):
     run("md5sum", "--check", "--quiet", control_files(path, root) / "md5sums", cwd=root)
     assert {line.split()[1] for line in run("dpkg-deb", "-c", path).stdout.splitlines()} == {
         "root/root"}
-    assert "e2fsprogs" in run("dpkg-deb", "-f", path, "Depends").stdout
+    assert "libext2fs2" in run("dpkg-deb", "-f", path, "Depends").stdout
     recommended = run("dpkg-deb", "-f", path, "Recommends").stdout
     assert all(name in recommended for name in ("qemu-system-x86", "bubblewrap", "runsc"))
     run("dpkg-checkbuilddeps", "-d", run("dpkg-deb", "-f", path, "Depends").stdout, "/dev/null")

@@ -18,7 +18,7 @@ from pathlib import Path
 from contest import BenchError, Group
 
 # What Mayfly, plain Python and the benchmark itself use. A group names what it needs beyond these.
-PROGRAMS = ("/usr/bin/python3", "/bin/sh", "sh", "mke2fs")
+PROGRAMS = ("/usr/bin/python3", "/bin/sh", "sh")
 FILES = (sysconfig.get_path("stdlib"), f"/etc/python{sysconfig.get_python_version()}",
          "/usr/lib/locale/C.utf8", "/etc/ld.so.cache", "/etc/localtime", "/etc/nsswitch.conf",
          "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/resolv.conf")

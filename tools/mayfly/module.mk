@@ -5,7 +5,7 @@ MAYFLY_MAIN := tools/mayfly/fronts/cli/main.c
 MAYFLY_SOURCES := $(filter-out %/main.c,$(wildcard tools/mayfly/*/*.c tools/mayfly/fronts/*/*.c)) \
 	$(wildcard guest/protocol/*.c) $(MONITOR_API_SOURCES) $(BASE_SOURCES)
 MAYFLY_ARCHIVE := $(BUILD)/obj/libmayfly.a
-MAYFLY_LIBRARIES := -ljansson -lsodium -lpcre2-8 -lunistring -lz
+MAYFLY_LIBRARIES := -ljansson -lsodium -lpcre2-8 -lunistring -lz -lext2fs -lcom_err
 
 $(MAYFLY_ARCHIVE): $(call objects,$(MAYFLY_SOURCES))
 	@rm -f $@

@@ -1,4 +1,4 @@
-/* Running the host's programs, such as mke2fs, and Mayfly's own. Safe from a program with several
+/* Running the host's programs, such as bwrap, and Mayfly's own. Safe from a program with several
  * threads. */
 #pragma once
 

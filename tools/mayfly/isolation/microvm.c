@@ -6,7 +6,6 @@
 #include "mayfly/agent/link.h"
 #include "mayfly/agent/task.h"
 #include "mayfly/common/files.h"
-#include "mayfly/common/program.h"
 #include "mayfly/isolation/machine.h"
 #include "mayfly/isolation/ready_clones.h"
 #include "mayfly/isolation/scratch_disk.h"
@@ -14,6 +13,7 @@
 #include "mayfly/isolation/working_set.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
+#include "vmm/base/units.h"
 
 /* For a boot and the imports of a large library, on a busy host under emulation. */
 #define PREPARE_NS (300 * NS_PER_SECOND)
@@ -204,9 +204,8 @@ static bool microvm_diagnose(const struct places *places, struct findings *findi
     works &= diagnose_part(findings, "monitor", &parts.monitor);
     works &= diagnose_part(findings, "kernel", &parts.kernel);
     works &= diagnose_part(findings, "agent", &parts.initrd);
-    struct path mke2fs;
-    bool found = program_find("mke2fs", "e2fsprogs", &mke2fs, &error) == 0;
-    works &= findings_add(findings, "mke2fs", found, "%s", found ? mke2fs.text : error.text);
+    AUTO_CLOSE int disk = scratch_disk_make(MIB, &error);
+    works &= findings_add(findings, "mke2fs", disk >= 0, "%s", disk >= 0 ? "built in" : error.text);
 
     struct jail_layer layers[MONITOR_JAIL_LAYERS];
     size_t count = monitor_probe_jail(layers, ARRAY_LENGTH(layers));
