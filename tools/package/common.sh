@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What install, uninstall and deb share.
+# What install, uninstall, deb and dist share.
 set -euo pipefail
 shopt -s inherit_errexit
 umask 022
@@ -20,6 +20,14 @@ choose_target() {
 	[[ $prefix == /* ]] || fail "PREFIX is '$1'; give an absolute path, such as /usr/local"
 	prefix=${prefix%/}
 	target=$2$prefix
+}
+
+# Prints the compiled programs under a folder.
+programs_in() {
+	local file
+	find "$1" -type f -perm -100 | while IFS= read -r file; do
+		! cmp -s -n 4 "$file" <(printf '\177ELF') || echo "$file"
+	done
 }
 
 manifest_read() {

@@ -2,7 +2,7 @@ PREFIX ?= /usr/local
 DESTDIR ?=
 DOCUMENTS := $(BUILD)/share/bash-completion/completions/mayfly
 
-.PHONY: install uninstall deb documents
+.PHONY: install uninstall deb dist documents
 
 # A second expansion, because parts that are read after this one still add to PROGRAMS.
 .SECONDEXPANSION:
@@ -20,5 +20,26 @@ uninstall:
 
 deb: all documents
 	@tools/package/deb $(BUILD)
+
+LAUNCHER := $(BUILD)/package/launcher
+
+$(LAUNCHER): $(call objects,tools/package/launcher.c)
+	$(call link,$(STATIC_LINK) -s)
+
+dist: all rig documents images $(LAUNCHER)
+	@tools/package/dist $(BUILD) $(BUILD)
+	@for image in $(filter-out python,$(IMAGE_NAMES)); do \
+		tools/package/dist $(BUILD) $(BUILD) $$image || exit; done
+
+# The main archive, unpacked for the tests here because that would be slow in the rig.
+UNPACKED := $(BUILD)/tests/dist
+TEST_PROGRAMS += $(UNPACKED)/done
+
+$(UNPACKED)/done: $$(PROGRAMS) $$(ASSETS) $(DOCUMENTS) $(LAUNCHER) \
+		$(addprefix tools/package/,dist install common.sh)
+	@rm -rf $(@D)
+	@ZSTD_CLEVEL=1 tools/package/dist $(BUILD) $(@D)
+	@tar -C $(@D) -xpf $(@D)/*.tar.zst
+	@touch $@
 
 check-host: documents

@@ -60,6 +60,9 @@ int emulate_enter(const struct invocation *invocation, const struct texts *writa
     CLEANUP(texts_free) struct texts argv = {0};
     TRY(build_command(&argv, invocation, writable, error));
     execv(argv.items[0], argv.items);
+    /* A script whose interpreter is missing fails as if it were missing itself. */
+    if (errno == ENOENT && access(argv.items[0], X_OK) == 0)
+        return fail(error, ENOENT, "--emulate needs the host's /usr/bin/python3, which is missing");
     return fail(error, errno, "cannot start %s: %s; run `make`, or install Mayfly again",
                 argv.items[0], strerror(errno));
 }

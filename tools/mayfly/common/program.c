@@ -29,6 +29,11 @@ int program_find(const char *name, const char *package, struct path *path, struc
     if (find_in(getenv("PATH") ?: "/usr/bin:/bin", name, path) ||
         find_in("/usr/sbin:/sbin", name, path))
         return 0;
+    if (access("/usr/bin/apt", X_OK) < 0)
+        return fail(error, ENOENT,
+                    "%s is missing, and does not come with Mayfly: install this host's package of "
+                    "it, which Debian calls %s",
+                    name, package);
     return fail(error, ENOENT, "%s is missing: install it with `sudo apt install %s`", name,
                 package);
 }

@@ -23,7 +23,12 @@ static pid_t start_extend(const char *program, const char *request, int output_f
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     if (getppid() == parent && dup2(output_fd, STDOUT_FILENO) >= 0)
         execl(program, program, request, NULL);
-    say("cannot start %s: %s; install python3, or Mayfly again", program, strerror(errno));
+    /* A script whose interpreter is missing fails as if it were missing itself. */
+    if (errno == ENOENT && access(program, X_OK) == 0)
+        say("`image build` needs the host's /usr/bin/python3, which is missing: install it, or "
+            "build the image elsewhere and use `mayfly image import`");
+    else
+        say("cannot start %s: %s; install Mayfly again", program, strerror(errno));
     _exit(EXIT_CODE_MAYFLY);
 }
 

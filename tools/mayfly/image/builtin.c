@@ -12,6 +12,7 @@
 #include "mayfly/common/program.h"
 #include "mayfly/common/text.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
 #define RECIPE_SUFFIX ".recipe"
@@ -88,13 +89,26 @@ static int find_shortcut(struct path *shortcut, const struct places *places, con
     return path_format(shortcut, error, "%s/image-%s-%s.link", path.text, name, key);
 }
 
+/* Only an installation from `make dist` has the file that names its archive. */
+static bool find_archive_name(const struct places *places, char name[static NAME_MAX])
+{
+    struct path path;
+    struct error unused;
+    if (path_format(&path, &unused, "%s/archive-name", places->library.text) < 0 ||
+        read_small_file(AT_FDCWD, path.text, name, NAME_MAX) < 0)
+        return false;
+    *strchrnul(name, '\n') = '\0';
+    return true;
+}
+
 int builtin_find(struct image *image, const struct places *places, const char *name,
                  struct error *error)
 {
     struct path folder;
     TRY(path_format(&folder, error, "%s/images/%s", places->library.text, name));
     int status = image_load(image, folder.text, error);
-    if (status != -ENOENT)
+    char archive[NAME_MAX];
+    if (status != -ENOENT || find_archive_name(places, archive))
         return status;
     TRY(find_shortcut(&folder, places, name, error));
     AUTO_FREE char *entry = realpath(folder.text, NULL);
@@ -111,6 +125,12 @@ static bool is_asked_to_stop(void)
 
 int builtin_build(const struct places *places, const char *name, struct error *error)
 {
+    char archive[NAME_MAX];
+    if (find_archive_name(places, archive))
+        return fail(error, ENOPKG,
+                    "the %s image is not installed: unpack %s-image-%s.tar.zst, from `make dist`, "
+                    "in the same place as %s.tar.zst, so that it fills %s/images/%s",
+                    name, archive, name, archive, places->library.text, name);
     struct path script, shortcut;
     TRY(path_format(&script, error, "%s/rootfs/provide", places->library.text));
     TRY(find_shortcut(&shortcut, places, name, error));

@@ -1,5 +1,6 @@
 /* The images that come with Mayfly, which all tenants share. Each has a recipe in the library. One
- * that was not installed ready-made is built on first use, into the user's cache folder. */
+ * that was not installed ready-made is built on first use, into the user's cache folder, except
+ * in an installation from `make dist`, where each image comes in an archive. */
 #pragma once
 
 #include "mayfly/image/image.h"
@@ -13,6 +14,6 @@ int builtin_list(struct texts *names, const struct places *places, struct error 
 int builtin_find(struct image *image, const struct places *places, const char *name,
                  struct error *error);
 
-/* Builds it, or waits for whoever is doing so, with progress on stderr. -ENOPKG if that fails, and
- * -ECANCELED if a signal that the caller has blocked asks it to stop. */
+/* Builds it, or waits for whoever is doing so, with progress on stderr. -ENOPKG if that fails or
+ * its archive is needed, and -ECANCELED if a signal that the caller has blocked asks it to stop. */
 int builtin_build(const struct places *places, const char *name, struct error *error);
