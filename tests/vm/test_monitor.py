@@ -5,7 +5,6 @@ import signal
 import socket
 import struct
 import subprocess
-import zlib
 
 import pytest
 
@@ -14,8 +13,8 @@ from support.bare_monitor import (BAD_SNAPSHOT, FAULT, HALTED, HOST_FAILURE, LIS
                                   tiny_kernel)
 from support.command import MIB
 from support.paths import BIN, LIB
+from support.snapshot_file import HEADER_SIZE, with_header_field, with_state
 
-HEADER_SIZE = 4096
 HALT = "cli; hlt"
 SLEEP = "mov al, '!'; call put; 1: sti; hlt; jmp 1b"
 
@@ -56,19 +55,6 @@ def assert_refused(arguments, words):
 def disk(path, content=b"", size=MIB):
     path.write_bytes(content.ljust(size, b"\0"))
     return path
-
-
-def with_header_field(image, offset, value):
-    header = bytearray(image[:HEADER_SIZE - 4])
-    struct.pack_into("<I", header, offset, value)
-    return bytes(header) + struct.pack("<I", zlib.crc32(header)) + image[HEADER_SIZE:]
-
-
-def with_state(image, change):
-    size, = struct.unpack_from("<I", image, 40)
-    state = change(image[HEADER_SIZE:HEADER_SIZE + size])
-    image = image[:HEADER_SIZE] + state + image[HEADER_SIZE + size:]
-    return with_header_field(image, 44, zlib.crc32(state))
 
 
 def flipped(data, offset, bits=1):

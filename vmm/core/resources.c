@@ -67,7 +67,9 @@ static int open_kvm(int *fd, const char *name, struct error *error)
                     errno == EACCES ? "join the kvm group"
                                     : "load the kvm_intel or kvm_amd module");
     if (ioctl(*fd, KVM_GET_API_VERSION, 0) != KVM_API_VERSION)
-        return fail(error, ENODEV, "%s is not a KVM device: give --kvm /dev/kvm", name);
+        return fail(error, ENODEV,
+                    "%s is not a KVM device (KVM_GET_API_VERSION failed): give --kvm /dev/kvm",
+                    name);
     return 0;
 }
 

@@ -39,6 +39,12 @@ static bool serve_exit(struct vcpu *vcpu)
                        "the guest did what KVM cannot run (internal error %u)",
                        run->internal.suberror);
         return false;
+    case KVM_EXIT_FAIL_ENTRY:
+        ending_declare(vcpu->ending, MONITOR_HOST_FAILURE,
+                       "KVM_RUN failed: the processor refused to enter the guest "
+                       "(KVM_EXIT_FAIL_ENTRY, reason %#llx, on host CPU %u)",
+                       run->fail_entry.hardware_entry_failure_reason, run->fail_entry.cpu);
+        return false;
     default:
         if (arch_serve_exit(run, vcpu->devices))
             return true;

@@ -149,7 +149,7 @@ int cpuid_from_host(struct cpuid *cpuid, int kvm_fd, struct error *error)
 {
     cpuid->count = CPUID_MAX_ENTRIES;
     if (ioctl(kvm_fd, KVM_GET_SUPPORTED_CPUID, cpuid) < 0)
-        return fail_errno(error, "cannot ask KVM for the processor's features");
+        return fail_errno(error, "KVM_GET_SUPPORTED_CPUID failed");
     for (uint32_t i = 0; i < cpuid->count; i++) {
         struct kvm_cpuid_entry2 *entry = &cpuid->entries[i];
         /* KVM emulates both on any host, but does not always list them. */

@@ -20,5 +20,9 @@ struct msrs {
 /* Reads those that hold a guest's state on this host, in the order in which to write them back. */
 int msrs_read(int vcpu_fd, struct msrs *msrs, struct error *error);
 
-/* Fails unless KVM takes them all. */
+/* Call with the first vCPU's saved registers, before any are written. Fails if the guest believes
+ * its processor to be safer than this one is. */
+int msrs_prepare_restore(int vcpu_fd, const struct msrs *msrs, struct error *error);
+
+/* Fails unless the vCPU then holds them all. A register that it lacks counts as holding zero. */
 int msrs_write(int vcpu_fd, const struct msrs *msrs, struct error *error);

@@ -7,6 +7,7 @@
 #include "vmm/arch/vm.h"
 #include "vmm/arch/x86_64/msr.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
 
 #define IRQCHIP_COUNT 3 /* two PICs and the I/O APIC */
 
@@ -40,6 +41,7 @@ static const struct state_part irqchip_part = PART(IRQCHIP, kvm_irqchip);
 union part_buffer {
     uint8_t bytes[sizeof(struct kvm_xsave)];
     struct kvm_irqchip irqchip;
+    struct kvm_xcrs xcrs;
 };
 
 static int damaged(struct error *error)
@@ -67,6 +69,9 @@ static int restore_part(int fd, const struct state_part *part, struct state_read
     state_get_bytes(reader, &buffer, part->size);
     if (reader->failed || size != part->size)
         return damaged(error);
+    /* A host without XSAVE gives an empty list, and refuses the call whatever it is given. */
+    if (part->set == KVM_SET_XCRS && buffer.xcrs.nr_xcrs == 0)
+        return 0;
     return kvm_call(fd, part->set, part->set_name, (uintptr_t)&buffer, error);
 }
 
@@ -88,7 +93,7 @@ static int save_vcpu(int fd, struct state_writer *writer, struct error *error)
     return 0;
 }
 
-static int restore_vcpu(int fd, struct state_reader *reader, struct error *error)
+static int restore_vcpu(int fd, bool is_first, struct state_reader *reader, struct error *error)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(before_msrs); i++)
         TRY(restore_part(fd, &before_msrs[i], reader, error));
@@ -99,7 +104,11 @@ static int restore_vcpu(int fd, struct state_reader *reader, struct error *error
         msrs.entries[i].index = state_get_u32(reader);
         msrs.entries[i].data = state_get_u64(reader);
     }
-    TRY(reader->failed ? damaged(error) : msrs_write(fd, &msrs, error));
+    if (reader->failed)
+        return damaged(error);
+    if (is_first)
+        TRY(msrs_prepare_restore(fd, &msrs, error));
+    TRY(msrs_write(fd, &msrs, error));
     return restore_part(fd, &events_part, reader, error);
 }
 
@@ -166,10 +175,14 @@ int arch_restore(struct vm *vm, struct state_reader *reader, struct error *error
     TRY(restore_cpuid(vm, reader, error));
     vm->processor.tsc_khz = state_get_u32(reader);
     TRY(restore_tsc_rate(vm, vm->processor.tsc_khz, error));
+    int64_t began_ns = monotonic_ns();
     for (unsigned i = 0; i < vm->cpus; i++)
-        TRY(restore_vcpu(vm->vcpu_fds[i], reader, error));
-    /* With no flags the clock goes on from the saved instant, however long ago that was. */
+        TRY(restore_vcpu(vm->vcpu_fds[i], i == 0, reader, error));
+    /* With no flags the clock goes on from the saved instant, however long ago that was. It must
+     * not lag behind the TSC, which is running already: programs on every vCPU tell the time from
+     * the TSC and the first vCPU's kvmclock page, and KVM renews that only when that vCPU wakes. */
     struct kvm_clock_data clock = {.clock = state_get_u64(reader)};
+    clock.clock += (uint64_t)(monotonic_ns() - began_ns);
     TRY(KVM_CALL(vm->fd, KVM_SET_CLOCK, &clock, error));
     for (uint32_t chip = 0; chip < IRQCHIP_COUNT; chip++)
         TRY(restore_part(vm->fd, &irqchip_part, reader, error));
