@@ -5,4 +5,5 @@ $(foreach part,core_parts virtqueue mmio block disk vsock serial device_threads,
 	$(eval test_$(part)_SOURCES := $(DRIVEN_DEVICE_SOURCES)) $(eval test_$(part)_LIBS := -luring))
 
 test_block_LIBS += -Wl,--wrap=preadv,--wrap=preadv2,--wrap=pwritev2,--wrap=io_uring_submit
+test_disk_LIBS += -Wl,--wrap=io_uring_queue_init_params
 test_device_threads_SANITIZER := thread

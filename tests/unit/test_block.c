@@ -287,8 +287,9 @@ static bool host_has_io_uring(void)
     struct io_uring probe;
     if (io_uring_queue_init(1, &probe, 0) < 0)
         return false;
+    bool is_recent = probe.features & IO_RING_NEEDED_FEATURE;
     io_uring_queue_exit(&probe);
-    return true;
+    return is_recent;
 }
 
 TEST(a_head_in_flight_cannot_be_reused)
@@ -370,7 +371,7 @@ int main(void)
     int failures = cmocka_run_group_tests_name("without io_uring", tests, NULL, NULL);
     with_ring = host_has_io_uring();
     if (!with_ring) {
-        puts("[  SKIPPED ] the tests on io_uring, which this host forbids");
+        puts("[  SKIPPED ] the tests on io_uring, which this host forbids or is too old for");
         return failures;
     }
     failures += cmocka_run_group_tests_name("on io_uring", tests, NULL, NULL);

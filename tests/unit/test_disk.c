@@ -129,6 +129,34 @@ TEST(the_ring_does_nothing_but_io_on_its_own_files)
     io_ring_close(&ring);
 }
 
+static bool kernel_is_old;
+
+__typeof__(io_uring_queue_init_params) __real_io_uring_queue_init_params,
+    __wrap_io_uring_queue_init_params;
+
+int __wrap_io_uring_queue_init_params(unsigned entries, struct io_uring *ring,
+                                      struct io_uring_params *parameters)
+{
+    int status = __real_io_uring_queue_init_params(entries, ring, parameters);
+    if (kernel_is_old)
+        parameters->features &= IORING_FEAT_CQE_SKIP * 2 - 1; /* all that Linux 5.17 has */
+    return status;
+}
+
+TEST(no_ring_is_opened_before_linux_5_18)
+{
+    AUTO_CLOSE int file = temporary_file(BLOCK);
+    struct io_ring ring = {0};
+    if (io_ring_open(&ring, &file, 1, 4) < 0)
+        skip();
+    io_ring_close(&ring);
+    kernel_is_old = true;
+    int status = io_ring_open(&ring, &file, 1, 4);
+    kernel_is_old = false;
+    assert_int_equal(status, -ENOTSUP);
+    assert_false(ring.accepts);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -136,6 +164,7 @@ int main(void)
         cmocka_unit_test(a_huge_sparse_disk_packs_to_its_data),
         cmocka_unit_test(a_damaged_packed_disk_is_refused),
         cmocka_unit_test(the_ring_does_nothing_but_io_on_its_own_files),
+        cmocka_unit_test(no_ring_is_opened_before_linux_5_18),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -31,7 +31,9 @@ int io_ring_open(struct io_ring *ring, const int *fds, unsigned fd_count, unsign
     struct io_uring_params parameters = {.flags = IORING_SETUP_R_DISABLED | IORING_SETUP_CQSIZE,
                                          .cq_entries = depth};
     TRY(io_uring_queue_init_params(1, &ring->ring, &parameters));
-    int status = confine_and_enable((unsigned)ring->ring.ring_fd, fds, fd_count);
+    int status = parameters.features & IO_RING_NEEDED_FEATURE
+                     ? confine_and_enable((unsigned)ring->ring.ring_fd, fds, fd_count)
+                     : -ENOTSUP;
     if (status < 0) {
         io_uring_queue_exit(&ring->ring);
         return status;

@@ -8,6 +8,10 @@
 
 #include "vmm/devices/span.h"
 
+/* Before Linux 5.18, restricting and enabling a ring each sleep for an RCU period, which is longer
+ * than a short job. No ring is opened there. This feature came with that release. */
+#define IO_RING_NEEDED_FEATURE IORING_FEAT_LINKED_FILE
+
 enum io_kind {
     IO_READ,
     IO_WRITE,
