@@ -94,6 +94,8 @@ static int configure(struct monitor_config *config, const char *name, const char
         config->cmdline = strdup(value);
     else if (!strcmp(name, "cpus"))
         config->cpus = (unsigned)atoi(value);
+    else if (!strcmp(name, "share"))
+        config->may_share_namespaces = atoi(value);
     else if (!strcmp(name, "kernel"))
         return config->kernel_fd = open(value, O_RDONLY);
     else if (!strcmp(name, "restore"))
@@ -127,6 +129,8 @@ static int64_t perform(struct owner *owner, const char *verb, const char *value)
         return monitor_ending(monitor, atoi(value), &end, &owner->error) ? (int)end : -ETIMEDOUT;
     if (!strcmp(verb, "cpu"))
         return monitor_cpu_ns(monitor);
+    if (!strcmp(verb, "memory"))
+        return (int64_t)monitor_memory_bytes(monitor);
     if (!strcmp(verb, "collect"))
         return monitor_collect_garbage();
     if (!strcmp(verb, "probe"))

@@ -92,6 +92,20 @@ TEST(no_thread_reaches_anything_new)
         expect_fatal(calls[i], NOTHING, NOTHING);
 }
 
+/* Monitors share these two namespaces. The sockets that one is given belong to its owner's. */
+TEST(no_thread_uses_the_network_or_ipc_namespace)
+{
+    static const long calls[] = {
+        SYS_socket,          SYS_socketpair, SYS_bind,          SYS_connect,   SYS_setsockopt,
+        SYS_shmget,          SYS_shmat,      SYS_shmctl,        SYS_shmdt,     SYS_semget,
+        SYS_semop,           SYS_semtimedop, SYS_semctl,        SYS_msgget,    SYS_msgsnd,
+        SYS_msgrcv,          SYS_msgctl,     SYS_mq_open,       SYS_mq_unlink, SYS_mq_timedsend,
+        SYS_mq_timedreceive, SYS_mq_notify,  SYS_mq_getsetattr, SYS_fsopen,
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(calls); i++)
+        expect_fatal(calls[i], NOTHING, NOTHING);
+}
+
 TEST(ioctls_go_by_number_and_thread)
 {
     assert_true(survives(JAIL_THREAD_VCPU, SYS_ioctl, KVM_RUN, 0));
@@ -141,6 +155,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_thread_reaches_anything_new),
+        cmocka_unit_test(no_thread_uses_the_network_or_ipc_namespace),
         cmocka_unit_test(ioctls_go_by_number_and_thread),
         cmocka_unit_test(no_memory_becomes_executable),
         cmocka_unit_test(calls_with_many_uses_keep_only_the_monitors),

@@ -123,6 +123,33 @@ def test_roots_monitors_share_no_user_and_need_no_public_program(new_owner, publ
     assert first["Groups"] == ""
 
 
+def namespaces_of(pid):
+    return {kind: os.readlink(f"/proc/{pid}/ns/{kind}") for kind in NAMESPACES.values()}
+
+
+@pytest.mark.parametrize("user, clone3", [("root", True), ("member", True), ("root", False)])
+def test_an_owners_monitors_share_only_an_empty_network_and_ipc_namespace(new_owner, user, clone3):
+    owner = new_owner(preexec_fn=None if clone3 else forbid_clone3,
+                      **(as_member() if user == "member" else {}))
+    pids = [start_as_probed(owner, share=share) for share in (1, 1, 0, 1)]
+    first, shared, unshared, last = map(namespaces_of, pids)
+    assert {kind for kind in last if last[kind] == shared[kind]} == {"net", "ipc"}
+    assert set(last.values()).isdisjoint([*first.values(), *unshared.values()])
+    assert layers_off(pids[-1]) == (CGROUP_LAYERS if user == "member" else set())
+    assert re.findall(r"(\w+):", read_proc(pids[-1], "net/dev")) == ["lo"]
+    assert sorted(descendants(owner.process.pid)) == sorted(pids)
+    owner.call("destroy")
+    assert not process_status(pids[-1])
+
+
+@pytest.mark.parametrize("user", ["root", "member"])
+def test_a_monitors_memory_is_known_with_or_without_a_cgroup(new_owner, user):
+    owner = new_owner(**(as_member() if user == "member" else {}))
+    wait_until_jailed(owner.start())
+    # The guest's kernel has been loaded by now.
+    assert 1 << 20 < owner.call("memory")[0] < 256 << 20
+
+
 def test_the_cgroup_fits_the_machine_and_goes_with_it(new_owner):
     owner = new_owner()
     pid = owner.start(cpus=2)
@@ -262,7 +289,8 @@ def divert_next_call(tid, number):
     ptrace(detach, tid, 0, 0)
 
 
-@pytest.mark.parametrize("thread, call", [(0, 257), (1, 41)], ids=["main-openat", "vcpu-socket"])
+@pytest.mark.parametrize("thread, call", [(0, 257), (1, 41), (0, 29)],
+                         ids=["main-openat", "vcpu-socket", "main-shmget"])
 def test_a_forbidden_call_kills_the_monitor(new_owner, thread, call):
     owner = new_owner()
     pid = wait_until_jailed(owner.start())

@@ -130,7 +130,10 @@ static int start_process(struct monitor *monitor, const struct monitor_config *c
     add_file(&launch, "--control", far_end);
     describe_machine(&launch, config);
 
-    struct spawn spawn = {.child = child_main, .context = &launch, .cgroup_fd = monitor->cgroup_fd};
+    struct spawn spawn = {.child = child_main,
+                          .context = &launch,
+                          .cgroup_fd = monitor->cgroup_fd,
+                          .may_share_namespaces = config->may_share_namespaces};
     int status = spawn_start(&spawn);
     if (status == -ENOSPC)
         return fail(
@@ -163,16 +166,22 @@ void monitor_kill(const struct monitor *monitor)
         pidfd_send_signal(monitor->pidfd, SIGKILL, NULL, 0);
 }
 
+bool monitor_stop(struct monitor *monitor)
+{
+    bool is_killed = monitor->pid > 0 && pidfd_send_signal(monitor->pidfd, SIGKILL, NULL, 0) == 0;
+    close_fd(&monitor->control_fd);
+    close_fd(&monitor->cgroup_fd);
+    return is_killed;
+}
+
 static void release(struct monitor *monitor, bool wait)
 {
-    monitor_kill(monitor);
+    monitor_stop(monitor);
     if (monitor->pid > 0 && wait)
         spawn_reap(monitor->pidfd);
-    if (monitor->cgroup_fd >= 0 && wait)
+    if (monitor->cgroup[0] && wait)
         rmdir(monitor->cgroup);
-    close_fd(&monitor->control_fd);
     close_fd(&monitor->pidfd);
-    close_fd(&monitor->cgroup_fd);
     *monitor = no_monitor;
 }
 
@@ -223,6 +232,21 @@ int64_t monitor_cpu_ns(const struct monitor *monitor)
     if (clock_gettime(clock, &used) < 0)
         return -errno;
     return used.tv_sec * NS_PER_SECOND + used.tv_nsec;
+}
+
+uint64_t monitor_memory_bytes(const struct monitor *monitor)
+{
+    char text[128], path[32];
+    if (monitor->cgroup_fd >= 0 &&
+        read_small_file(monitor->cgroup_fd, "memory.current", text, sizeof text) > 0)
+        return strtoull(text, NULL, 10);
+    /* Pages of files, such as the template, are not the monitor's to free. */
+    uint64_t resident, of_files;
+    snprintf(path, sizeof path, "/proc/%d/statm", monitor->pid);
+    if (read_small_file(AT_FDCWD, path, text, sizeof text) < 0 ||
+        sscanf(text, "%*u %" SCNu64 " %" SCNu64, &resident, &of_files) != 2)
+        return UINT64_MAX;
+    return (resident - of_files) * (uint64_t)getpagesize();
 }
 
 void monitor_destroy(struct monitor *monitor)

@@ -30,6 +30,7 @@ struct monitor_config {
     bool no_io_uring;       /* use pread and pwrite even where io_uring works */
     bool watch_pages;       /* for monitor_list_pages */
     bool paused;            /* the guest runs nothing until monitor_connect */
+    bool may_share_namespaces; /* see struct spawn */
 };
 
 /* Whichever process holds these descriptors is the owner. */
@@ -78,8 +79,17 @@ bool monitor_ending(struct monitor *monitor, int timeout_ms, enum monitor_end *e
 /* The processor time that the monitor and its guest have used, or a negative errno. */
 int64_t monitor_cpu_ns(const struct monitor *monitor);
 
+/* The host's memory that the monitor and its guest hold now, or UINT64_MAX if that is unknown. */
+uint64_t monitor_memory_bytes(const struct monitor *monitor);
+
 /* Does not wait. monitor_destroy must still follow. */
 void monitor_kill(const struct monitor *monitor);
+
+/* Kills the monitor, and closes all but `pidfd`, which becomes readable when the kernel has taken
+ * the machine apart. The guest does not run until then: the signal interrupts every thread, and
+ * none returns to the guest or to user space. False if the signal could not be sent.
+ * monitor_destroy must still follow. */
+bool monitor_stop(struct monitor *monitor);
 
 /* Kills the monitor, and releases all that monitor_start took. */
 void monitor_destroy(struct monitor *monitor);

@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "vmm/api/shared_namespaces.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/error.h"
 #include "vmm/base/host.h"
@@ -25,14 +26,18 @@ static int child_main(void *argument)
     _exit(spawn->child(spawn));
 }
 
-static int clone_child(struct spawn *spawn, int namespaces)
+/* With `from_helper`, the caller is the short-lived child of the process that is to be the parent.
+ */
+static int clone_child(struct spawn *spawn, int namespaces, bool from_helper)
 {
     _Alignas(16) char stack[CHILD_STACK_SIZE];
     int flags = namespaces | CLONE_VFORK | CLONE_PIDFD | (spawn->copy_memory ? 0 : CLONE_VM);
+    if (from_helper)
+        flags = (flags & ~SHARED_NAMESPACES) | CLONE_PARENT;
     struct clone_args arguments = {
         .flags = (unsigned)flags | CLONE_CLEAR_SIGHAND,
         .pidfd = (uintptr_t)&spawn->pidfd,
-        .exit_signal = SIGCHLD,
+        .exit_signal = from_helper ? 0 : SIGCHLD, /* with 0 it takes the helper's */
         .stack = (uintptr_t)stack,
         .stack_size = sizeof stack,
     };
@@ -54,23 +59,35 @@ static int clone_child(struct spawn *spawn, int namespaces)
     return 0;
 }
 
+/* Root gets its user namespace later: inside one it could no longer become another user. */
+static int wanted_namespaces(void)
+{
+    return OWNER_NAMESPACES | (geteuid() == 0 ? 0 : CLONE_NEWUSER);
+}
+
+static int clone_from_helper(void *spawn)
+{
+    return clone_child(spawn, wanted_namespaces(), true);
+}
+
 int spawn_start(struct spawn *spawn)
 {
     sigset_t all, saved;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &saved);
-    /* Root gets its user namespace later: inside one it could no longer become another user. */
-    int namespaces = OWNER_NAMESPACES | (geteuid() == 0 ? 0 : CLONE_NEWUSER);
-    int status = clone_child(spawn, namespaces);
+    int namespaces = wanted_namespaces();
+    bool has_shared =
+        spawn->may_share_namespaces && shared_namespaces_run(clone_from_helper, spawn) == 0;
+    int status = has_shared ? 0 : clone_child(spawn, namespaces, false);
     int turned_off = status == -ENOSPC ? namespaces & isolation_namespaces_turned_off() : 0;
     if (turned_off & (CLONE_NEWUSER | CLONE_NEWPID))
         status = -EPERM;
     else if (turned_off)
-        status = clone_child(spawn, namespaces & ~turned_off);
+        status = clone_child(spawn, namespaces & ~turned_off, false);
     spawn->namespace_status = status;
     /* The monitor then asks for each kind by itself, and gets those that the host allows. */
     if (isolation_is_refusal(status))
-        status = clone_child(spawn, 0);
+        status = clone_child(spawn, 0, false);
     pthread_sigmask(SIG_SETMASK, &saved, NULL);
     return status;
 }

@@ -13,6 +13,8 @@ struct spawn {
      * and must not change its user. Either way the caller sleeps until the exec or the exit. */
     bool copy_memory;
     int cgroup_fd; /* the cgroup to be born in, or -1 */
+    /* The child may get the pair in shared_namespaces.h, in place of two of its own. */
+    bool may_share_namespaces;
 
     /* Set by spawn_start. The child can read the first two. */
     int namespaces;       /* the CLONE_NEW* kinds that it got: none, or at least CLONE_NEWPID */

@@ -32,6 +32,7 @@ struct sandbox_spec {
     int cancel_fd;         /* readable when the caller gives up, or -1 */
     struct sandbox_meter *meter; /* is added to, unless it is NULL */
     struct ready_pool *ready;    /* or NULL */
+    uint64_t jobs_waiting;       /* how many are known to want a sandbox after this one */
 };
 
 /* Starts as all zeros. */
@@ -79,7 +80,8 @@ struct isolation {
     /* Drops whatever cache the sandbox was started from, and says whether there was one. */
     bool (*forget_cache)(struct sandbox *sandbox);
 
-    /* A caller that is `exiting` need not wait while the host takes the sandbox apart. */
+    /* The job has stopped on return, though the host may still be taking the sandbox apart. A
+     * caller that is `exiting` waits for nothing. */
     void (*destroy)(struct sandbox *sandbox, bool exiting);
 
     /* Adds what works here and what does not, and says whether jobs can run. */

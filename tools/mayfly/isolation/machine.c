@@ -6,6 +6,7 @@
 
 #include "mayfly/common/files.h"
 #include "mayfly/common/text.h"
+#include "mayfly/isolation/reaper.h"
 #include "mayfly/isolation/scratch_disk.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
@@ -147,6 +148,7 @@ int machine_start(struct vm_instance *machine, const struct sandbox_spec *spec, 
         .no_io_uring = strcmp(getenv("MAYFLY_NO_IO_URING") ?: "", "1") == 0,
         .watch_pages = machine->watches_pages,
         .paused = machine->starts_paused,
+        .may_share_namespaces = snapshot_fd >= 0 && !spec->from,
     };
     TRY(open_overlay(&config, spec, error));
     if (snapshot_fd < 0)
@@ -219,7 +221,7 @@ void machine_destroy(struct vm_instance *machine, bool exiting)
     if (exiting)
         monitor_abandon(&machine->monitor);
     else
-        monitor_destroy(&machine->monitor);
+        reaper_add(&machine->monitor);
     if (machine->has_console)
         close_fd(&machine->console_fd);
     machine->has_console = false;

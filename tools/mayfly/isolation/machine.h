@@ -42,4 +42,5 @@ int machine_freeze(struct vm_instance *machine, int fd, struct frozen *frozen, s
 /* Fails with why the machine, or just its agent, has stopped answering. */
 int machine_explain_end(struct vm_instance *machine, struct result *result);
 
+/* Stops the guest, and leaves the teardown to the reaper or, if `exiting`, to the kernel. */
 void machine_destroy(struct vm_instance *machine, bool exiting);

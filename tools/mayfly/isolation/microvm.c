@@ -23,7 +23,7 @@ struct microvm {
     const struct places *places;
     bool is_clone;
     struct template_key template;
-    struct clone_config *config; /* for the clone that is to be ready after this one, or NULL */
+    struct clone_config *config; /* for the clones that are to be ready after this one, or NULL */
 };
 
 static int check_host(struct error *error)
@@ -131,6 +131,8 @@ static int microvm_start(struct sandbox *sandbox, const struct sandbox_spec *spe
     if (!vm->config || !ready_take(vm->config, &vm->machine))
         TRY(result_blame(result, VERDICT_ERROR,
                          machine_start(&vm->machine, spec, template, error)));
+    if (vm->config)
+        ready_look_ahead(vm->config, spec->jobs_waiting);
     vm->is_clone = !spec->cold;
     sandbox->start = spec->cold ? "cold" : "warm";
     return 0;
@@ -177,10 +179,10 @@ static bool microvm_forget_cache(struct sandbox *sandbox)
 static void microvm_destroy(struct sandbox *sandbox, bool exiting)
 {
     struct microvm *vm = sandbox->state;
+    machine_destroy(&vm->machine, exiting);
     if (vm->config)
-        ready_replace(vm->config, &vm->machine);
-    else
-        machine_destroy(&vm->machine, exiting);
+        ready_replace(vm->config);
+    clone_config_free(vm->config);
     free(vm);
 }
 

@@ -1,8 +1,8 @@
 #include "mayfly/isolation/ready.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/queue.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "mayfly/common/lock.h"
@@ -12,26 +12,48 @@
 /* A clone keeps its template and image on the disk, even once they have been removed. */
 #define MAX_WAIT_NS (NS_PER_SECOND * 15 * 60)
 
+/* Creating a VM can sleep for most of this. A job that gets a younger clone may have had to wait,
+ * so it orders several in its place, and the pool deepens until clones have the time they need. */
+#define CREATION_NS (100 * NS_PER_MS)
+#define ORDERED_WHEN_SHORT 3
+
+/* Were clones displaced at once, jobs of many shapes in turn would each make one in vain. */
+#define MIN_STAY_NS NS_PER_SECOND
+
+#define QUEUE_CLONES_PER_SLOT 8
+/* A clone holds four descriptors, and a queue's clones at most a quarter of the limit. */
+#define QUEUE_DESCRIPTORS_DIVISOR 16
+
 struct clone_config {
-    TAILQ_ENTRY(clone_config) link;
     struct ready_pool *pool;
     const struct places *places;
     struct limits limits;
     struct path image_folder;
     int template_fd;
-    struct stat template;       /* a template is one tenant's, so its file tells them apart too */
-    struct vm_instance machine; /* first the used clone, then the new one */
-    int64_t expires_ns;
+    struct stat template; /* a template is one tenant's, so its file tells them apart too */
+
+    /* Of a job's config. */
+    bool found_none, found_young;
+    unsigned ordered;
+
+    /* Of one in the pool. */
+    TAILQ_ENTRY(clone_config) link;
+    struct vm_instance machine;
+    int64_t started_ns;
 };
 
 TAILQ_HEAD(clone_list, clone_config);
 
 struct ready_pool {
     pthread_t thread;
+    unsigned max;
+    bool keeps_spares; /* for jobs that have yet to arrive */
+
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct clone_list used, ready; /* oldest first */
-    unsigned used_count, ready_count, max;
+    struct clone_list ordered, ready; /* oldest first */
+    unsigned ordered_count;           /* with the one that the thread is starting */
+    unsigned ready_count;
     bool is_closing;
 };
 
@@ -68,24 +90,41 @@ static struct clone_config *remove_ready(struct ready_pool *pool, struct clone_c
     return config;
 }
 
-static struct clone_config *remove_alike(const struct clone_config *config)
+static struct clone_config *copy_config(const struct clone_config *config)
 {
-    struct ready_pool *pool = config->pool;
-    LOCKED(&pool->lock);
-    for (struct clone_config *each = TAILQ_FIRST(&pool->ready); each; each = TAILQ_NEXT(each, link))
-        if (each->template.st_dev == config->template.st_dev &&
-            each->template.st_ino == config->template.st_ino)
-            return remove_ready(pool, each);
-    return NULL;
+    AUTO_FREE struct clone_config *copy = malloc(sizeof *copy);
+    if (!copy)
+        return NULL;
+    *copy = *config;
+    copy->template_fd = fcntl(config->template_fd, F_DUPFD_CLOEXEC, 3);
+    return copy->template_fd < 0 ? NULL : TAKE(copy);
 }
 
-bool ready_take(const struct clone_config *config, struct vm_instance *machine)
+/* The oldest ready clone that is of the config's template, or that is not. */
+static struct clone_config *find_ready(const struct clone_config *config, bool alike)
+{
+    struct clone_config *each = TAILQ_FIRST(&config->pool->ready);
+    while (each && alike != (each->template.st_dev == config->template.st_dev &&
+                             each->template.st_ino == config->template.st_ino))
+        each = TAILQ_NEXT(each, link);
+    return each;
+}
+
+static struct clone_config *remove_alike(const struct clone_config *config)
+{
+    LOCKED(&config->pool->lock);
+    struct clone_config *found = find_ready(config, true);
+    return found ? remove_ready(config->pool, found) : NULL;
+}
+
+bool ready_take(struct clone_config *config, struct vm_instance *machine)
 {
     for (struct clone_config *found; (found = remove_alike(config));) {
         enum monitor_end end;
         struct error cause;
         bool lives = !monitor_ending(&found->machine.monitor, 0, &end, &cause);
         if (lives) {
+            config->found_young = monotonic_ns() - found->started_ns < CREATION_NS;
             *machine = found->machine;
             found->machine = (struct vm_instance){0};
         }
@@ -93,46 +132,73 @@ bool ready_take(const struct clone_config *config, struct vm_instance *machine)
         if (lives)
             return true;
     }
+    config->found_none = true;
     return false;
 }
 
-static bool hand_to_thread(struct clone_config *config)
+/* Leaves in `dropped` the clone that made way, if one had to. */
+static bool place_order(const struct clone_config *config, uint64_t max_useful, int64_t min_stay_ns,
+                        struct clone_config **dropped)
 {
     struct ready_pool *pool = config->pool;
     LOCKED(&pool->lock);
-    if (pool->used_count >= pool->max)
+    unsigned count = pool->ordered_count + pool->ready_count;
+    if (count >= max_useful)
         return false;
-    TAILQ_INSERT_TAIL(&pool->used, config, link);
-    pool->used_count++;
+    if (count >= pool->max) {
+        struct clone_config *other = find_ready(config, false);
+        if (!other || monotonic_ns() - other->started_ns < min_stay_ns)
+            return false;
+        *dropped = remove_ready(pool, other);
+    }
+    struct clone_config *copy = copy_config(config);
+    if (!copy)
+        return false;
+    TAILQ_INSERT_TAIL(&pool->ordered, copy, link);
+    pool->ordered_count++;
     pthread_cond_signal(&pool->changed);
     return true;
 }
 
-void ready_replace(struct clone_config *config, const struct vm_instance *used)
+/* Orders clones until the job has ordered `total`, or the pool takes no more. */
+static void order(struct clone_config *config, unsigned total, uint64_t max_useful)
 {
-    config->machine = *used;
-    monitor_kill(&config->machine.monitor);
-    /* Where the thread falls behind, callers do their own work, so that nothing piles up. */
-    if (!hand_to_thread(config))
-        clone_config_free(config);
+    for (bool is_placed = true; is_placed && config->ordered < total;) {
+        bool is_first_spare = config->pool->keeps_spares && config->ordered == 0;
+        struct clone_config *dropped = NULL;
+        is_placed = place_order(config, max_useful, is_first_spare ? 0 : MIN_STAY_NS, &dropped);
+        config->ordered += is_placed;
+        clone_config_free(dropped);
+    }
+}
+
+void ready_look_ahead(struct clone_config *config, uint64_t jobs_waiting)
+{
+    order(config, config->found_none || config->found_young ? ORDERED_WHEN_SHORT : 1, jobs_waiting);
+}
+
+void ready_replace(struct clone_config *config)
+{
+    if (config->pool->keeps_spares)
+        order(config, config->found_young ? ORDERED_WHEN_SHORT : 1, UINT64_MAX);
 }
 
 /* A failure is left for the next job to meet, which has someone to tell. */
 static void start_clone(struct ready_pool *pool, struct clone_config *config)
 {
-    machine_destroy(&config->machine, false);
     const struct image image = {.folder = config->image_folder.text};
     const struct sandbox_spec spec = {
         .places = config->places, .image = &image, .limits = config->limits};
     /* The image's code is in the template, and must not run where no job answers for it. */
     config->machine = (struct vm_instance){.starts_paused = true};
     struct error unused;
-    if (machine_start(&config->machine, &spec, config->template_fd, &unused) < 0) {
-        clone_config_free(config);
-        return;
-    }
-    config->expires_ns = monotonic_ns() + MAX_WAIT_NS;
+    if (machine_start(&config->machine, &spec, config->template_fd, &unused) < 0)
+        clone_config_free(TAKE(config));
     LOCKED(&pool->lock);
+    pool->ordered_count--;
+    if (!config)
+        return;
+    config->started_ns = monotonic_ns();
     TAILQ_INSERT_TAIL(&pool->ready, config, link);
     pool->ready_count++;
 }
@@ -142,20 +208,20 @@ static struct clone_config *next_work(struct ready_pool *pool, bool *is_wanted)
 {
     LOCKED(&pool->lock);
     for (;;) {
-        struct clone_config *oldest = TAILQ_FIRST(&pool->ready), *used = TAILQ_FIRST(&pool->used);
+        struct clone_config *oldest = TAILQ_FIRST(&pool->ready);
+        struct clone_config *ordered = TAILQ_FIRST(&pool->ordered);
+        int64_t now_ns = monotonic_ns();
+        int64_t wake_ns = (oldest ? oldest->started_ns : now_ns) + MAX_WAIT_NS;
         *is_wanted = false;
-        if (oldest && (pool->is_closing || monotonic_ns() >= oldest->expires_ns ||
-                       (used && pool->ready_count >= pool->max)))
+        if (oldest && (pool->is_closing || now_ns >= wake_ns))
             return remove_ready(pool, oldest);
-        if (used) {
-            TAILQ_REMOVE(&pool->used, used, link);
-            pool->used_count--;
+        if (ordered) {
+            TAILQ_REMOVE(&pool->ordered, ordered, link);
             *is_wanted = !pool->is_closing;
-            return used;
+            return ordered;
         }
         if (pool->is_closing)
             return NULL;
-        int64_t wake_ns = oldest ? oldest->expires_ns : monotonic_ns() + MAX_WAIT_NS;
         struct timespec wake = {wake_ns / NS_PER_SECOND, wake_ns % NS_PER_SECOND};
         pthread_cond_clockwait(&pool->changed, &pool->lock, CLOCK_MONOTONIC, &wake);
     }
@@ -173,20 +239,36 @@ static void *tend(void *pool)
     return NULL;
 }
 
-int ready_pool_open(struct ready_pool **opened, unsigned max, struct error *error)
+static int open_pool(struct ready_pool **opened, unsigned max, bool keeps_spares,
+                     struct error *error)
 {
     AUTO_FREE struct ready_pool *pool = malloc(sizeof *pool);
     if (!pool)
         return fail_errno(error, "cannot keep sandboxes ready");
-    *pool = (struct ready_pool){.lock = PTHREAD_MUTEX_INITIALIZER,
+    *pool = (struct ready_pool){.max = max,
+                                .keeps_spares = keeps_spares,
+                                .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .changed = PTHREAD_COND_INITIALIZER,
-                                .used = TAILQ_HEAD_INITIALIZER(pool->used),
-                                .ready = TAILQ_HEAD_INITIALIZER(pool->ready),
-                                .max = max};
+                                .ordered = TAILQ_HEAD_INITIALIZER(pool->ordered),
+                                .ready = TAILQ_HEAD_INITIALIZER(pool->ready)};
     if ((errno = pthread_create(&pool->thread, NULL, tend, pool)) != 0)
         return fail_errno(error, "cannot keep sandboxes ready");
     *opened = TAKE(pool);
     return 0;
+}
+
+int ready_pool_open(struct ready_pool **pool, unsigned max, struct error *error)
+{
+    return open_pool(pool, max, true, error);
+}
+
+int ready_pool_open_for_queue(struct ready_pool **pool, unsigned slots, struct error *error)
+{
+    struct rlimit descriptors = {0};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    unsigned max = MIN(slots * QUEUE_CLONES_PER_SLOT, MAX_READY_SANDBOXES);
+    return open_pool(pool, (unsigned)MIN(max, descriptors.rlim_cur / QUEUE_DESCRIPTORS_DIVISOR),
+                     false, error);
 }
 
 void ready_pool_close(struct ready_pool **closed)

@@ -1,8 +1,9 @@
-/* Sandboxes that are started before their job arrives, for a front that runs many.
+/* Sandboxes that are started before their job, so that it does not wait while the kernel sleeps.
  *
- * When a clone's job is over, a thread takes the clone apart and restores a new one of the same
- * template, which stays paused. So the pool follows what is being asked for, and no clone serves
- * two jobs. Levels with no templates make no use of it. Any thread may call these. */
+ * Each job that uses a template has a thread restore another clone of it, which stays paused, or
+ * several if jobs come faster than clones are made. So the pool follows what is being asked for,
+ * and no clone serves two jobs. Levels with no templates make no use of it. Any thread may call
+ * these. */
 #pragma once
 
 #include "vmm/base/error.h"
@@ -11,8 +12,13 @@
 
 struct ready_pool;
 
-/* Holds up to `max`: one more displaces the one that has waited longest. */
+/* For jobs that have yet to arrive. It holds up to `max`, and when it is full the clone that has
+ * waited longest makes way for one of another template. */
 int ready_pool_open(struct ready_pool **pool, unsigned max, struct error *error);
+
+/* For jobs that run `slots` at a time. It holds no more clones than there are `jobs_waiting` in the
+ * sandbox_spec, so that few go unused. */
+int ready_pool_open_for_queue(struct ready_pool **pool, unsigned slots, struct error *error);
 
 /* No job may be using it. Like the next, it takes NULL. */
 void ready_pool_close(struct ready_pool **pool);

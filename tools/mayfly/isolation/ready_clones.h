@@ -1,4 +1,4 @@
-/* The microVM level's side of the pool in ready.h. */
+/* The microVM level's side of the pool in ready.h. A job makes these calls in this order. */
 #pragma once
 
 #include "mayfly/isolation/machine.h"
@@ -10,9 +10,12 @@ struct clone_config;
 struct clone_config *clone_config_make(const struct sandbox_spec *spec, int template_fd);
 
 /* Fills `machine` with a living clone of the config's very template file, if one is waiting. */
-bool ready_take(const struct clone_config *config, struct vm_instance *machine);
+bool ready_take(struct clone_config *config, struct vm_instance *machine);
 
-/* Kills `used` at once, and takes it and the config over. */
-void ready_replace(struct clone_config *config, const struct vm_instance *used);
+/* The job has its machine: orders clones for those that wait behind it. */
+void ready_look_ahead(struct clone_config *config, uint64_t jobs_waiting);
+
+/* The job is over: orders clones for those that may yet arrive. */
+void ready_replace(struct clone_config *config);
 
 void clone_config_free(struct clone_config *config);

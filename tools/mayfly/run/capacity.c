@@ -11,9 +11,11 @@
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
-/* For a running job, and the one before it that is being taken apart. */
+/* For a running job, and a few VMs that are ready or dying. */
 #define DESCRIPTORS_PER_SLOT 32
 #define OWN_DESCRIPTORS 32
+/* Those VMs take a fixed part of the limit, and have all that they can use with this much more. */
+#define DESCRIPTOR_HEADROOM 4
 
 /* What follows `label` at the start of a line, or NULL. */
 static char *find_line(int root, const char *path, const char *label, char *text, size_t capacity)
@@ -74,9 +76,9 @@ static void fit_descriptors(struct capacity *capacity)
 {
     rlim_t needed = OWN_DESCRIPTORS + capacity->slots * DESCRIPTORS_PER_SLOT;
     struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur >= needed)
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur >= needed * DESCRIPTOR_HEADROOM)
         return;
-    limit.rlim_cur = MIN(needed, limit.rlim_max);
+    limit.rlim_cur = MIN(needed * DESCRIPTOR_HEADROOM, limit.rlim_max);
     setrlimit(RLIMIT_NOFILE, &limit);
     if (limit.rlim_max >= needed)
         return;

@@ -79,11 +79,20 @@ void cases_run(const struct job *job, const struct plan *plan, const struct atte
         result_blame(result, VERDICT_ERROR, -ENOMEM);
         return;
     }
+    struct sandbox_spec spec = *pattern->spec;
+    CLEANUP(ready_pool_close) struct ready_pool *own_pool = NULL;
+    struct error unused; /* with no pool, the cases are only slower */
+    if (!spec.ready && ready_pool_open_for_queue(&own_pool, 1, &unused) == 0)
+        spec.ready = own_pool;
+    struct attempt attempt = *pattern;
+    attempt.spec = &spec;
+
     uint64_t room[2] = {plan->task.limits.output_bytes, plan->task.limits.output_bytes};
     result->verdict = VERDICT_OK;
     for (size_t i = 0; i < job->cases.count; i++) {
         struct result *outcome = &result->cases[result->case_count++];
-        run_case(job, plan, *pattern, &job->cases.items[i], outcome);
+        spec.jobs_waiting = pattern->spec->jobs_waiting + job->cases.count - result->case_count;
+        run_case(job, plan, attempt, &job->cases.items[i], outcome);
         keep_within(outcome, room);
         add_up(result, outcome);
         free(TAKE(outcome->traffic));

@@ -25,14 +25,10 @@ struct job_front {
     /* As in struct sandbox_spec. */
     struct sandbox_meter *meter;
     struct ready_pool *ready;
+    uint64_t jobs_waiting;
 
     /* For the audit log, as in struct audit_subject. With no `job_id`, one is made up. */
     const char *job_id;
     const char *label;
     const char *actor;
-
-    /* May be NULL, and is not called for every job: it needs no further sandbox, and all that is
-     * left is to take the last one apart. `result` has its verdict, and not yet its output. */
-    void (*before_teardown)(void *context, const struct result *result);
-    void *context;
 };

@@ -1,5 +1,6 @@
 #include "mayfly/run/run.h"
 
+#include "mayfly/isolation/reaper.h"
 #include "mayfly/plan/job_records.h"
 #include "mayfly/plan/plan.h"
 #include "mayfly/run/admission.h"
@@ -32,8 +33,6 @@ static void run_once(const struct job *job, const struct plan *plan, struct atte
     attempt_fetch_out(attempt, front->out_fd, result);
     test_judge(&plan->source, attempt, result);
     fetch_files(&job->fetch, attempt, result);
-    if (front->before_teardown)
-        front->before_teardown(front->context, result);
     attempt_end(attempt, front->exiting);
 }
 
@@ -64,6 +63,7 @@ static void run_plan(const struct job *job, const struct plan *plan, const struc
         .cancel_fd = front->cancel_fd,
         .meter = front->meter,
         .ready = front->ready,
+        .jobs_waiting = front->jobs_waiting,
     };
     struct streams streams;
     struct stream_ends ends = front->streams;
@@ -101,6 +101,8 @@ static void run_plan(const struct job *job, const struct plan *plan, const struc
 
 void job_run(const struct job *job, const struct job_front *front, struct result *result)
 {
+    if (front->exiting)
+        reaper_skip_wait_at_exit();
     result->has_cases = job->cases.count > 0;
     CLEANUP(admission_close) struct admission admission = {.operation = operation_of(job)};
     int status = admission_pass(&admission, job, front, result);

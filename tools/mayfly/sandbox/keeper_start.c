@@ -5,6 +5,7 @@
 
 #include "mayfly/agent/task.h"
 #include "mayfly/common/json.h"
+#include "mayfly/isolation/reaper.h"
 #include "mayfly/sandbox/keeper.h"
 #include "vmm/base/io.h"
 
@@ -145,6 +146,7 @@ void keeper_end(struct keeper *keeper)
     close_fd(&keeper->listener);
     network_close(&keeper->network, &keeper->result);
     sandbox_destroy(&keeper->sandbox, false);
+    reaper_drain(); /* its memory counts as free once the record has gone */
     link_close(&keeper->link);
     if (keeper->record_fd >= 0)
         record_remove(keeper->folder, &keeper->record.id);

@@ -91,7 +91,9 @@ int batch_run(struct batch *batch, int signal_fd)
     if (batch->options->runner)
         batch->scheduler.capacity.memory_bytes = UINT64_MAX;
     uint64_t backlog_bytes = batch->input.is_file ? FILE_BACKLOG_BYTES : STREAM_BACKLOG_BYTES;
-    if (scheduler_open(&batch->scheduler, batch->places, backlog_bytes, &error) < 0)
+    if (scheduler_open(&batch->scheduler, batch->places, backlog_bytes, &error) < 0 ||
+        ready_pool_open_for_queue(&batch->ready, (unsigned)batch->scheduler.capacity.slots,
+                                  &error) < 0)
         return give_up(&error);
     tally_begin(&batch->tally, batch->finished.verdicts,
                 isatty(STDERR_FILENO) && !isatty(batch->output.fd));

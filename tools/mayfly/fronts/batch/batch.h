@@ -6,6 +6,7 @@
 #include "mayfly/fronts/batch/resume.h"
 #include "mayfly/fronts/batch/scheduler.h"
 #include "mayfly/fronts/batch/tally.h"
+#include "mayfly/isolation/ready.h"
 #include "mayfly/job/job_json.h"
 #include "mayfly/policy/approval.h"
 #include "mayfly/policy/policy.h"
@@ -39,6 +40,7 @@ struct batch {
     struct error input_failure;  /* why it was not read to its end, or empty */
     struct finished finished;
     struct scheduler scheduler;
+    struct ready_pool *ready;
     struct tally tally;
     struct approval_owner held_jobs;
     _Atomic uint64_t errors_in_a_row;

@@ -75,6 +75,7 @@ int batch_prepare(struct batch *batch, struct error *error)
 void batch_close(struct batch *batch)
 {
     scheduler_close(&batch->scheduler);
+    ready_pool_close(&batch->ready);
     finished_free(&batch->finished);
     record_close(&batch->record);
     output_close(&batch->output);

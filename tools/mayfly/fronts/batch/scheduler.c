@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "mayfly/common/lock.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 
@@ -12,16 +13,6 @@
 /* Held jobs keep their text in memory. Past this, no more are started. */
 #define MAX_HELD_BYTES (256 * MIB)
 #define ASKED_PER_WAKING 512
-
-static void unlock(struct scheduler **scheduler)
-{
-    pthread_mutex_unlock(&(*scheduler)->lock);
-}
-
-/* Holds the lock to the end of the scope. */
-#define LOCK(owner)                     \
-    pthread_mutex_lock(&(owner)->lock); \
-    CLEANUP(unlock) __attribute__((unused)) struct scheduler *locked_ = (owner)
 
 int scheduler_open(struct scheduler *scheduler, const struct places *places, uint64_t backlog_bytes,
                    struct error *error)
@@ -66,11 +57,9 @@ static void count(const struct batch_task *task, int sign)
     }
 }
 
-/* A slow reader of results holds up those who are leaving, and so the whole batch. */
-static bool has_slot(const struct scheduler *scheduler)
+static uint64_t free_slots(const struct scheduler *scheduler)
 {
-    return scheduler->tasks[TASK_RUNNING] < scheduler->capacity.slots &&
-           scheduler->tasks[TASK_EXITING] <= scheduler->capacity.slots;
+    return scheduler->capacity.slots - scheduler->tasks[TASK_RUNNING];
 }
 
 static bool has_memory(struct scheduler *scheduler, const struct queued_job *job)
@@ -106,6 +95,7 @@ static int restart(struct scheduler *scheduler, struct batch_task *task)
 {
     if (!has_memory(scheduler, &task->job))
         return 0;
+    task->jobs_waiting = 0;
     move(task, TASK_RUNNING);
     int status = start_thread(task);
     if (status < 0) {
@@ -119,7 +109,7 @@ static int restart(struct scheduler *scheduler, struct batch_task *task)
 /* Returns 1 if it started one. No job overtakes one that waits for memory, which would starve. */
 static int start_next(struct scheduler *scheduler)
 {
-    if (!scheduler->has_started || scheduler->is_stopped || !has_slot(scheduler))
+    if (!scheduler->has_started || scheduler->is_stopped || free_slots(scheduler) == 0)
         return 0;
     for (struct batch_task *woken = TAILQ_FIRST(&scheduler->woken); woken;
          woken = TAILQ_NEXT(woken, in_line))
@@ -138,6 +128,8 @@ static int start_next(struct scheduler *scheduler)
     if (!task)
         return -ENOMEM;
     *task = (struct batch_task){.scheduler = scheduler, .lane = lane, .job = job};
+    uint64_t waiting = scheduler->backlog.waiting;
+    task->jobs_waiting = waiting - MIN(waiting, free_slots(scheduler));
     TRY(backlog_take(&scheduler->backlog, lane, &job, task->text));
     TRY(start_thread(task));
     count(TAKE(task), 1);
@@ -154,8 +146,7 @@ static void advance(struct scheduler *scheduler)
         stop_for_errno(scheduler, "cannot start another job", status);
     const uint64_t *tasks = scheduler->tasks;
     bool none_waits = scheduler->backlog.waiting + tasks[TASK_HELD] == 0;
-    if (scheduler->input_ended && (scheduler->is_stopped || none_waits) &&
-        tasks[TASK_RUNNING] + tasks[TASK_EXITING] == 0)
+    if (scheduler->input_ended && (scheduler->is_stopped || none_waits) && tasks[TASK_RUNNING] == 0)
         eventfd_write(scheduler->idle_fd, 1);
     pthread_cond_broadcast(&scheduler->changed);
 }
@@ -163,7 +154,7 @@ static void advance(struct scheduler *scheduler)
 static void hold_task(struct batch_task *task)
 {
     struct scheduler *scheduler = task->scheduler;
-    LOCK(scheduler);
+    LOCKED(&scheduler->lock);
     task->is_held = false;
     move(task, TASK_HELD);
     TAILQ_INSERT_TAIL(&scheduler->held, task, in_line);
@@ -179,17 +170,15 @@ static void *run_task(void *argument)
         hold_task(TAKE(task));
         return NULL;
     }
-    batch_task_await_turn(task);
-    LOCK(scheduler);
+    LOCKED(&scheduler->lock);
     count(task, -1);
-    scheduler->tickets_served++;
     advance(scheduler);
     return NULL;
 }
 
 void scheduler_start(struct scheduler *scheduler)
 {
-    LOCK(scheduler);
+    LOCKED(&scheduler->lock);
     scheduler->has_started = true;
     advance(scheduler);
 }
@@ -197,7 +186,7 @@ void scheduler_start(struct scheduler *scheduler)
 int scheduler_add(struct scheduler *scheduler, const char *tenant, const struct queued_job *job,
                   const char *text)
 {
-    LOCK(scheduler);
+    LOCKED(&scheduler->lock);
     while (!scheduler->is_stopped) {
         int status = backlog_add(&scheduler->backlog, tenant, job, text);
         if (status == 0) {
@@ -214,14 +203,14 @@ int scheduler_add(struct scheduler *scheduler, const char *tenant, const struct 
 
 void scheduler_end_input(struct scheduler *scheduler)
 {
-    LOCK(scheduler);
+    LOCKED(&scheduler->lock);
     scheduler->input_ended = scheduler->has_started = true;
     advance(scheduler);
 }
 
 void scheduler_stop(struct scheduler *scheduler, const char *why)
 {
-    LOCK(scheduler);
+    LOCKED(&scheduler->lock);
     stop(scheduler, why);
     advance(scheduler);
 }
@@ -248,7 +237,7 @@ void scheduler_close(struct scheduler *scheduler)
 
 static struct batch_task *take_held(struct scheduler *scheduler)
 {
-    LOCK(scheduler);
+    LOCKED(&scheduler->lock);
     struct batch_task *task = TAILQ_FIRST(&scheduler->held);
     if (task)
         TAILQ_REMOVE(&scheduler->held, task, in_line);
@@ -263,27 +252,8 @@ void scheduler_wake(struct scheduler *scheduler, bool (*ready)(const char *held_
         struct task_list *line = ready(task->held_id, scheduler->context) ? &woken : &asked;
         TAILQ_INSERT_TAIL(line, task, in_line);
     }
-    LOCK(scheduler);
+    LOCKED(&scheduler->lock);
     TAILQ_CONCAT(&scheduler->held, &asked, in_line);
     TAILQ_CONCAT(&scheduler->woken, &woken, in_line);
     advance(scheduler);
-}
-
-void batch_task_exit(struct batch_task *task)
-{
-    LOCK(task->scheduler);
-    if (task->state == TASK_EXITING)
-        return;
-    task->ticket = task->scheduler->tickets_given++;
-    move(task, TASK_EXITING);
-    advance(task->scheduler);
-}
-
-void batch_task_await_turn(struct batch_task *task)
-{
-    struct scheduler *scheduler = task->scheduler;
-    batch_task_exit(task);
-    LOCK(scheduler);
-    while (scheduler->tickets_served != task->ticket)
-        pthread_cond_wait(&scheduler->changed, &scheduler->lock);
 }

@@ -1,6 +1,5 @@
-/* Gives each job of the backlog a thread of its own, once a slot and its memory are free. A thread
- * is not a slot: a job that only waits, for a person or for its sandbox to be taken apart, gives
- * its slot to the next. All but open and close are safe from any thread. */
+/* Gives each job of the backlog a thread of its own, once a slot and its memory are free. A job
+ * that is held for approval gives up both. All but open and close are safe from any thread. */
 #pragma once
 
 #include <pthread.h>
@@ -12,7 +11,6 @@
 enum task_state {
     TASK_RUNNING, /* has a slot */
     TASK_HELD,    /* has none, nor a thread: it is held for approval */
-    TASK_EXITING, /* has none, and a place in the order of results */
 };
 
 /* A job that has been taken from the backlog. */
@@ -20,7 +18,7 @@ struct batch_task {
     struct scheduler *scheduler;
     struct backlog_lane *lane;
     enum task_state state;
-    uint64_t ticket;
+    uint64_t jobs_waiting; /* those that no slot was free for, when it started */
     /* If the work returns with `is_held` set, it is called again once scheduler_wake says so. */
     bool is_held;
     char held_id[33]; /* the work's own, and at first empty */
@@ -43,12 +41,10 @@ struct scheduler {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct backlog backlog;
-    uint64_t tasks[TASK_EXITING + 1]; /* in each state */
+    uint64_t tasks[TASK_HELD + 1]; /* in each state */
     TAILQ_HEAD(task_list, batch_task) held, woken;
     uint64_t held_bytes;
     uint64_t memory_bytes;
-    uint64_t tickets_given;
-    uint64_t tickets_served;
     bool is_open;
     bool has_started;
     bool input_ended;
@@ -76,9 +72,3 @@ void scheduler_close(struct scheduler *scheduler);
 /* Asks about the held jobs in turn, a few hundred a call. Those that are `ready` get the next
  * slots, ahead of the backlog. For one thread only. */
 void scheduler_wake(struct scheduler *scheduler, bool (*ready)(const char *held_id, void *context));
-
-/* The job has ended, and its slot is free. Does nothing a second time. */
-void batch_task_exit(struct batch_task *task);
-
-/* Leaves, and waits until the work of every task that left earlier has returned. */
-void batch_task_await_turn(struct batch_task *task);

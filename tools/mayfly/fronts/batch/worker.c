@@ -75,12 +75,6 @@ static struct job_front make_front(const struct batch *batch)
     };
 }
 
-static void leave_early(void *task, const struct result *result)
-{
-    if (result->verdict != VERDICT_ERROR)
-        batch_task_exit(task);
-}
-
 static void run_or_hold(struct batch_task *task, const struct job *job, struct job_front *front,
                         struct result *result)
 {
@@ -98,8 +92,8 @@ static void run_with_retries(struct batch *batch, struct batch_task *task, const
     front.hold = &hold;
     front.on_held = say_held;
     front.label = id;
-    front.before_teardown = leave_early;
-    front.context = task;
+    front.ready = batch->ready;
+    front.jobs_waiting = task->jobs_waiting;
     for (size_t i = 0;; i++) {
         if (batch->options->runner)
             runner_ask(batch->options->runner, task, job, answer, result);
@@ -107,8 +101,7 @@ static void run_with_retries(struct batch *batch, struct batch_task *task, const
             run_or_hold(task, job, &front, result);
         /* A job that has had its network may have acted on the world. A service does not say. */
         bool had_network = batch->options->runner ? job_has_network(job) : result->traffic != NULL;
-        if (result->verdict != VERDICT_ERROR || task->state == TASK_EXITING || had_network ||
-            i == ARRAY_LENGTH(retry_pauses_ms))
+        if (result->verdict != VERDICT_ERROR || had_network || i == ARRAY_LENGTH(retry_pauses_ms))
             return;
         struct pollfd cancel = {.fd = front.cancel_fd, .events = POLLIN};
         if (poll(&cancel, 1, retry_pauses_ms[i]) > 0)
@@ -169,6 +162,5 @@ void batch_work(struct batch_task *task, void *context)
     /* Leaving it out saves a resume from copying the whole file to remove it. */
     if (result.verdict == VERDICT_CANCELLED && batch->output.is_file)
         return;
-    batch_task_await_turn(task);
     deliver(batch, &task->job, &label, &result, &answer);
 }
