@@ -25,8 +25,7 @@ def start_service(stage: Stage) -> str:
     return urlsplit(str(json.loads(log.read_text().splitlines()[0])["url"])).netloc
 
 
-def contenders(stage: Stage) -> dict[str, Measure]:
-    address = start_service(stage)
+def job_request(address: str) -> Measure:
     job = json.dumps({"lang": "python", "code": HELLO_CODE}).encode()
 
     def request() -> float:
@@ -40,8 +39,12 @@ def contenders(stage: Stage) -> dict[str, Measure]:
             raise BenchError(f"the service did not run the job: {reply!r}")
         return seconds
 
+    return request
+
+
+def contenders(stage: Stage) -> dict[str, Measure]:
     plain = stage.timed("/usr/bin/python3", stage.hello_script(), expect=HELLO_OUTPUT)
-    return {"no sandbox": plain, "HTTP": request}
+    return {"no sandbox": plain, "HTTP": job_request(start_service(stage))}
 
 
 GROUP = Group("a one-line Python job, on a new connection", contenders,
