@@ -22,6 +22,9 @@ def holdings(service, ready=0):
     """What the daemon holds once it has come to rest, with so many clones ready."""
     eventually(lambda: b"\nmayfly_ready_sandboxes %d\n" % ready in service.get("/metrics").body)
     pid = service.process.pid
+    # A monitor that is still dying holds a descriptor.
+    eventually(lambda: sum("pidfd" in os.path.realpath(f"/proc/{pid}/fd/{fd}")
+                           for fd in os.listdir(f"/proc/{pid}/fd")) <= ready)
     samples = []
     while len(samples) < 6 or len(set(samples[-6:])) > 1:
         samples.append((len(os.listdir(f"/proc/{pid}/fd")), process_status(pid)["Threads"]))
