@@ -13,6 +13,7 @@ struct plan {
     struct image image;        /* with an origin, it has no folder */
     const struct texts *allow; /* the job's destinations, or those of its lasting sandbox */
     bool has_network;          /* those, or a published port */
+    int64_t max_lifetime_ns;   /* of a new lasting sandbox, by the policy, or 0 */
     struct task task;
     struct source source;
     bool compiles;

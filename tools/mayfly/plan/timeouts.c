@@ -1,5 +1,7 @@
 #include "mayfly/plan/timeouts.h"
 
+#include <sys/param.h>
+
 #include "mayfly/sandbox/origin.h"
 #include "vmm/base/io.h"
 
@@ -17,9 +19,10 @@ const struct setting timeouts_settings[] = {
 struct timeouts timeouts_for(const struct plan *plan, const struct timeouts *asked)
 {
     struct timeouts parents = plan->origin ? plan->origin->record.timeouts : (struct timeouts){0};
+    int64_t lifetime_ns = asked->lifetime_ns ?: parents.lifetime_ns ?: DEFAULT_LIFETIME_NS;
     return (struct timeouts){
         .idle_ns = asked->idle_ns ?: parents.idle_ns ?: DEFAULT_IDLE_NS,
-        .lifetime_ns = asked->lifetime_ns ?: parents.lifetime_ns ?: DEFAULT_LIFETIME_NS,
+        .lifetime_ns = MIN(lifetime_ns, plan->max_lifetime_ns ?: INT64_MAX),
         .ends_with_creator = asked->ends_with_creator,
     };
 }

@@ -7,5 +7,6 @@
 /* The settings of a `struct timeouts`. */
 extern const struct setting timeouts_settings[];
 
-/* What a new sandbox gets: the timeouts asked for, else its parent's, else the defaults. */
+/* What a new sandbox gets: the timeouts asked for, else its parent's, else the defaults,
+ * within the plan's ceiling. */
 struct timeouts timeouts_for(const struct plan *plan, const struct timeouts *asked);

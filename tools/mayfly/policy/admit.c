@@ -7,6 +7,7 @@
 
 #include "mayfly/network/network.h"
 #include "mayfly/sandbox/origin.h"
+#include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
 /* A job before the ceilings of one file. */
@@ -217,6 +218,27 @@ static int check_bounds(const struct ceiling_check *check)
     return 0;
 }
 
+static int check_cases(const struct ceiling_check *check)
+{
+    return check_max(check, &(struct bound){"max_cases", .format = format_count},
+                     "a number of cases of", check->job->cases.count, check->ceilings->max_cases);
+}
+
+/* A sandbox that was created under a higher ceiling serves only until it is as old as this one. */
+static int check_lifetime(const struct ceiling_check *check, const struct timeouts *asked)
+{
+    const struct bound bound = {"max_lifetime", .format = format_time};
+    uint64_t max = (uint64_t)check->ceilings->max_lifetime_ns;
+    if (asked)
+        TRY(check_max(check, &bound, "--lifetime", (uint64_t)asked->lifetime_ns, max));
+    if (!check->job->sandbox)
+        return 0;
+    const struct record *sandbox = &check->plan->origin->record;
+    int64_t age_ns = MIN(realtime_ns() - sandbox->created_ns, sandbox->timeouts.lifetime_ns);
+    return check_max(check, &bound, "a sandbox that has lived for",
+                     (uint64_t)(MAX(age_ns, 0) / NS_PER_SECOND * NS_PER_SECOND), max);
+}
+
 static void lower(uint64_t *value, uint64_t max)
 {
     *value = *value ? MIN(*value, max) : max;
@@ -250,6 +272,8 @@ static void lower_defaults(const struct ceilings *ceilings, struct job *job, str
             *field_of(&job->limits, bound) = *field_of(&plan->task.limits, bound);
     if (job->detach && max->timeout_ns)
         lower((uint64_t *)&plan->task.detached_ns, (uint64_t)max->timeout_ns);
+    if (ceilings->max_lifetime_ns)
+        lower((uint64_t *)&plan->max_lifetime_ns, (uint64_t)ceilings->max_lifetime_ns);
     job->limits.read_only |= max->read_only;
 }
 
@@ -285,8 +309,8 @@ int front_admit(const struct limits *max, const struct job *job, struct plan *pl
     return 0;
 }
 
-int policy_admit(const struct policy *policy, struct job *job, struct plan *plan,
-                 struct result *result)
+int policy_admit(const struct policy *policy, struct job *job, const struct timeouts *timeouts,
+                 struct plan *plan, struct result *result)
 {
     TRY(policy_admit_tenant(policy, job, plan, result));
     for (int layer = 0; layer < POLICY_LAYERS; layer++) {
@@ -298,6 +322,8 @@ int policy_admit(const struct policy *policy, struct job *job, struct plan *plan
                                             plan, result,   layer == POLICY_SYSTEM};
         TRY(admit_level(&check, policy->emulating || result->emulated));
         TRY(check_bounds(&check));
+        TRY(check_cases(&check));
+        TRY(check_lifetime(&check, timeouts));
         TRY(admit_destinations(&check));
         TRY(check_traffic(&check));
     }

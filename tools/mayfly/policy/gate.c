@@ -65,7 +65,7 @@ int gate_judge(struct gate *gate, const struct job *job, struct result *result)
 {
     const struct policy *policy = gate->policy;
     gate->job = *job;
-    TRY(policy_admit(policy, &gate->job, gate->plan, result));
+    TRY(policy_admit(policy, &gate->job, gate->timeouts, gate->plan, result));
     TRY(front_admit(&gate->max, job, gate->plan, result));
     TRY(read_only_confine(policy, gate->max.read_only, job, &gate->confined, result));
     gate->job.inputs.items = gate->confined ?: job->inputs.items;

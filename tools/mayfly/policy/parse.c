@@ -34,11 +34,14 @@ static const struct schema_key ceiling_keys[] = {
     {"max_disk", CEILING(max.disk_bytes), .set = set_policy_memory},
     {"max_pids", CEILING(max.pids), .set = set_policy_count},
     {"max_output", CEILING(max.output_bytes), .set = set_policy_size},
+    {"max_cases", CEILING(max_cases), .set = set_policy_count},
+    {"max_lifetime", CEILING(max_lifetime_ns), .set = set_duration},
     {"read_only", CEILING(max.read_only), .set = set_flag},
     {"allow", CEILING(allow), .set = set_destination, .count = ANY_VALUES},
     {"max_connections", CEILING(max_traffic.connections), .set = set_policy_count},
     {"max_transfer", CEILING(max_traffic.bytes), .set = set_policy_size},
     {"max_running", CEILING(quotas.running), .set = set_policy_count},
+    {"max_execs", CEILING(quotas.execs), .set = set_policy_count},
     {"max_queued", CEILING(quotas.queued), .set = set_quota},
     {"max_sandboxes", CEILING(quotas.sandboxes), .set = set_quota},
     {"max_storage", CEILING(quotas.storage_bytes), .set = set_storage},
@@ -56,7 +59,7 @@ static int read_tenant(struct ceilings *ceilings, const struct document *documen
     if (!json_is_object(object))
         return document_fail(document, tenants, name,
                              "a tenant is an object, such as {\"max_memory\": \"1G\"}");
-    ceilings->quotas = (struct quotas){NO_QUOTA, NO_QUOTA, NO_QUOTA, NO_QUOTA};
+    ceilings->quotas = NO_QUOTAS;
     ceilings->has_allow = json_object_get(object, "allow") != NULL;
     TRY(set_text(&ceilings->tenant, name, document->error));
     return schema_read(ceilings, ceiling_keys, document, object);

@@ -27,12 +27,13 @@ const struct ceilings *policy_file_ceilings(const struct policy_file *file, cons
 
 struct quotas policy_quotas(const struct policy *policy, const char *tenant)
 {
-    struct quotas min = {NO_QUOTA, NO_QUOTA, NO_QUOTA, NO_QUOTA};
+    struct quotas min = NO_QUOTAS;
     for (int layer = 0; layer < POLICY_LAYERS; layer++) {
         const struct ceilings *ceilings = policy_file_ceilings(&policy->files[layer], tenant);
         if (!ceilings)
             continue;
         min.running = MIN(min.running, ceilings->quotas.running);
+        min.execs = MIN(min.execs, ceilings->quotas.execs);
         min.queued = MIN(min.queued, ceilings->quotas.queued);
         min.sandboxes = MIN(min.sandboxes, ceilings->quotas.sandboxes);
         min.storage_bytes = MIN(min.storage_bytes, ceilings->quotas.storage_bytes);

@@ -12,10 +12,13 @@
 /* For fronts that keep many jobs or sandboxes. 0 means none at all, and NO_QUOTA any amount. */
 struct quotas {
     uint64_t running; /* never 0 */
+    uint64_t execs;   /* the same */
     uint64_t queued;
     uint64_t sandboxes;
     uint64_t storage_bytes;
 };
+
+#define NO_QUOTAS ((struct quotas){NO_QUOTA, NO_QUOTA, NO_QUOTA, NO_QUOTA, NO_QUOTA})
 
 /* One entry of "tenants". */
 struct ceilings {
@@ -23,6 +26,8 @@ struct ceilings {
     const struct isolation *min_isolation; /* or NULL */
     struct limits max;                     /* 0 where there is no ceiling */
     struct network_caps max_traffic;       /* the same */
+    uint64_t max_cases;                    /* the same */
+    int64_t max_lifetime_ns;               /* the same */
     struct texts allow;
     bool has_allow; /* an empty list forbids the network, and a missing one does not */
     struct quotas quotas;

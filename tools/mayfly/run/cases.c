@@ -73,7 +73,7 @@ static void add_up(struct result *result, const struct result *outcome)
 }
 
 void cases_run(const struct job *job, const struct plan *plan, const struct attempt *pattern,
-               struct result *result)
+               const struct job_front *front, struct result *result)
 {
     if (!(result->cases = calloc(job->cases.count, sizeof *result->cases))) {
         result_blame(result, VERDICT_ERROR, -ENOMEM);
@@ -90,6 +90,8 @@ void cases_run(const struct job *job, const struct plan *plan, const struct atte
     uint64_t room[2] = {plan->task.limits.output_bytes, plan->task.limits.output_bytes};
     result->verdict = VERDICT_OK;
     for (size_t i = 0; i < job->cases.count; i++) {
+        if (i > 0 && front->between_cases)
+            front->between_cases(front->context);
         struct result *outcome = &result->cases[result->case_count++];
         spec.jobs_waiting = pattern->spec->jobs_waiting + job->cases.count - result->case_count;
         run_case(job, plan, attempt, &job->cases.items[i], outcome);

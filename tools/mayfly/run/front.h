@@ -22,6 +22,11 @@ struct job_front {
     struct hold *hold;
     void (*on_held)(const char *id, const char *why);
 
+    /* May be NULL. Called with `context` between two cases, when the job has no sandbox. It may
+     * block while other jobs have their turn, but not once `cancel_fd` is readable. */
+    void (*between_cases)(void *context);
+    void *context;
+
     /* As in struct sandbox_spec. */
     struct sandbox_meter *meter;
     struct ready_pool *ready;

@@ -89,7 +89,7 @@ static void run_plan(const struct job *job, const struct plan *plan, const struc
     };
     if (!plan->compiles || compile_run(job, plan, &spec, &streams, &built, result) == 0) {
         if (job->cases.count > 0)
-            cases_run(job, plan, &attempt, result);
+            cases_run(job, plan, &attempt, front, result);
         else
             run_once(job, plan, &attempt, front, result);
     }

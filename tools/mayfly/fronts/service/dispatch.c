@@ -3,38 +3,55 @@
 
 #include "mayfly/fronts/service/queue_state.h"
 #include "mayfly/run/capacity.h"
+#include "vmm/base/io.h"
 
 /* A burst of cancellations or expiries must not take a thread each. */
 #define MAX_SLOTLESS_WORKERS 16
 
+/* How long a job with cases keeps its slot from its own tenant's other jobs. */
+#define TIME_SLICE_NS NS_PER_SECOND
+
+/* A paused job counts, so it needs no leave to go on. */
 static bool is_below_quota(const struct queue *queue, const struct queue_lane *lane)
 {
     CLEANUP(service_policy_release) const struct policy *policy = service_policy(queue->service);
-    return lane->share.running < policy_quotas(policy, lane->tenant).running;
+    return lane->share.running + lane->paused_count < policy_quotas(policy, lane->tenant).running;
 }
 
 static bool host_has_room(const struct queue *queue, uint64_t memory_bytes)
 {
-    return queue->load.running < queue->load.slots &&
+    return queue->slots_taken < queue->load.slots &&
            capacity_fits(queue->load.memory_bytes, queue->job_bytes, queue->sandbox_bytes,
                          memory_bytes);
 }
 
 bool dispatch_has_room(const struct queue *queue, const struct queue_lane *lane,
-                       uint64_t memory_bytes)
+                       const struct stored_job *job)
 {
-    return lane->jobs == lane->share.running && is_below_quota(queue, lane) &&
-           host_has_room(queue, memory_bytes);
+    if (job->sandbox[0])
+        return execs_have_room(queue, lane, job);
+    return lane->jobs == lane->share.running + lane->execs && is_below_quota(queue, lane) &&
+           host_has_room(queue, (uint64_t)job->memory_bytes);
 }
 
-static struct queue_lane *next_lane(struct queue *queue)
+/* Each paused job keeps a thread and its results so far, so no more pause than there are slots. */
+static struct live_job *next_job(const struct queue *queue, const struct queue_lane *lane)
 {
-    struct queue_lane *best = NULL;
+    struct live_job *paused = TAILQ_FIRST(&lane->paused);
+    bool may_pass = !paused || (lane->lets_new_job_pass && lane->paused_count <= queue->load.slots);
+    struct live_job *waiting =
+        may_pass && !queue->service->draining ? queue_first_due(&lane->waiting) : NULL;
+    return waiting && is_below_quota(queue, lane) ? waiting : paused;
+}
+
+static struct live_job *next_in_turn(struct queue *queue)
+{
+    struct live_job *best = NULL;
     for (struct queue_lane *lane = LIST_FIRST(&queue->lanes); lane; lane = LIST_NEXT(lane, link)) {
         /* The newest lane comes first, so of equals the last one wins. */
-        bool is_ahead = !best || !share_precedes(&best->share, &lane->share);
-        if (!TAILQ_EMPTY(&lane->waiting) && is_ahead && is_below_quota(queue, lane))
-            best = lane;
+        bool is_ahead = !best || !share_precedes(&best->lane->share, &lane->share);
+        if (is_ahead)
+            best = next_job(queue, lane) ?: best;
     }
     return best;
 }
@@ -52,9 +69,15 @@ static void take_slot(struct live_job *job)
 {
     struct queue *queue = job->queue;
     job->has_slot = true;
+    if (job->line) {
+        execs_count(job, 1);
+        return;
+    }
+    job->slot_taken_ns = monotonic_ns();
+    job->lane->lets_new_job_pass = false;
     job->lane->share.running++;
     share_take_turn(&job->lane->share, &queue->turns);
-    queue->load.running++;
+    queue->slots_taken++;
     queue->job_bytes += (uint64_t)job->stored.memory_bytes;
 }
 
@@ -63,8 +86,12 @@ void dispatch_free_slot(struct live_job *job)
     if (!job->has_slot)
         return;
     job->has_slot = false;
+    if (job->line) {
+        execs_count(job, -1);
+        return;
+    }
     job->lane->share.running--;
-    job->queue->load.running--;
+    job->queue->slots_taken--;
     job->queue->job_bytes -= (uint64_t)job->stored.memory_bytes;
 }
 
@@ -89,8 +116,30 @@ static unsigned count_slotless(struct queue *queue)
 {
     unsigned count = 0;
     for (struct live_job *job = TAILQ_FIRST(&queue->working); job; job = TAILQ_NEXT(job, link))
-        count += !job->has_slot;
+        count += !job->has_slot && !job->is_paused;
     return count;
+}
+
+void dispatch_unpause(struct live_job *job)
+{
+    if (!job->is_paused)
+        return;
+    job->is_paused = false;
+    job->lane->paused_count--;
+    TAILQ_REMOVE(&job->lane->paused, job, pause_link);
+    pthread_cond_broadcast(&job->queue->unpaused);
+}
+
+static bool start_execs(struct queue *queue)
+{
+    for (struct queue_lane *lane = LIST_FIRST(&queue->lanes); lane; lane = LIST_NEXT(lane, link)) {
+        for (struct live_job *job; (job = execs_next(queue, lane));) {
+            take_slot(job);
+            if (!start_worker(job))
+                return false;
+        }
+    }
+    return true;
 }
 
 void dispatch_jobs(struct queue *queue)
@@ -100,13 +149,41 @@ void dispatch_jobs(struct queue *queue)
     while (!TAILQ_EMPTY(&queue->settled) && count_slotless(queue) < MAX_SLOTLESS_WORKERS)
         if (!start_worker(TAILQ_FIRST(&queue->settled)))
             return;
-    for (struct queue_lane *lane; !queue->service->draining && (lane = next_lane(queue));) {
-        struct live_job *job = TAILQ_FIRST(&lane->waiting);
+    if (!queue->service->draining && !start_execs(queue))
+        return;
+    for (struct live_job *job; (job = next_in_turn(queue));) {
         /* Letting smaller jobs pass would starve a large one. */
         if (!host_has_room(queue, (uint64_t)job->stored.memory_bytes))
             return;
         take_slot(job);
-        if (!start_worker(job))
+        if (job->is_paused)
+            dispatch_unpause(job);
+        else if (!start_worker(job))
             return;
     }
+}
+
+void queue_yield(struct live_job *job)
+{
+    struct queue *queue = job->queue;
+    struct queue_lane *lane = job->lane;
+    LOCKED(&queue->lock);
+    if (job->line || job->is_cancelled || !queue->service->is_working)
+        return;
+    int64_t taken_ns = job->slot_taken_ns;
+    bool is_slice_over = monotonic_ns() - taken_ns >= TIME_SLICE_NS;
+    dispatch_free_slot(job);
+    job->is_paused = true;
+    lane->paused_count++;
+    lane->lets_new_job_pass |= is_slice_over;
+    if (is_slice_over)
+        TAILQ_INSERT_TAIL(&lane->paused, job, pause_link);
+    else
+        TAILQ_INSERT_HEAD(&lane->paused, job, pause_link);
+    dispatch_jobs(queue);
+    while (job->is_paused)
+        pthread_cond_wait(&queue->unpaused, &queue->lock);
+    /* The slice goes on, or frequent turns of other tenants would keep it from ever ending. */
+    if (!is_slice_over)
+        job->slot_taken_ns = taken_ns;
 }

@@ -14,6 +14,8 @@ struct queue *queue_create(struct service *service, job_worker *work, uint64_t s
         return NULL;
     *queue = (struct queue){
         .lock = PTHREAD_MUTEX_INITIALIZER,
+        .unpaused = PTHREAD_COND_INITIALIZER,
+        .max_execs = execs_capacity(slots),
         .service = service,
         .work = work,
         .load = {.slots = slots, .memory_bytes = memory_bytes},
@@ -29,8 +31,13 @@ void queue_destroy(struct queue *queue)
     if (!queue)
         return;
     tdestroy(queue->by_id, free);
-    for (struct queue_lane *lane; (lane = LIST_FIRST(&queue->lanes)); free(lane))
+    for (struct queue_lane *lane; (lane = LIST_FIRST(&queue->lanes)); free(lane)) {
         LIST_REMOVE(lane, link);
+        for (struct exec_line *line = TAILQ_FIRST(&lane->lines), *next; line; line = next) {
+            next = TAILQ_NEXT(line, link);
+            free(line);
+        }
+    }
     free(queue);
 }
 
@@ -50,12 +57,23 @@ struct live_job *queue_find(struct queue *queue, const char *id)
     return found ? *found : NULL;
 }
 
+static struct job_list *waiting_list(struct live_job *job)
+{
+    return job->line ? &job->line->waiting : &job->lane->waiting;
+}
+
+struct live_job *queue_first_due(const struct job_list *list)
+{
+    struct live_job *job = TAILQ_FIRST(list);
+    return job && (!job->due_ns || job->due_ns <= monotonic_ns()) ? job : NULL;
+}
+
 static void count(struct live_job *job, int change)
 {
     struct queue *queue = job->queue;
     if (job->list == &queue->held)
         queue->load.pending_approval += (uint64_t)change;
-    else if (job->list == &job->lane->waiting)
+    else if (job->list == waiting_list(job))
         queue->load.queued += (uint64_t)change;
 }
 
@@ -80,6 +98,8 @@ static struct queue_lane *open_lane(struct queue *queue, const char *tenant)
         return lane;
     snprintf(lane->tenant, sizeof lane->tenant, "%s", tenant);
     TAILQ_INIT(&lane->waiting);
+    TAILQ_INIT(&lane->paused);
+    TAILQ_INIT(&lane->lines);
     lane->share = share_join(queue->turns);
     LIST_INSERT_HEAD(&queue->lanes, lane, link);
     return lane;
@@ -96,15 +116,18 @@ static void close_lane_if_empty(struct queue_lane *lane)
 static int enter_lane(struct queue_lane *lane, struct queue *queue, const struct stored_job *stored,
                       uint64_t max_waiting, struct live_job **entered)
 {
-    if (lane->jobs - lane->share.running >= max_waiting &&
-        !dispatch_has_room(queue, lane, (uint64_t)stored->memory_bytes))
+    uint64_t started = lane->share.running + lane->paused_count + lane->execs;
+    if (lane->jobs - started >= max_waiting && !dispatch_has_room(queue, lane, stored))
         return -EDQUOT;
     AUTO_FREE struct live_job *job = malloc(sizeof *job);
     if (!job)
         return -ENOMEM;
     *job = (struct live_job){.stored = *stored, .cancel_fd = -1, .queue = queue, .lane = lane};
-    if (!tsearch(job, &queue->by_id, compare_ids))
+    TRY(execs_join_line(job));
+    if (!tsearch(job, &queue->by_id, compare_ids)) {
+        execs_leave_line(job);
         return -ENOMEM;
+    }
     lane->jobs++;
     *entered = TAKE(job);
     return 0;
@@ -134,7 +157,25 @@ static void put(struct live_job *job, struct job_list *list)
 void queue_offer(struct live_job *job)
 {
     LOCKED(&job->queue->lock);
-    put(job, &job->lane->waiting);
+    put(job, waiting_list(job));
+}
+
+void queue_defer(struct live_job *job, int64_t delay_ns)
+{
+    LOCKED(&job->queue->lock);
+    struct job_list *list = waiting_list(job);
+    struct live_job *later = TAILQ_FIRST(list);
+    while (later && later->stored.number < job->stored.number)
+        later = TAILQ_NEXT(later, link);
+    dispatch_free_slot(job);
+    close_fd(&job->cancel_fd);
+    job->due_ns = monotonic_ns() + delay_ns;
+    queue_move(job, job->is_cancelled ? &job->queue->settled : list);
+    if (later && job->list == list) {
+        TAILQ_REMOVE(list, job, link);
+        TAILQ_INSERT_BEFORE(later, job, link);
+    }
+    dispatch_jobs(job->queue);
 }
 
 void queue_hold(struct live_job *job)
@@ -151,6 +192,7 @@ void queue_drop(struct live_job *job)
     dispatch_free_slot(job);
     queue_move(job, NULL);
     tdelete(job, &queue->by_id, compare_ids);
+    execs_leave_line(job);
     job->lane->jobs--;
     close_lane_if_empty(job->lane);
     close_fd(&job->cancel_fd);
@@ -191,7 +233,7 @@ static void review(struct queue *queue, const char *id)
     struct error unused; /* it is only what listings show */
     job_store_set_state(queue->service->store, &job->stored, JOB_QUEUED, &unused);
     LOCKED(&queue->lock);
-    put(job, is_refused ? &queue->settled : &job->lane->waiting);
+    put(job, is_refused ? &queue->settled : waiting_list(job));
 }
 
 void queue_review_held(struct queue *queue, const char *id)
@@ -205,6 +247,12 @@ void queue_review_held(struct queue *queue, const char *id)
         review(queue, ids.items[i]);
 }
 
+static void interrupt(struct live_job *job)
+{
+    eventfd_write(job->cancel_fd, 1);
+    dispatch_unpause(job);
+}
+
 void queue_cancel(struct queue *queue, const char *id)
 {
     LOCKED(&queue->lock);
@@ -213,7 +261,7 @@ void queue_cancel(struct queue *queue, const char *id)
         return;
     job->is_cancelled = true;
     if (job->list == &queue->working)
-        eventfd_write(job->cancel_fd, 1);
+        interrupt(job);
     else if (job->list)
         put(job, &queue->settled);
 }
@@ -222,7 +270,7 @@ void queue_interrupt(struct queue *queue)
 {
     LOCKED(&queue->lock);
     for (struct live_job *job = TAILQ_FIRST(&queue->working); job; job = TAILQ_NEXT(job, link))
-        eventfd_write(job->cancel_fd, 1);
+        interrupt(job);
 }
 
 bool queue_has_workers(struct queue *queue)
@@ -241,6 +289,9 @@ struct service_load queue_load(struct queue *queue)
 {
     LOCKED(&queue->lock);
     struct service_load load = queue->load;
+    load.running = queue->slots_taken + queue->execs;
+    for (struct queue_lane *lane = LIST_FIRST(&queue->lanes); lane; lane = LIST_NEXT(lane, link))
+        load.running += lane->paused_count;
     load.memory_taken_bytes = queue->job_bytes + queue->sandbox_bytes;
     return load;
 }

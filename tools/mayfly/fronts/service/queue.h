@@ -1,7 +1,7 @@
 /* The jobs that are not done, and who runs next.
  *
  * A job is in one of the queue's lists, or is held by one thread, which must pass it on with
- * queue_offer, queue_hold or queue_drop. */
+ * queue_offer, queue_defer, queue_hold or queue_drop. */
 #pragma once
 
 #include <sys/queue.h>
@@ -25,8 +25,9 @@ TAILQ_HEAD(job_list, live_job);
 struct live_job {
     struct stored_job stored; /* its holder's to change */
     int64_t queued_ns;
-    bool has_slot;
-    int cancel_fd; /* once it has been given to a worker */
+    bool has_slot;    /* for an exec, a place among its tenant's execs */
+    bool awaits_host; /* its holder's: a fault of the host kept it from starting */
+    int cancel_fd;    /* once it has been given to a worker */
     atomic_bool is_cancelled;
 
     /* The queue's own. */
@@ -34,6 +35,11 @@ struct live_job {
     struct job_list *list; /* that it is in, or NULL */
     struct queue *queue;
     struct queue_lane *lane;
+    struct exec_line *line; /* if it is an exec */
+    int64_t due_ns;         /* it does not start before this */
+    int64_t slot_taken_ns;
+    bool is_paused;
+    TAILQ_ENTRY(live_job) pause_link;
     LIST_HEAD(, watcher) watchers;
     struct bytes output[2];
     bool lost_output;
@@ -58,6 +64,13 @@ int queue_enter(struct queue *queue, const struct stored_job *stored, uint64_t m
 void queue_offer(struct live_job *job); /* to wait for a slot */
 void queue_hold(struct live_job *job);  /* to wait for an approver */
 void queue_drop(struct live_job *job);  /* once its result is stored, or never will be */
+
+/* To wait again, in its old place. For `delay_ns` neither it nor those behind it start. */
+void queue_defer(struct live_job *job, int64_t delay_ns);
+
+/* For the worker of a job that has no sandbox at the moment: lets those whose turn it is have its
+ * slot and memory. Returns once it has them again, or its `cancel_fd` is readable. */
+void queue_yield(struct live_job *job);
 
 /* Starts whatever can start. The queue does so itself, but for changes outside it. */
 void queue_dispatch(struct queue *queue);

@@ -84,7 +84,9 @@ static int judge(struct job_draft *draft, const struct job *job)
                                                         : PROBLEM_INVALID_JOB,
                       "%s", result.message.text);
     draft->needs_slot = status == 0 && admission.gate.hits.action != ACTION_APPROVE;
-    draft->stored.memory_bytes = (int64_t)admission_memory(&admission);
+    /* All that an exec adds to the host's memory is its request. */
+    draft->stored.memory_bytes =
+        (int64_t)(job->sandbox ? draft->submission->size : admission_memory(&admission));
     return 0;
 }
 

@@ -97,6 +97,12 @@ static void pass_output(void *live, int index, const void *data, size_t size)
     queue_add_output(live, index, data, size);
 }
 
+static void share_slot(void *context)
+{
+    const struct work *work = context;
+    queue_yield(work->live);
+}
+
 static void run(struct work *work, const struct policy *policy)
 {
     struct service *service = work->service;
@@ -113,6 +119,8 @@ static void run(struct work *work, const struct policy *policy)
     struct job_front front = service_front(service, policy, live->cancel_fd);
     front.streams.on_output = stored->flags & JOB_TRANSIENT ? NULL : pass_output;
     front.streams.context = live;
+    front.between_cases = share_slot;
+    front.context = work;
     front.job_id = stored->id.text;
     front.label = work->label.id;
     front.actor = stored->actor;
