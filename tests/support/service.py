@@ -185,8 +185,9 @@ class Service(Client):
             return database.execute(statement, values).fetchall()
 
     def traces(self, secret):
-        """The files that hold the secret, among the database's, the held jobs' and the logs."""
-        files = [file for pattern in ("service/*.db*", "approvals/*", "audit*.jsonl")
+        """The files that hold the secret, among the service's, the held jobs' and the logs."""
+        files = [file for pattern in ("service/*.db*", "service/re*/*", "approvals/*",
+                                     "audit*.jsonl")
                  for file in self.mayfly.home.glob(pattern)]
         return [file.name for file in [*files, self.log_path]
                 if secret.encode() in file.read_bytes()]
@@ -219,7 +220,7 @@ def serve(mayfly):
     services = []
 
     def start(*options, isolation="container", policy=None, mayfly=mayfly, through=()):
-        for pattern in ("service/service.db*", "meters/*", "approvals/*.request",
+        for pattern in ("service/service.db*", "service/re*/*", "meters/*", "approvals/*.request",
                         "approvals/*.job"):
             for stale in mayfly.home.glob(pattern):
                 stale.unlink(missing_ok=True)

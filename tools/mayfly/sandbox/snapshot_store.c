@@ -198,6 +198,34 @@ int snapshot_list(const struct places *places, const char *tenant, json_t *array
     return 0;
 }
 
+int snapshot_describe(const struct places *places, const char *tenant, const char *name,
+                      json_t **object, struct error *error)
+{
+    AUTO_CLOSE int parent = open_tenant(places, tenant);
+    AUTO_CLOSE int folder = open_named(parent, name, error);
+    TRY(folder);
+    return (*object = describe(folder, tenant, name)) ? 0 : -ENOMEM;
+}
+
+uint64_t snapshot_total_bytes(const struct places *places, const char *tenant)
+{
+    AUTO_CLOSE int parent = open_tenant(places, tenant);
+    CLEANUP(folder_close) DIR *listing = folder_list(parent);
+    uint64_t bytes = 0;
+    for (const char *name; (name = folder_next(listing));) {
+        AUTO_CLOSE int folder = text_is_name(name) ? open_folder(parent, name) : -1;
+        bytes += folder < 0 ? 0 : manifest_stored_bytes(folder);
+    }
+    return bytes;
+}
+
+struct timespec snapshot_last_change(const struct places *places, const char *tenant)
+{
+    AUTO_CLOSE int parent = open_tenant(places, tenant);
+    struct stat folder;
+    return parent < 0 || fstat(parent, &folder) < 0 ? (struct timespec){0} : folder.st_mtim;
+}
+
 int snapshot_remove(const struct places *places, const char *tenant, const char *name,
                     struct error *error)
 {

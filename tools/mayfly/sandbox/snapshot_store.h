@@ -40,6 +40,16 @@ int snapshot_open(const struct places *places, const char *tenant, const char *n
 int snapshot_list(const struct places *places, const char *tenant, json_t *array,
                   struct error *error);
 
+/* The same object for one snapshot, which the caller releases. */
+int snapshot_describe(const struct places *places, const char *tenant, const char *name,
+                      json_t **object, struct error *error);
+
+/* The disk that the tenant's snapshots take. It reads no manifest. */
+uint64_t snapshot_total_bytes(const struct places *places, const char *tenant);
+
+/* When one of them last came or went, or zeros. It is quick, however many there are. */
+struct timespec snapshot_last_change(const struct places *places, const char *tenant);
+
 /* Sandboxes that started from it run on. */
 int snapshot_remove(const struct places *places, const char *tenant, const char *name,
                     struct error *error);

@@ -145,6 +145,8 @@ static int start(struct daemon *daemon, struct error *error)
     TRY(service_check(service, error));
     TRY(take_lock(daemon, error));
     TRY(store_open(&daemon->store, service->places, error));
+    TRY(job_store_prepare(&daemon->store, error));
+    store_maintain(&daemon->store);
     clients_init(&daemon->clients, raise_descriptor_limit(), options->client_timeout_ns);
     TRY(open_queue(service, error));
     if (options->ready > 0)
@@ -234,7 +236,6 @@ int daemon_run(const struct service_options *options, const struct places *place
                     .stop_fd = -1,
                     .store = &daemon.store,
                     .clients = &daemon.clients,
-                    .submit_lock = PTHREAD_MUTEX_INITIALIZER,
                     .reservation_lock = PTHREAD_MUTEX_INITIALIZER,
                     .policy_lock = PTHREAD_MUTEX_INITIALIZER},
         .lock_fd = -1,

@@ -3,26 +3,49 @@
 #include <sqlite3.h>
 #include <stdarg.h>
 
-#include "mayfly/common/lock.h"
-
 #define BUSY_TIMEOUT_MS 10000
 
-static int explain(const struct database *database, struct error *error)
+struct database *database_hold(struct database *database)
 {
-    int code = sqlite3_errcode(database->handle);
-    return fail(error, code == SQLITE_FULL ? ENOSPC : EIO, "the service's database failed: %s",
-                sqlite3_errmsg(database->handle));
+    if (database->holder != pthread_self()) {
+        pthread_mutex_lock(&database->turnstile);
+        pthread_mutex_lock(&database->lock);
+        pthread_mutex_unlock(&database->turnstile);
+        database->holder = pthread_self();
+    }
+    database->depth++;
+    return database;
+}
+
+void database_release(struct database **database)
+{
+    if (--(*database)->depth > 0)
+        return;
+    (*database)->holder = 0;
+    pthread_mutex_unlock(&(*database)->lock);
+}
+
+static int explain(struct database *database, struct error *error)
+{
+    if (!database->handle)
+        return fail(error, EIO, "the service's database is not open");
+    int code = sqlite3_errcode(database->handle), cause = sqlite3_system_errno(database->handle);
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
+        database->is_damaged = true;
+    if (code == SQLITE_FULL || sqlite3_extended_errcode(database->handle) == SQLITE_IOERR_SHMSIZE ||
+        ((code == SQLITE_IOERR || code == SQLITE_CANTOPEN) && (cause == ENOSPC || cause == EDQUOT)))
+        return fail(error, ENOSPC, "the service's database failed: the disk is full");
+    return fail(error, EIO, "the service's database failed: %s", sqlite3_errmsg(database->handle));
 }
 
 int database_script(struct database *database, const char *sql, struct error *error)
 {
-    LOCKED(&database->lock);
+    HOLDING(held, database);
     return sqlite3_exec(database->handle, sql, NULL, NULL, NULL) ? explain(database, error) : 0;
 }
 
-int database_open(struct database *database, const char *path, struct error *error)
+static int connect_to(struct database *database, const char *path, struct error *error)
 {
-    database->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     database->syncs = true;
     if (sqlite3_open_v2(path, &database->handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL))
         return explain(database, error);
@@ -34,12 +57,23 @@ int database_open(struct database *database, const char *path, struct error *err
                            error);
 }
 
+int database_open(struct database *database, const char *path, struct error *error)
+{
+    HOLDING(held, database);
+    int status = connect_to(database, path, error);
+    if (status < 0)
+        database_close(database);
+    return status;
+}
+
 void database_close(struct database *database)
 {
-    for (size_t i = 0; i < MAX_STATEMENTS; i++)
-        sqlite3_finalize(database->statements[i].compiled);
-    sqlite3_close(database->handle);
-    *database = (struct database){0};
+    HOLDING(held, database);
+    for (size_t i = 0; i < MAX_STATEMENTS; i++) {
+        sqlite3_finalize(TAKE(database->statements[i].compiled));
+        database->statements[i].sql = NULL;
+    }
+    sqlite3_close(TAKE(database->handle));
 }
 
 static int compile(struct rows *rows, const char *sql)
@@ -56,7 +90,7 @@ static int compile(struct rows *rows, const char *sql)
             return 0;
         }
     }
-    return fail(rows->error, ENOSPC, "there are more statements than MAX_STATEMENTS");
+    return fail(rows->error, ENOMEM, "there are more statements than MAX_STATEMENTS");
 }
 
 static int bind_value(sqlite3_stmt *statement, int index, char type, va_list *values)
@@ -72,8 +106,7 @@ static int bind_value(sqlite3_stmt *statement, int index, char type, va_list *va
 static struct rows start(struct database *database, struct error *error, const char *sql,
                          const char *types, va_list *values)
 {
-    pthread_mutex_lock(&database->lock);
-    struct rows rows = {.database = database, .error = error};
+    struct rows rows = {.database = database_hold(database), .error = error};
     rows.failure = compile(&rows, sql);
     for (int i = 0; types[i] && !rows.failure; i++)
         if (bind_value(rows.statement, i + 1, types[i], values) != SQLITE_OK)
@@ -134,14 +167,13 @@ void rows_close(struct rows *rows)
         sqlite3_reset(rows->statement);
         sqlite3_clear_bindings(rows->statement);
     }
-    pthread_mutex_unlock(&rows->database->lock);
+    database_release(&rows->database);
 }
 
 int transaction_begin(struct transaction *transaction, struct database *database,
                       enum durability durability, struct error *error)
 {
-    pthread_mutex_lock(&database->lock);
-    transaction->database = database;
+    transaction->database = database_hold(database);
     bool syncs = durability == SURVIVES_HOST;
     if (syncs != database->syncs)
         TRY(database_script(
@@ -163,14 +195,16 @@ void transaction_close(struct transaction *transaction)
     if (!database)
         return;
     struct error unused;
-    if (!sqlite3_get_autocommit(database->handle))
+    if (database->handle && !sqlite3_get_autocommit(database->handle))
         database_script(database, "ROLLBACK", &unused);
-    pthread_mutex_unlock(&database->lock);
+    database_release(&database);
 }
 
 int database_scrub(struct database *database, struct error *error)
 {
-    LOCKED(&database->lock);
+    HOLDING(held, database);
+    if (!database->handle)
+        return explain(database, error);
     /* Somebody's backup may be reading, and must not hold up every writer for long. */
     sqlite3_busy_timeout(database->handle, 250);
     int code =
@@ -178,4 +212,16 @@ int database_scrub(struct database *database, struct error *error)
     int status = code == SQLITE_OK ? 0 : explain(database, error);
     sqlite3_busy_timeout(database->handle, BUSY_TIMEOUT_MS);
     return status;
+}
+
+void database_look_afresh(struct database *database)
+{
+    HOLDING(held, database);
+    if (!database->handle)
+        return;
+    int has_moved = 0;
+    sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
+    if (has_moved)
+        database->is_damaged = true;
+    sqlite3_db_release_memory(database->handle);
 }

@@ -2,18 +2,23 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
+#include "vmm/base/cleanup.h"
 #include "vmm/base/error.h"
 
-#define MAX_STATEMENTS 48
+#define MAX_STATEMENTS 64
 
-/* Starts as all zeros. */
+/* Starts as all zeros. A call that fails for want of disk returns -ENOSPC. */
 struct database {
-    struct sqlite3 *handle;
-    pthread_mutex_t lock;
+    struct sqlite3 *handle; /* or NULL while it is closed, when every call fails */
+    pthread_mutex_t turnstile, lock;
+    _Atomic pthread_t holder;
+    unsigned depth;
+    atomic_bool is_damaged; /* some call has found it so */
     bool syncs;
     struct {
         const char *sql;
@@ -23,6 +28,15 @@ struct database {
 
 int database_open(struct database *database, const char *path, struct error *error);
 void database_close(struct database *database);
+
+/* Every call here holds the connection while it works. This holds it for longer, and may be nested.
+ * A thread that lets go and comes straight back goes behind those that were waiting. */
+struct database *database_hold(struct database *database);
+void database_release(struct database **database);
+
+#define HOLDING(name, connection) \
+    CLEANUP(database_release)     \
+    __attribute__((unused)) struct database *name = database_hold(connection)
 
 /* Runs statements that take no values. */
 int database_script(struct database *database, const char *sql, struct error *error);
@@ -69,3 +83,7 @@ void transaction_close(struct transaction *transaction);
 
 /* Empties the write-ahead log, where what has been deleted would otherwise linger. */
 int database_scrub(struct database *database, struct error *error);
+
+/* Makes the next query read the file, and not what was cached of it. Notes as damage that the file
+ * has been removed or replaced. */
+void database_look_afresh(struct database *database);

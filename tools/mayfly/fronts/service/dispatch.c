@@ -2,6 +2,7 @@
 #include <sys/eventfd.h>
 
 #include "mayfly/fronts/service/queue_state.h"
+#include "mayfly/fronts/service/storage.h"
 #include "mayfly/run/capacity.h"
 #include "vmm/base/io.h"
 
@@ -28,6 +29,8 @@ static bool host_has_room(const struct queue *queue, uint64_t memory_bytes)
 bool dispatch_has_room(const struct queue *queue, const struct queue_lane *lane,
                        const struct stored_job *job)
 {
+    if (!storage_lets_start(queue->service, job))
+        return false;
     if (job->sandbox[0])
         return execs_have_room(queue, lane, job);
     return lane->jobs == lane->share.running + lane->execs && is_below_quota(queue, lane) &&
@@ -41,7 +44,9 @@ static struct live_job *next_job(const struct queue *queue, const struct queue_l
     bool may_pass = !paused || (lane->lets_new_job_pass && lane->paused_count <= queue->load.slots);
     struct live_job *waiting =
         may_pass && !queue->service->draining ? queue_first_due(&lane->waiting) : NULL;
-    return waiting && is_below_quota(queue, lane) ? waiting : paused;
+    bool may_start = waiting && is_below_quota(queue, lane) &&
+                     storage_lets_start(queue->service, &waiting->stored);
+    return may_start ? waiting : paused;
 }
 
 static struct live_job *next_in_turn(struct queue *queue)
@@ -108,6 +113,8 @@ static bool start_worker(struct live_job *job)
         return false;
     }
     pthread_detach(thread);
+    if (job->has_slot)
+        storage_promise(job->queue->service, &job->stored, &job->promise);
     queue_move(job, &job->queue->working);
     return true;
 }

@@ -83,7 +83,8 @@ struct live_job *execs_next(struct queue *queue, struct queue_lane *lane)
 {
     for (struct exec_line *line = TAILQ_FIRST(&lane->lines); line; line = TAILQ_NEXT(line, link)) {
         struct live_job *job = queue_first_due(&line->waiting);
-        if (job && has_room(queue, lane, line, &job->stored))
+        if (job && has_room(queue, lane, line, &job->stored) &&
+            storage_lets_start(queue->service, &job->stored))
             return job;
     }
     return NULL;

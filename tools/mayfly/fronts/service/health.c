@@ -2,6 +2,7 @@
 
 #include "mayfly/fronts/service/log.h"
 #include "mayfly/fronts/service/service.h"
+#include "mayfly/fronts/service/storage.h"
 #include "mayfly/run/probe.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
@@ -32,6 +33,7 @@ static void probe(struct service *service, int cancel_fd)
  * with no jobs sent to it, it would never come back. */
 int health_check(struct service *service, int cancel_fd, struct error *error)
 {
+    TRY(storage_check_disk(service, 0, error));
     TRY(service_check(service, error));
     if (service->counters.errors_in_a_row == 0) {
         service->probe_failed = false;

@@ -2,16 +2,19 @@
 
 #include <string.h>
 
+#include "mayfly/common/lock.h"
+#include "mayfly/fronts/service/job_parts.h"
 #include "mayfly/fronts/service/log.h"
-#include "vmm/base/cleanup.h"
+#include "mayfly/fronts/service/sparse.h"
 #include "vmm/base/io.h"
 
-/* Parts are cut up, so that a slow reader of a large one holds neither memory nor the database. */
-#define PIECE_BYTES (64 << 10)
+#define ROW_BYTES 768 /* with its entries in the indexes */
+#define ROWS_AT_ONCE 50
 
-#define SELECT_JOB                                                                   \
-    "SELECT number, id, tenant, actor, sandbox, state, flags, memory_bytes, starts," \
-    " result_bytes, label, verdict, created_ns, started_ns, finished_ns FROM jobs "
+#define SELECT_JOB                                                                      \
+    "SELECT number, id, tenant, actor, sandbox, state, flags, memory_bytes, starts,"    \
+    " result_bytes, label, verdict, created_ns, started_ns, finished_ns, stored_bytes," \
+    " max_result_bytes FROM jobs "
 
 const char *const job_state_names[] = {"pending_approval", "queued", "running", "done"};
 
@@ -23,6 +26,8 @@ static struct stored_job job_of(const struct rows *rows)
         .memory_bytes = rows_integer(rows, 7),
         .starts = rows_integer(rows, 8),
         .result_bytes = rows_integer(rows, 9),
+        .stored_bytes = rows_integer(rows, 15),
+        .max_result_bytes = rows_integer(rows, 16),
     };
     snprintf(job.id.text, sizeof job.id.text, "%s", rows_text(rows, 1));
     snprintf(job.tenant, sizeof job.tenant, "%s", rows_text(rows, 2));
@@ -47,24 +52,6 @@ static json_t *summary_of(const struct rows *rows)
                      "finished", time_at(rows, 14));
 }
 
-static enum durability durability_of(const struct stored_job *job)
-{
-    return job->flags & JOB_TRANSIENT ? SURVIVES_PROCESS : SURVIVES_HOST;
-}
-
-/* Rows move between a table's pages, and leave copies that secure_delete never wipes. A page of
- * padding pushes the data into overflow pages, which stay where they are. */
-static int write_part(struct store *store, int64_t number, enum job_part part, const char *data,
-                      size_t size, struct error *error)
-{
-    for (size_t start = 0; start < size; start += PIECE_BYTES)
-        TRY(database_run(&store->writer, error,
-                         "INSERT INTO pieces VALUES (?, ?, ?, zeroblob(" PAGE_BYTES "), ?)", "iiib",
-                         number, (int64_t)part, (int64_t)start, data + start,
-                         MIN(size - start, (size_t)PIECE_BYTES)));
-    return 0;
-}
-
 static int insert_row(struct store *store, struct stored_job *job, const struct new_job *details,
                       struct error *error)
 {
@@ -72,27 +59,51 @@ static int insert_row(struct store *store, struct stored_job *job, const struct 
     struct rows rows = database_query(
         &store->writer, error,
         "INSERT INTO jobs (id, tenant, actor, label, state, sandbox, flags, memory_bytes,"
-        " idempotency_key, digest, stored_bytes, created_ns)"
-        " VALUES (?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?, ?, ?) RETURNING number",
-        "ttttttiittii", job->id.text, job->tenant, job->actor, details->label,
+        " idempotency_key, digest, stored_bytes, max_result_bytes, created_ns)"
+        " VALUES (?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?, ?, ?, ?) RETURNING number",
+        "ttttttiittiii", job->id.text, job->tenant, job->actor, details->label,
         job_state_names[job->state], job->sandbox, job->flags, job->memory_bytes,
-        details->submission->idempotency_key, details->digest, (int64_t)details->submission->size,
-        realtime_ns());
+        details->submission->idempotency_key, details->digest, job->stored_bytes,
+        job->max_result_bytes, realtime_ns());
     TRY(rows_next(&rows));
     job->number = rows_integer(&rows, 0);
     return rows_next(&rows);
 }
 
+static int insert(struct store *store, struct stored_job *job, const struct new_job *details,
+                  const struct part_drafts *drafts, struct error *error)
+{
+    CLEANUP(transaction_close) struct transaction transaction = {0};
+    TRY(transaction_begin(&transaction, &store->writer, job_durability(job), error));
+    if (store->log_is_in_memory)
+        return fail(error, EIO, "the service's disk is full");
+    TRY(insert_row(store, job, details, error));
+    TRY(part_drafts_insert(drafts, job->number, error));
+    return transaction_commit(&transaction, error);
+}
+
+static int write_request(void *context, enum job_part part, struct sink sink)
+{
+    (void)part;
+    const struct submission *submission = context;
+    return sink_write(sink, submission->text, submission->size);
+}
+
 int job_store_add(struct store *store, struct stored_job *job, const struct new_job *details,
                   struct error *error)
 {
-    const struct submission *submission = details->submission;
-    CLEANUP(transaction_close) struct transaction transaction = {0};
-    TRY(transaction_begin(&transaction, &store->writer, durability_of(job), error));
-    TRY(insert_row(store, job, details, error));
-    TRY(write_part(store, job->number, JOB_PART_REQUEST, submission->text, submission->size,
-                   error));
-    return transaction_commit(&transaction, error);
+    struct submission submission = *details->submission;
+    CLEANUP(part_drafts_close) struct part_drafts drafts = {.store = store, .job = job};
+    TRY(part_draft(&drafts, JOB_PART_REQUEST, write_request, &submission, error));
+    job->flags |= drafts.file_flags;
+    job->stored_bytes = ROW_BYTES + drafts.stored_bytes +
+                        (details->may_be_held ? drafts.stored_bytes + PAGE_BYTES : 0);
+    int status = WITH_ROOM(store, insert(store, job, details, &drafts, error));
+    store->is_failing = status < 0;
+    TRY(status);
+    drafts.are_kept = true;
+    ledger_add(&store->ledgers, job->tenant, job->stored_bytes, job->stored_bytes);
+    return 0;
 }
 
 int job_store_find_key(struct store *store, const char *tenant, const char *key, const char *digest,
@@ -114,8 +125,9 @@ int job_store_find(struct store *store, const char *tenant, const char *id, stru
                    json_t **summary, struct error *error)
 {
     CLEANUP(rows_close)
-    struct rows rows = database_query(&store->reader, error,
-                                      SELECT_JOB "WHERE id = ? AND tenant = ?", "tt", id, tenant);
+    struct rows rows = database_query(
+        &store->reader, error, SELECT_JOB "WHERE id = ? AND tenant = ? AND " JOB_IS_NOT_ERASED,
+        "tt", id, tenant);
     int found = rows_next(&rows);
     if (found <= 0)
         return found ?: -ENOENT;
@@ -123,16 +135,19 @@ int job_store_find(struct store *store, const char *tenant, const char *id, stru
     return summary && !(*summary = summary_of(&rows)) ? -ENOMEM : 0;
 }
 
-int job_store_list(struct store *store, struct job_page *page, json_t *array, struct error *error)
+#define LIST_JOBS(condition)                                      \
+    SELECT_JOB "WHERE tenant = ?1 AND number < ?2 AND " condition \
+               " AND NOT flags & ?4 AND " JOB_IS_NOT_ERASED " ORDER BY number DESC"
+
+static int list_some(struct store *store, struct job_page *page, int64_t count, json_t *array,
+                     struct error *error)
 {
     CLEANUP(rows_close)
-    struct rows rows =
-        database_query(&store->reader, error,
-                       SELECT_JOB "WHERE tenant = ? AND number < ? AND state = coalesce(?, state)"
-                                  " AND NOT flags & ? ORDER BY number DESC",
-                       "titi", page->tenant, page->before, page->state, (int64_t)JOB_TRANSIENT);
+    struct rows rows = database_query(
+        &store->lister, error, page->state ? LIST_JOBS("state = ?3") : LIST_JOBS("?3 IS NULL"),
+        "titi", page->tenant, page->before, page->state, (int64_t)JOB_TRANSIENT);
     int more;
-    for (int64_t left = page->limit; (more = rows_next(&rows)) > 0 && left > 0; left--) {
+    for (; (more = rows_next(&rows)) > 0 && count > 0; count--) {
         TRY(json_array_append_new(array, summary_of(&rows)));
         page->before = rows_integer(&rows, 0);
     }
@@ -141,13 +156,26 @@ int job_store_list(struct store *store, struct job_page *page, json_t *array, st
     return MIN(more, 0);
 }
 
+int job_store_list(struct store *store, struct job_page *page, json_t *array, struct error *error)
+{
+    struct ledger *ledger = ledger_of(&store->ledgers, page->tenant);
+    if (!ledger)
+        return -ENOMEM;
+    for (int64_t left = page->limit; left > 0 && page->before > 0; left -= ROWS_AT_ONCE) {
+        LOCKED(&ledger->turns[TURN_LIST]);
+        TRY(list_some(store, page, MIN(left, ROWS_AT_ONCE), array, error));
+    }
+    return 0;
+}
+
 int job_store_each_unfinished(struct store *store,
                               int (*visit)(const struct stored_job *job, void *context),
                               void *context, struct error *error)
 {
     CLEANUP(rows_close)
-    struct rows rows = database_query(&store->reader, error,
-                                      SELECT_JOB "WHERE finished_ns IS NULL ORDER BY number", "");
+    struct rows rows = database_query(
+        &store->reader, error,
+        SELECT_JOB "INDEXED BY jobs_by_end WHERE finished_ns IS NULL ORDER BY number", "");
     int more;
     while ((more = rows_next(&rows)) > 0) {
         struct stored_job job = job_of(&rows);
@@ -156,8 +184,37 @@ int job_store_each_unfinished(struct store *store,
     return more;
 }
 
-int job_store_set_state(struct store *store, const struct stored_job *job, enum job_state state,
-                        struct error *error)
+static int load_ledgers(struct store *store, struct error *error)
+{
+    CLEANUP(rows_close)
+    struct rows rows = database_query(
+        &store->reader, error,
+        "SELECT tenant, bytes, 0 FROM storage UNION ALL SELECT tenant, 0, stored_bytes FROM jobs"
+        " WHERE (finished_ns IS NULL OR finished_ns = 0) AND state != 'done'",
+        "");
+    int more;
+    while ((more = rows_next(&rows)) > 0)
+        ledger_add(&store->ledgers, rows_text(&rows, 0), rows_integer(&rows, 1),
+                   rows_integer(&rows, 2));
+    return more;
+}
+
+static int remove_early_result(const struct stored_job *job, void *store)
+{
+    part_files_remove(store, job->id.text, JOB_HAS_FILES & ~JOB_PART_IS_FILE(JOB_PART_REQUEST),
+                      SURVIVES_HOST, &(struct error){0});
+    return 0;
+}
+
+int job_store_prepare(struct store *store, struct error *error)
+{
+    TRY(part_files_sweep_requests(store, error));
+    TRY(job_store_each_unfinished(store, remove_early_result, store, error));
+    return load_ledgers(store, error);
+}
+
+static int set_state(struct store *store, const struct stored_job *job, enum job_state state,
+                     struct error *error)
 {
     /* Losing any other change only repeats work that is safe to repeat. */
     bool matters = job->flags & JOB_RUNS_ONCE;
@@ -172,62 +229,55 @@ int job_store_set_state(struct store *store, const struct stored_job *job, enum 
     return transaction_commit(&transaction, error);
 }
 
+int job_store_set_state(struct store *store, const struct stored_job *job, enum job_state state,
+                        struct error *error)
+{
+    return WITH_ROOM(store, set_state(store, job, state, error));
+}
+
+/* Returns 0 if the job was done already, and otherwise 1 more than the pieces that it erased. */
 static int finish(struct store *store, const struct stored_job *job,
-                  const struct job_outcome *outcome, const struct bytes parts[3],
+                  const struct job_outcome *outcome, const struct part_drafts *drafts,
                   struct error *error)
 {
     CLEANUP(transaction_close) struct transaction transaction = {0};
-    TRY(transaction_begin(&transaction, &store->writer, durability_of(job), error));
-    int changed = database_run(&store->writer, error,
-                               "UPDATE jobs SET state = 'done', verdict = ?, finished_ns = ?,"
-                               " stored_bytes = ?, result_bytes = ?"
-                               " WHERE number = ? AND finished_ns IS NULL",
-                               "tiiii", verdict_name(outcome->verdict), realtime_ns(),
-                               (int64_t)(parts[0].size + parts[1].size + parts[2].size),
-                               (int64_t)parts[2].size, job->number);
+    TRY(transaction_begin(&transaction, &store->writer, job_durability(job), error));
+    int changed = database_run(
+        &store->writer, error,
+        "UPDATE jobs SET state = 'done', verdict = ?, finished_ns = ?,"
+        " stored_bytes = ?, result_bytes = ?, flags = flags | ?"
+        " WHERE number = ? AND finished_ns IS NULL",
+        "tiiiii", verdict_name(outcome->verdict), realtime_ns(), ROW_BYTES + drafts->stored_bytes,
+        (int64_t)drafts->sizes[JOB_PART_RESULT], drafts->file_flags, job->number);
     if (changed <= 0)
         return changed;
-    TRY(database_run(&store->writer, error, "DELETE FROM pieces WHERE job = ?", "i", job->number));
-    for (enum job_part part = 0; part < JOB_PART_REQUEST; part++)
-        TRY(write_part(store, job->number, part, parts[part].data, parts[part].size, error));
+    int erased = part_pieces_erase_some(store, job->number, JOB_PART_REQUEST, error);
+    TRY(erased);
+    TRY(part_drafts_insert(drafts, job->number, error));
     TRY(usage_add(store, job->tenant, &outcome->usage, error));
-    return transaction_commit(&transaction, error);
+    return transaction_commit(&transaction, error) ?: 1 + erased;
 }
 
 int job_store_finish(struct store *store, const struct stored_job *job,
                      const struct job_outcome *outcome, struct error *error)
 {
-    struct bytes parts[3] = {0};
-    int status = 0;
+    CLEANUP(part_drafts_close) struct part_drafts drafts = {.store = store, .job = job};
     for (enum job_part part = job->flags & JOB_TRANSIENT ? JOB_PART_RESULT : 0;
-         part < JOB_PART_REQUEST && status == 0; part++)
-        status = outcome->write_part(outcome->context, part, sink_to_bytes(&parts[part]));
-    status = status < 0 ? fail(error, -status, "cannot write the result: %s", strerror(-status))
-                        : finish(store, job, outcome, parts, error);
-    for (size_t i = 0; i < ARRAY_LENGTH(parts); i++)
-        bytes_free(&parts[i]);
-    return status;
-}
-
-ssize_t job_store_read(struct store *store, int64_t number, enum job_part part, uint64_t offset,
-                       char *to, size_t capacity, struct error *error)
-{
-    size_t within = offset % PIECE_BYTES, size;
-    CLEANUP(rows_close)
-    struct rows rows = database_query(
-        &store->reader, error,
-        "SELECT data FROM jobs LEFT JOIN pieces ON job = number AND part = ? AND start = ?"
-        " WHERE number = ?",
-        "iii", (int64_t)part, (int64_t)(offset - within), number);
-    int found = rows_next(&rows);
-    if (found <= 0)
-        return found ?: fail(error, ENOENT, "the job has been erased");
-    const char *data = rows_blob(&rows, 0, &size);
-    if (size <= within)
-        return 0;
-    size = MIN(capacity, size - within);
-    memcpy(to, data + within, size);
-    return (ssize_t)size;
+         part < JOB_PART_REQUEST; part++)
+        TRY(part_draft(&drafts, part, outcome->write_part, outcome->context, error));
+    int done = WITH_ROOM(store, finish(store, job, outcome, &drafts, error));
+    store->is_failing = done < 0;
+    if (done <= 0)
+        return done;
+    drafts.are_kept = true;
+    /* What these leave goes with the result, at the latest. */
+    struct error unused;
+    part_files_remove(store, job->id.text, job->flags & JOB_HAS_FILES, SURVIVES_PROCESS, &unused);
+    if (done > 2)
+        part_pieces_erase(store, job->number, JOB_PART_REQUEST, &unused);
+    ledger_add(&store->ledgers, job->tenant, ROW_BYTES + drafts.stored_bytes - job->stored_bytes,
+               -job->stored_bytes);
+    return 0;
 }
 
 int job_store_read_all(struct store *store, int64_t number, enum job_part part, struct bytes *to,
@@ -242,48 +292,4 @@ int job_store_read_all(struct store *store, int64_t number, enum job_part part, 
         if (size < PIECE_BYTES)
             return 0;
     }
-}
-
-static int erase(struct store *store, enum durability durability, const char *sql, int64_t value,
-                 struct error *error)
-{
-    CLEANUP(transaction_close) struct transaction transaction = {0};
-    TRY(transaction_begin(&transaction, &store->writer, durability, error));
-    int count = database_run(&store->writer, error, sql, "i", value);
-    TRY(count);
-    TRY(transaction_commit(&transaction, error));
-    if (count > 0)
-        store->needs_scrub = true;
-    return count;
-}
-
-int job_store_erase(struct store *store, const struct stored_job *job, struct error *error)
-{
-    return erase(store, durability_of(job), "DELETE FROM jobs WHERE number = ?", job->number,
-                 error);
-}
-
-int job_store_erase_transient(struct store *store, struct error *error)
-{
-    return erase(store, SURVIVES_HOST, "DELETE FROM jobs WHERE flags & ?", JOB_TRANSIENT, error);
-}
-
-int job_store_erase_old(struct store *store, int64_t finished_ns, struct error *error)
-{
-    /* Wiping writes as much as it erases, so a batch ends at 4 MiB: the disk may be nearly full. */
-    return erase(store, SURVIVES_PROCESS,
-                 "DELETE FROM jobs WHERE number IN (SELECT number FROM"
-                 " (SELECT number, sum(stored_bytes) OVER (ORDER BY number) - stored_bytes AS ahead"
-                 "  FROM (SELECT number, stored_bytes FROM jobs WHERE finished_ns <= ? LIMIT 100))"
-                 " WHERE ahead < 4 << 20)",
-                 finished_ns, error);
-}
-
-int64_t job_store_size(struct store *store, const char *tenant, struct error *error)
-{
-    CLEANUP(rows_close)
-    struct rows rows = database_query(&store->reader, error,
-                                      "SELECT bytes FROM storage WHERE tenant = ?", "t", tenant);
-    int found = rows_next(&rows);
-    return found <= 0 ? found : rows_integer(&rows, 0);
 }

@@ -23,6 +23,7 @@ enum job_flag {
     JOB_DETACHES = 2,
     JOB_TRANSIENT = 4,
     JOB_RUNS_ONCE = 8, /* it can affect the world, through the network or a lasting sandbox */
+    JOB_FIRST_FILE_FLAG = 1 << 16, /* of one for each part: see job_parts.h */
 };
 
 enum job_part {
@@ -30,7 +31,11 @@ enum job_part {
     JOB_PART_STDERR,
     JOB_PART_RESULT,  /* one line of JSON, with no newline */
     JOB_PART_REQUEST, /* erased when the job is done */
+    JOB_PARTS,
 };
+
+/* In SQL. See job_erase.c. */
+#define JOB_IS_NOT_ERASED "finished_ns IS NOT 0"
 
 struct stored_job {
     int64_t number; /* rises, and is never used again */
@@ -43,15 +48,29 @@ struct stored_job {
     int64_t memory_bytes;
     int64_t starts;
     int64_t result_bytes;
+    int64_t stored_bytes;     /* the disk that it takes */
+    int64_t max_result_bytes; /* the most that it could take once it is done, or 0 if not known */
 };
+
+static inline enum durability job_durability(const struct stored_job *job)
+{
+    return job->flags & JOB_TRANSIENT ? SURVIVES_PROCESS : SURVIVES_HOST;
+}
+
+/* Called with no shared lock held. It returns 0 or a negative errno, such as the sink's. */
+typedef int part_writer(void *context, enum job_part part, struct sink sink);
 
 struct new_job {
     const struct submission *submission;
     const char *label;  /* or NULL */
     const char *digest; /* of the submission, if it has an idempotency key */
+    bool may_be_held;   /* which keeps a copy of it among the approvals */
 };
 
-/* Sets the job's number. */
+/* For a daemon that starts: fills the ledgers, and removes what the last one left half written. */
+int job_store_prepare(struct store *store, struct error *error);
+
+/* Sets the job's number, its `stored_bytes`, and the flags of its files. */
 int job_store_add(struct store *store, struct stored_job *job, const struct new_job *details,
                   struct error *error);
 
@@ -86,9 +105,7 @@ int job_store_set_state(struct store *store, const struct stored_job *job, enum 
 struct job_outcome {
     enum verdict verdict;
     struct usage usage;
-    /* Called with no lock held, for stdout, stderr and the result in turn, or for the result alone
-     * if the job is transient. It returns 0 or a negative errno, such as the sink's. */
-    int (*write_part)(void *context, enum job_part part, struct sink sink);
+    part_writer *write_part; /* for stdout, stderr and the result, or a transient job's result */
     void *context;
 };
 
@@ -109,6 +126,3 @@ int job_store_erase_transient(struct store *store, struct error *error);
 
 /* Erases some of the jobs that were done by then, and returns how many. */
 int job_store_erase_old(struct store *store, int64_t finished_ns, struct error *error);
-
-/* The bytes that the tenant's jobs take. */
-int64_t job_store_size(struct store *store, const char *tenant, struct error *error);

@@ -16,8 +16,8 @@ struct submission {
     bool keep;           /* these two are as in struct job */
     bool detach;
     const char *idempotency_key; /* or NULL */
-    /* Nobody can come back for its result: it is not listed, ends with the daemon, and meets no
-     * quota but that of running jobs. The caller must follow with jobs_forget. */
+    /* Nobody can come back for its result: it is not listed, ends with the daemon, and waits
+     * where a quota would refuse it. The caller must follow with jobs_forget. */
     bool transient;
 };
 

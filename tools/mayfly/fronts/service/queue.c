@@ -147,6 +147,7 @@ int queue_enter(struct queue *queue, const struct stored_job *stored, uint64_t m
 
 static void put(struct live_job *job, struct job_list *list)
 {
+    storage_release(&job->promise);
     dispatch_free_slot(job);
     close_fd(&job->cancel_fd);
     job->queued_ns = monotonic_ns();
@@ -189,6 +190,7 @@ void queue_drop(struct live_job *job)
     struct queue *queue = job->queue;
     LOCKED(&queue->lock);
     watchers_release(job);
+    storage_release(&job->promise);
     dispatch_free_slot(job);
     queue_move(job, NULL);
     tdelete(job, &queue->by_id, compare_ids);

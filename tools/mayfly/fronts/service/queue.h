@@ -8,6 +8,7 @@
 
 #include "mayfly/fronts/service/job_store.h"
 #include "mayfly/fronts/service/service.h"
+#include "mayfly/fronts/service/storage.h"
 
 /* Starts as WATCHER_NONE. Its `fd` is an eventfd, written whenever there is news of the job. */
 struct watcher {
@@ -40,6 +41,7 @@ struct live_job {
     int64_t slot_taken_ns;
     bool is_paused;
     TAILQ_ENTRY(live_job) pause_link;
+    struct storage_promise promise;
     LIST_HEAD(, watcher) watchers;
     struct bytes output[2];
     bool lost_output;

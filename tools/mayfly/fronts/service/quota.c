@@ -7,7 +7,6 @@
 #include "mayfly/run/admission.h"
 #include "mayfly/run/lasting.h"
 #include "mayfly/sandbox/record.h"
-#include "mayfly/sandbox/snapshot_store.h"
 #include "vmm/base/units.h"
 
 struct sandbox_count {
@@ -102,26 +101,4 @@ void quota_release(struct reservation *reservation)
     while (*place != reservation)
         place = &(*place)->next;
     *place = reservation->next;
-}
-
-int quota_check_storage(struct request *request, uint64_t more)
-{
-    struct service *service = request->service;
-    const char *tenant = request->caller.tenant;
-    CLEANUP(service_policy_release) const struct policy *policy = service_policy(service);
-    uint64_t quota = policy_quotas(policy, tenant).storage_bytes;
-    if (quota == NO_QUOTA)
-        return 0;
-    json_auto_t *snapshots = json_array();
-    TRY(snapshot_list(service->places, tenant, snapshots, &request->problem.words));
-    int64_t used = job_store_size(service->store, tenant, &request->problem.words);
-    TRY(used);
-    for (size_t i = 0; i < json_array_size(snapshots); i++)
-        used += json_integer_value(json_object_get(json_array_get(snapshots, i), "size_bytes"));
-    if ((uint64_t)used + MAX(more, 1) <= quota)
-        return 0;
-    return refuse_quota(
-        request, "max_storage",
-        "the tenant may store %s (max_storage), and has %s: delete finished jobs or snapshots",
-        format_size(quota).text, format_size((uint64_t)used).text);
 }

@@ -1,4 +1,5 @@
-/* Quotas and the host's memory, for what lasts: sandboxes and snapshots. jobs.h covers jobs. */
+/* Quotas and the host's memory, for lasting sandboxes. jobs.h covers jobs, and storage.h the disk.
+ */
 #pragma once
 
 #include "mayfly/fronts/service/request.h"
@@ -18,9 +19,6 @@ int quota_reserve_sandbox(struct reservation *reservation, struct request *reque
 
 /* Once the sandbox exists, or has failed to. For CLEANUP. */
 void quota_release(struct reservation *reservation);
-
-/* Refuses a caller whose snapshots and stored jobs, with `more` bytes, pass its quota. */
-int quota_check_storage(struct request *request, uint64_t more);
 
 /* Counts the sandboxes again, as upkeep does every second. */
 void quota_count_sandboxes(struct service *service);

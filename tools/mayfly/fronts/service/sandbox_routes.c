@@ -1,11 +1,13 @@
 /* /v1/sandboxes and /v1/snapshots. Keepers and files hold the state, so it outlives the daemon. */
 #include <string.h>
 
+#include "mayfly/common/lock.h"
 #include "mayfly/fronts/service/clients.h"
 #include "mayfly/fronts/service/jobs.h"
 #include "mayfly/fronts/service/quota.h"
 #include "mayfly/fronts/service/route.h"
 #include "mayfly/fronts/service/sandbox_call.h"
+#include "mayfly/fronts/service/storage.h"
 #include "mayfly/job/job_json.h"
 #include "mayfly/job/json_values.h"
 #include "mayfly/plan/sandbox_json.h"
@@ -38,18 +40,10 @@ static int start(struct sandbox_call *call, const struct timeouts *timeouts)
 /* Gives what /v1/snapshots says of one, which the caller releases. */
 static int find_snapshot(struct request *request, const char *name, json_t **found)
 {
-    json_auto_t *all = json_array();
-    TRY(snapshot_list(request->service->places, request->caller.tenant, all,
-                      &request->problem.words));
-    size_t index;
-    json_t *each;
-    json_array_foreach (all, index, each) {
-        if (strcmp(json_string_value(json_object_get(each, "name")) ?: "", name) == 0) {
-            *found = json_incref(each);
-            return 0;
-        }
-    }
-    return refuse(request, PROBLEM_NOT_FOUND, "there is no snapshot '%s'", name);
+    int status = snapshot_describe(request->service->places, request->caller.tenant, name, found,
+                                   &request->problem.words);
+    return status == -ENOENT ? refuse(request, PROBLEM_NOT_FOUND, "there is no snapshot '%s'", name)
+                             : status;
 }
 
 static int create_sandbox(struct request *request)
@@ -165,13 +159,19 @@ static int take_snapshot(struct request *request)
     AUTO_FREE char *name = NULL;
     TRY(sandbox_call_enter(&call));
     TRY(read_snapshot_name(request, &name));
-    TRY(quota_check_storage(request, 1));
+    struct ledger *ledger = ledger_of(&request->service->store->ledgers, request->caller.tenant);
+    if (!ledger)
+        return -ENOMEM;
+    LOCKED(&ledger->turns[TURN_SNAPSHOT]);
+    TRY(storage_check(request, 1));
     TRY(sandbox_call_blame(&call, lasting_snapshot(&call.job, name, &call.front, &call.result)));
     /* Only now is its size known. */
-    int status = quota_check_storage(request, 0);
+    storage_count_snapshots(request);
+    int status = storage_check(request, 0);
     if (status < 0) {
         lasting_remove_snapshot(call.front.places, call.job.tenant, call.front.actor, name,
                                 &call.result.message);
+        storage_count_snapshots(request);
         return status;
     }
     json_t *snapshot = NULL;
@@ -201,6 +201,7 @@ static int remove_snapshot(struct request *request)
     int status = lasting_remove_snapshot(request->service->places, request->caller.tenant,
                                          request->caller.actor, request->parameters[0],
                                          &request->problem.words);
+    storage_count_snapshots(request);
     return status < 0 && status != -ENOENT ? status : reply_nothing(request);
 }
 

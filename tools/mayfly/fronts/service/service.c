@@ -77,8 +77,7 @@ int service_check(struct service *service, struct error *error)
 {
     if (service->draining)
         return fail(error, ESHUTDOWN, "the service is stopping");
-    if (service->store->is_failing)
-        return fail(error, EIO, "the service cannot write to its database: see its log");
+    TRY(store_check(service->store, error));
     const struct isolation *level = isolation_base(service->level);
     return level->check_host ? level->check_host(error) : 0;
 }

@@ -42,7 +42,6 @@ struct service {
     struct clients *clients;
     struct ready_pool *ready; /* or NULL */
 
-    pthread_mutex_t submit_lock;
     pthread_mutex_t reservation_lock;
     struct reservation *reservations;
     pthread_mutex_t policy_lock;

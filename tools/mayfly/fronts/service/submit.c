@@ -1,9 +1,10 @@
 /* jobs_submit: checks a job, finds room for it, and stores it. */
+#include <poll.h>
 #include <string.h>
 
 #include "mayfly/common/lock.h"
 #include "mayfly/common/text.h"
-#include "mayfly/fronts/service/quota.h"
+#include "mayfly/fronts/service/storage.h"
 #include "mayfly/fronts/service/worker.h"
 #include "mayfly/run/admission.h"
 #include "vmm/base/units.h"
@@ -16,10 +17,12 @@ struct job_draft {
     struct request *request;
     const struct submission *submission;
     const struct policy *policy;
+    struct ledger *ledger;
     struct digest digest;
     struct stored_job stored;
     struct job_label label;
     bool needs_slot; /* or else the policy denies or holds it */
+    bool is_held;
 };
 
 static void draft_free(struct job_draft *draft)
@@ -84,6 +87,8 @@ static int judge(struct job_draft *draft, const struct job *job)
                                                         : PROBLEM_INVALID_JOB,
                       "%s", result.message.text);
     draft->needs_slot = status == 0 && admission.gate.hits.action != ACTION_APPROVE;
+    draft->is_held = status == 0 && !draft->needs_slot;
+    draft->stored.max_result_bytes = storage_max_result(job, &admission.plan);
     /* All that an exec adds to the host's memory is its request. */
     draft->stored.memory_bytes =
         (int64_t)(job->sandbox ? draft->submission->size : admission_memory(&admission));
@@ -106,8 +111,9 @@ static int examine(struct job_draft *draft)
 static int enter(struct job_draft *draft, struct live_job **live)
 {
     struct request *request = draft->request;
-    uint64_t quota = policy_quotas(draft->policy, request->caller.tenant).queued;
-    uint64_t max = draft->submission->transient ? NO_QUOTA : MIN(quota, MAX_WAITING_PER_TENANT);
+    CLEANUP(service_policy_release) const struct policy *policy = service_policy(request->service);
+    uint64_t max =
+        MIN(policy_quotas(policy, request->caller.tenant).queued, MAX_WAITING_PER_TENANT);
     int status = queue_enter(request->service->queue, &draft->stored, max, live);
     if (status == -EDQUOT)
         return refuse_quota(
@@ -117,26 +123,25 @@ static int enter(struct job_draft *draft, struct live_job **live)
     return status;
 }
 
-/* One at a time, so that two requests with one key make one job, and cannot share a quota's rest.
- */
+/* One at a time for each tenant, so that two requests with one key make one job, and cannot share a
+ * quota's rest. */
 static int store_and_queue(struct job_draft *draft, struct job_id *id, struct live_job **live)
 {
     struct request *request = draft->request;
     struct service *service = request->service;
-    LOCKED(&service->submit_lock);
+    LOCKED(&draft->ledger->turns[TURN_SUBMIT]);
     int found = find_first(draft, id);
     if (found != 0)
         return found;
-    if (!draft->submission->transient)
-        TRY(quota_check_storage(request, draft->submission->size));
+    TRY(storage_check(request, draft->submission->size));
     TRY(enter(draft, live));
     const struct new_job details = {
         draft->submission,
         draft->label.id,
         draft->submission->idempotency_key ? draft->digest.text : NULL,
+        draft->is_held,
     };
     int status = job_store_add(service->store, &(*live)->stored, &details, &request->problem.words);
-    service->store->is_failing = status < 0;
     if (status < 0) {
         queue_drop(TAKE(*live));
         return problem_blame(&request->problem, PROBLEM_UNAVAILABLE, status);
@@ -146,6 +151,32 @@ static int store_and_queue(struct job_draft *draft, struct job_id *id, struct li
     if (draft->needs_slot)
         queue_offer(TAKE(*live));
     return 0;
+}
+
+static int check_not_draining(struct request *request)
+{
+    if (!request->service->draining)
+        return 0;
+    return refuse(request, PROBLEM_UNAVAILABLE, "the service is stopping, and takes no new job");
+}
+
+/* In the order that they came, and with nothing stored meanwhile. */
+static int store_when_quotas_allow(struct job_draft *draft, struct job_id *id,
+                                   struct live_job **live)
+{
+    struct request *request = draft->request;
+    CLEANUP(line_leave) struct place_in_line place = {0};
+    for (line_join(&place, draft->ledger);;) {
+        int status = line_is_first(&place) ? store_and_queue(draft, id, live) : -EDQUOT;
+        if (status != -EDQUOT)
+            return status;
+        request->problem = (struct problem){0};
+        line_wait(&place);
+        TRY(check_not_draining(request));
+        if (poll(&(struct pollfd){.fd = request_cancel_fd(request), .events = POLLIN}, 1, 0) > 0)
+            return refuse(request, PROBLEM_UNAVAILABLE,
+                          "the client closed its side of the connection before its job was taken");
+    }
 }
 
 static struct stored_job describe(const struct caller *caller, const struct submission *submission)
@@ -169,19 +200,20 @@ int jobs_submit(struct request *request, const struct submission *submission, st
         .request = request,
         .submission = submission,
         .policy = service_policy(request->service),
+        .ledger = ledger_of(&request->service->store->ledgers, request->caller.tenant),
         .stored = describe(&request->caller, submission),
     };
+    if (!draft.ledger)
+        return -ENOMEM;
     if (submission->idempotency_key)
         TRY(digest_submission(&draft));
     int found = find_first(&draft, id);
     if (found != 0)
         return MIN(found, 0);
-    if (request->service->draining)
-        return refuse(request, PROBLEM_UNAVAILABLE,
-                      "the service is stopping, and takes no new job");
+    TRY(check_not_draining(request));
     TRY(examine(&draft));
     struct live_job *live = NULL;
-    TRY(store_and_queue(&draft, id, &live));
+    TRY((submission->transient ? store_when_quotas_allow : store_and_queue)(&draft, id, &live));
     if (live)
         worker_run_under(request->service, live, draft.policy);
     return 0;

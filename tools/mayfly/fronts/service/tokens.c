@@ -30,15 +30,16 @@ int token_add(struct store *store, const char *tenant, enum role role, struct to
     memcpy(token->id, id, sizeof id);
     snprintf(token->text, sizeof token->text, "mayfly_%s_%s", id, secret);
     struct digest digest = digest_of(token->text);
-    TRY(database_run(&store->writer, error,
-                     "INSERT INTO tokens (id, digest, tenant, role, created_ns)"
-                     " VALUES (?, ?, ?, ?, ?)",
-                     "tttti", id, digest.text, tenant, role_names[role], realtime_ns()));
+    TRY(WITH_ROOM(store,
+                  database_run(&store->writer, error,
+                               "INSERT INTO tokens (id, digest, tenant, role, created_ns)"
+                               " VALUES (?, ?, ?, ?, ?)",
+                               "tttti", id, digest.text, tenant, role_names[role], realtime_ns())));
     return 0;
 }
 
-int token_revoke(struct store *store, const char *id, struct revoked_token *revoked,
-                 struct error *error)
+static int revoke_now(struct store *store, const char *id, struct revoked_token *revoked,
+                      struct error *error)
 {
     struct digest digest = digest_of(id);
     CLEANUP(rows_close)
@@ -54,6 +55,12 @@ int token_revoke(struct store *store, const char *id, struct revoked_token *revo
     snprintf(revoked->id, sizeof revoked->id, "%s", rows_text(&rows, 0));
     snprintf(revoked->tenant, sizeof revoked->tenant, "%s", rows_text(&rows, 1));
     return rows_next(&rows); /* which commits */
+}
+
+int token_revoke(struct store *store, const char *id, struct revoked_token *revoked,
+                 struct error *error)
+{
+    return WITH_ROOM(store, revoke_now(store, id, revoked, error));
 }
 
 int token_list(struct store *store, json_t *array, struct error *error)

@@ -5,6 +5,7 @@
 #include "mayfly/fronts/service/queue.h"
 #include "mayfly/fronts/service/quota.h"
 #include "mayfly/fronts/service/sandbox_usage.h"
+#include "mayfly/fronts/service/storage.h"
 #include "vmm/base/io.h"
 
 #define CHORES_EVERY_NS NS_PER_SECOND
@@ -40,9 +41,8 @@ void upkeep_run(struct upkeep *upkeep, struct service *service)
         queue_review_held(service->queue, NULL);
         meter_sandboxes(service);
         erase_old_jobs(service);
-        store_scrub(service->store);
-        if (service->store->is_failing)
-            store_probe(service->store);
+        store_maintain(service->store);
+        storage_review(service);
     }
     queue_dispatch(service->queue);
 }

@@ -41,10 +41,10 @@ static int add_totals(struct request *request, const char *from, const char *to,
     /* In microseconds, since a large host's nanoseconds would overflow within years. */
     CLEANUP(rows_close)
     struct rows rows = database_query(
-        &request->service->store->reader, &request->problem.words,
+        &request->service->store->lister, &request->problem.words,
         "SELECT tenant, sum(jobs), sum(sandbox_ns / 1000), sum(cpu_ns / 1000) FROM usage"
-        " WHERE tenant = coalesce(?, tenant) AND day BETWEEN ? AND ? GROUP BY tenant ORDER BY "
-        "tenant",
+        " WHERE tenant BETWEEN coalesce(?1, '') AND coalesce(?1, '~') AND day BETWEEN ?2 AND ?3"
+        " GROUP BY tenant ORDER BY tenant",
         "ttt", caller->sees_all ? NULL : caller->tenant, from, to);
     int more;
     while ((more = rows_next(&rows)) > 0)

@@ -156,9 +156,7 @@ static int store_result(struct work *work, struct error *error)
         .write_part = write_part,
         .context = work,
     };
-    int status = job_store_finish(work->service->store, &work->live->stored, &outcome, error);
-    work->service->store->is_failing = status < 0;
-    return status;
+    return job_store_finish(work->service->store, &work->live->stored, &outcome, error);
 }
 
 /* The slot stays taken meanwhile, so that no more work is done that cannot be kept. */
