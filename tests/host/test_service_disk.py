@@ -8,6 +8,7 @@ import pytest
 from support.command import MIB
 from support.disks import blocks_under, small_disk
 from support.service import eventually, shell_job
+from support.service_sandboxes import Box
 
 DISK_BYTES = 64 * MIB
 RESERVE_BYTES = DISK_BYTES // 20
@@ -40,8 +41,8 @@ def await_health(service):
 @pytest.mark.parametrize("ballast", ["kept", "spent"])
 def test_with_no_byte_free_it_starts_answers_deletes_and_expires(service, disk, ending, ballast):
     acme, spare_token = service.tenant("acme"), service.token("acme")
-    small, large, old = (acme.run(loud(size, word))
-                         for size, word in [(99, "small-secret"), (MIB, "large-secret"), (MIB, "y")])
+    small, large, old = map(acme.run, [loud(99, "small-secret"), loud(MIB, "large-secret"),
+                                       loud(MIB)])
     running = acme.occupy()
     queued, kept = acme.submit(shell_job("#" * MIB)), acme.submit(shell_job("echo kept"))
     if ending:
@@ -85,6 +86,16 @@ def test_with_no_byte_free_it_starts_answers_deletes_and_expires(service, disk, 
     eventually((disk.folder / "service/ballast").exists)
     assert not log_links(disk) and not any(map(Path.exists, spare_files))
     assert service.sql("PRAGMA integrity_check") == [("ok",)]
+
+
+def test_with_no_byte_free_a_sandbox_is_removed_and_none_is_made(service, disk):
+    box = Box.create(service)
+    try:
+        disk.fill()
+        assert "disk is full" in service.post("/v1/sandboxes", {}).refused(503, "unavailable")
+    finally:
+        assert service.delete(box.path).status == 204
+    assert service.get("/v1/sandboxes").json() == {"sandboxes": []}
 
 
 def test_it_deletes_while_another_program_takes_each_byte_that_comes_free(service, disk):

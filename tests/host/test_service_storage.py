@@ -1,5 +1,6 @@
 """What the service stores: how it is counted and bounded, its files, and the cost of much of it."""
 import json
+import os
 import random
 import re
 import time
@@ -153,6 +154,23 @@ def test_run_code_waits_for_max_storage_until_there_is_room_or_the_service_stops
     assert service.process.wait() == 0
 
 
+def test_a_tenant_that_writes_a_large_result_holds_up_no_other(serve):
+    service = serve("-j", 2)
+    slow, other = service.tenant("slow"), service.tenant("other")
+    results = service.mayfly.home / "service/results"
+    results.mkdir(exist_ok=True, mode=0o700)
+    job = slow.submit(shell_job("yes | head -c 1000000; echo >&2; sleep 1000", timeout="1h"))
+    next(name for name, _ in slow.events(job) if name == "stderr")
+    os.mkfifo(results / f"{job}.json")  # Opening it blocks, as a very slow disk would.
+    cancelling = slow.send("DELETE", f"/v1/jobs/{job}")
+    eventually((results / f"{job}.stdout").exists)
+    done = other.run(loud(MIB))
+    assert other.delete(f"/v1/jobs/{done['job_id']}").status == 204
+    assert slow.state(job) == "running"
+    (results / f"{job}.json").read_bytes()
+    assert Reply(cancelling.getresponse()).json()["state"] == "done"
+
+
 def test_large_parts_are_files_that_go_with_their_job(serve):
     service = serve("-j", 1)
     running = service.occupy()
@@ -233,8 +251,8 @@ def test_no_call_reads_more_for_the_jobs_that_are_stored(serve):
     service.sql("WITH RECURSIVE each(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM each LIMIT 100000)"
                 " INSERT INTO jobs (id, tenant, actor, state, verdict, flags, memory_bytes,"
                 " stored_bytes, created_ns, finished_ns)"
-                " SELECT printf('%016x', n), 'acme', 'test', 'done', 'ok', 0, 0, 1, ?1, ?1 FROM each",
-                time.time_ns())
+                " SELECT printf('%016x', n), 'acme', 'test', 'done', 'ok', 0, 0, 1, ?1, ?1"
+                " FROM each", time.time_ns())
     service.start()
     acme.address = service.tcp.address
     assert bytes_read(service) < MIB  # The table has 8M, of which SQLite's cache holds 2M.

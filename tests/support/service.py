@@ -186,9 +186,8 @@ class Service(Client):
 
     def traces(self, secret):
         """The files that hold the secret, among the service's, the held jobs' and the logs."""
-        files = [file for pattern in ("service/*.db*", "service/re*/*", "approvals/*",
-                                     "audit*.jsonl")
-                 for file in self.mayfly.home.glob(pattern)]
+        patterns = ("service/*.db*", "service/re*/*", "approvals/*", "audit*.jsonl")
+        files = [file for pattern in patterns for file in self.mayfly.home.glob(pattern)]
         return [file.name for file in [*files, self.log_path]
                 if secret.encode() in file.read_bytes()]
 

@@ -29,3 +29,24 @@ def test_a_tenants_snapshot_and_usage_are_its_own(serve):
     assert other.get("/v1/snapshots").json() == {"snapshots": []}
     assert other.get("/v1/usage").json() == {"usage": []}
     assert owner.delete("/v1/snapshots/private").status == 204
+
+
+def test_snapshots_and_large_results_share_max_storage(serve):
+    service = serve(SMALL, isolation="microvm", policy={})
+    path = "/v1/sandboxes/" + service.post("/v1/sandboxes", {}).json(201)["id"]
+    try:
+        size = service.post(f"{path}/snapshot", {"name": "first"}).json(201)["size_bytes"]
+        service.reload({"tenants": {"*": {"max_storage": str(size + 100_000)}}})
+        refusal = service.post(f"{path}/snapshot", {"name": "second"}).json(429)
+        assert refusal["error"]["quota"] == "max_storage"
+        service.get("/v1/snapshots/second").refused(404, "not_found")
+        running = service.occupy()
+        loud, waiting = (service.submit(shell_job(code)) for code in ("seq 30000", "echo last"))
+        service.delete(f"/v1/jobs/{running}")
+        assert service.result(loud)["stdout"].split() == [str(each) for each in range(1, 30001)]
+        service.post("/v1/jobs", shell_job("")).refused(429, "quota_exceeded")
+        assert service.state(waiting) == "queued"
+    finally:
+        service.delete(path)
+        service.mayfly("snapshots", "rm", "first")  # which the service has to notice by itself
+    assert service.result(waiting)["stdout"] == "last\n"

@@ -40,7 +40,7 @@ static int explain(struct database *database, struct error *error)
 
 int database_script(struct database *database, const char *sql, struct error *error)
 {
-    HOLDING(held, database);
+    HELD struct database *held = database_hold(database);
     return sqlite3_exec(database->handle, sql, NULL, NULL, NULL) ? explain(database, error) : 0;
 }
 
@@ -59,7 +59,7 @@ static int connect_to(struct database *database, const char *path, struct error 
 
 int database_open(struct database *database, const char *path, struct error *error)
 {
-    HOLDING(held, database);
+    HELD struct database *held = database_hold(database);
     int status = connect_to(database, path, error);
     if (status < 0)
         database_close(database);
@@ -68,7 +68,7 @@ int database_open(struct database *database, const char *path, struct error *err
 
 void database_close(struct database *database)
 {
-    HOLDING(held, database);
+    HELD struct database *held = database_hold(database);
     for (size_t i = 0; i < MAX_STATEMENTS; i++) {
         sqlite3_finalize(TAKE(database->statements[i].compiled));
         database->statements[i].sql = NULL;
@@ -202,7 +202,7 @@ void transaction_close(struct transaction *transaction)
 
 int database_scrub(struct database *database, struct error *error)
 {
-    HOLDING(held, database);
+    HELD struct database *held = database_hold(database);
     if (!database->handle)
         return explain(database, error);
     /* Somebody's backup may be reading, and must not hold up every writer for long. */
@@ -216,7 +216,7 @@ int database_scrub(struct database *database, struct error *error)
 
 void database_look_afresh(struct database *database)
 {
-    HOLDING(held, database);
+    HELD struct database *held = database_hold(database);
     if (!database->handle)
         return;
     int has_moved = 0;

@@ -29,14 +29,13 @@ struct database {
 int database_open(struct database *database, const char *path, struct error *error);
 void database_close(struct database *database);
 
-/* Every call here holds the connection while it works. This holds it for longer, and may be nested.
+/* Every call here holds the connection while it works. This holds it for longer, and may be nested:
+ *   HELD struct database *held = database_hold(database);
  * A thread that lets go and comes straight back goes behind those that were waiting. */
 struct database *database_hold(struct database *database);
 void database_release(struct database **database);
 
-#define HOLDING(name, connection) \
-    CLEANUP(database_release)     \
-    __attribute__((unused)) struct database *name = database_hold(connection)
+#define HELD CLEANUP(database_release) __attribute__((unused))
 
 /* Runs statements that take no values. */
 int database_script(struct database *database, const char *sql, struct error *error);

@@ -42,6 +42,7 @@ static int choose(struct store *store, struct erasure *erasure, const char *sql,
 
 static int mark(struct store *store, const struct stored_job *job, struct error *error)
 {
+    IN_TURN(&store->ledgers, job->tenant, TURN_WRITE);
     CLEANUP(transaction_close) struct transaction transaction = {0};
     TRY(transaction_begin(&transaction, &store->writer, job_durability(job), error));
     TRY(database_run(&store->writer, error,
@@ -60,6 +61,7 @@ static int remove_parts(struct store *store, const struct stored_job *job, struc
 static int remove_rows(struct store *store, const struct erasure *erasure, struct error *error)
 {
     int removed[MAX_BATCH_JOBS] = {0}; /* another thread may have been first */
+    IN_TURN(&store->ledgers, erasure->jobs[0].tenant, TURN_WRITE);
     CLEANUP(transaction_close) struct transaction transaction = {0};
     TRY(transaction_begin(&transaction, &store->writer, erasure->durability, error));
     for (int i = 0; i < erasure->count; i++)

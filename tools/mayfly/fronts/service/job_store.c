@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "mayfly/common/lock.h"
 #include "mayfly/fronts/service/job_parts.h"
 #include "mayfly/fronts/service/log.h"
 #include "mayfly/fronts/service/sparse.h"
@@ -73,6 +72,7 @@ static int insert_row(struct store *store, struct stored_job *job, const struct 
 static int insert(struct store *store, struct stored_job *job, const struct new_job *details,
                   const struct part_drafts *drafts, struct error *error)
 {
+    IN_TURN(&store->ledgers, job->tenant, TURN_WRITE);
     CLEANUP(transaction_close) struct transaction transaction = {0};
     TRY(transaction_begin(&transaction, &store->writer, job_durability(job), error));
     if (store->log_is_in_memory)
@@ -158,11 +158,8 @@ static int list_some(struct store *store, struct job_page *page, int64_t count, 
 
 int job_store_list(struct store *store, struct job_page *page, json_t *array, struct error *error)
 {
-    struct ledger *ledger = ledger_of(&store->ledgers, page->tenant);
-    if (!ledger)
-        return -ENOMEM;
     for (int64_t left = page->limit; left > 0 && page->before > 0; left -= ROWS_AT_ONCE) {
-        LOCKED(&ledger->turns[TURN_LIST]);
+        IN_TURN(&store->ledgers, page->tenant, TURN_LIST);
         TRY(list_some(store, page, MIN(left, ROWS_AT_ONCE), array, error));
     }
     return 0;
@@ -218,6 +215,7 @@ static int set_state(struct store *store, const struct stored_job *job, enum job
 {
     /* Losing any other change only repeats work that is safe to repeat. */
     bool matters = job->flags & JOB_RUNS_ONCE;
+    IN_TURN(&store->ledgers, job->tenant, TURN_WRITE);
     CLEANUP(transaction_close) struct transaction transaction = {0};
     TRY(transaction_begin(&transaction, &store->writer, matters ? SURVIVES_HOST : SURVIVES_PROCESS,
                           error));
@@ -240,6 +238,7 @@ static int finish(struct store *store, const struct stored_job *job,
                   const struct job_outcome *outcome, const struct part_drafts *drafts,
                   struct error *error)
 {
+    IN_TURN(&store->ledgers, job->tenant, TURN_WRITE);
     CLEANUP(transaction_close) struct transaction transaction = {0};
     TRY(transaction_begin(&transaction, &store->writer, job_durability(job), error));
     int changed = database_run(

@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "mayfly/common/lock.h"
 #include "mayfly/fronts/service/job_reply.h"
 #include "mayfly/fronts/service/log.h"
 #include "mayfly/fronts/service/queue.h"
@@ -108,10 +107,7 @@ static int delete_job(struct request *request)
         TRY(cancel(request, &job));
         return job_reply_status(request, 200, job.id.text);
     }
-    struct ledger *ledger = ledger_of(&store->ledgers, job.tenant);
-    if (!ledger)
-        return -ENOMEM;
-    LOCKED(&ledger->turns[TURN_ERASE]);
+    IN_TURN(&store->ledgers, job.tenant, TURN_ERASE);
     TRY(job_store_erase(store, &job, &request->problem.words));
     store_scrub(store);
     return reply_nothing(request);

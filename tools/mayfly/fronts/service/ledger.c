@@ -39,6 +39,22 @@ void ledgers_free(struct ledgers *ledgers)
     ledgers->newest = NULL;
 }
 
+pthread_mutex_t *ledger_take_turn(struct ledgers *ledgers, const char *tenant,
+                                  enum ledger_turn turn)
+{
+    struct ledger *ledger = ledger_of(ledgers, tenant);
+    if (!ledger)
+        return NULL;
+    pthread_mutex_lock(&ledger->turns[turn]);
+    return &ledger->turns[turn];
+}
+
+void ledger_end_turn(pthread_mutex_t **turn)
+{
+    if (*turn)
+        pthread_mutex_unlock(*turn);
+}
+
 static void tell_first(struct ledger *ledger)
 {
     struct place_in_line *first = TAILQ_FIRST(&ledger->line);

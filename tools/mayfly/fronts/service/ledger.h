@@ -13,6 +13,7 @@
 /* A tenant does one thing of each kind at a time. So however many requests it sends, another
  * tenant's waits behind only one of them for what they share. */
 enum ledger_turn {
+    TURN_WRITE, /* one transaction, inside any of the others */
     TURN_SUBMIT,
     TURN_ERASE,
     TURN_LIST,
@@ -54,6 +55,17 @@ struct ledgers {
 /* Makes one if there is none. NULL if memory ran out. */
 struct ledger *ledger_of(struct ledgers *ledgers, const char *tenant);
 void ledgers_free(struct ledgers *ledgers);
+
+/* Waits for the tenant's turn, which lasts until ledger_end_turn. With no memory for a ledger, it
+ * goes out of turn. */
+pthread_mutex_t *ledger_take_turn(struct ledgers *ledgers, const char *tenant,
+                                  enum ledger_turn turn);
+void ledger_end_turn(pthread_mutex_t **turn);
+
+/* Until the end of the scope. */
+#define IN_TURN(ledgers, tenant, turn) \
+    CLEANUP(ledger_end_turn)           \
+    __attribute__((unused)) pthread_mutex_t *turn_ = ledger_take_turn(ledgers, tenant, turn)
 
 /* Tells the first in line, too. */
 void ledger_add(struct ledgers *ledgers, const char *tenant, int64_t job_bytes,

@@ -1,7 +1,6 @@
 /* /v1/sandboxes and /v1/snapshots. Keepers and files hold the state, so it outlives the daemon. */
 #include <string.h>
 
-#include "mayfly/common/lock.h"
 #include "mayfly/fronts/service/clients.h"
 #include "mayfly/fronts/service/jobs.h"
 #include "mayfly/fronts/service/quota.h"
@@ -27,6 +26,8 @@ static int reply_sandbox(struct request *request, unsigned status, const struct 
 static int start(struct sandbox_call *call, const struct timeouts *timeouts)
 {
     struct request *request = call->request;
+    TRY(problem_blame(&request->problem, PROBLEM_UNAVAILABLE,
+                      storage_check_disk(request->service, 0, &request->problem.words)));
     CLEANUP(quota_release) struct reservation reservation = {0};
     TRY(quota_reserve_sandbox(&reservation, request, &call->job));
     struct sandbox_id id;
@@ -159,10 +160,7 @@ static int take_snapshot(struct request *request)
     AUTO_FREE char *name = NULL;
     TRY(sandbox_call_enter(&call));
     TRY(read_snapshot_name(request, &name));
-    struct ledger *ledger = ledger_of(&request->service->store->ledgers, request->caller.tenant);
-    if (!ledger)
-        return -ENOMEM;
-    LOCKED(&ledger->turns[TURN_SNAPSHOT]);
+    IN_TURN(&request->service->store->ledgers, request->caller.tenant, TURN_SNAPSHOT);
     TRY(storage_check(request, 1));
     TRY(sandbox_call_blame(&call, lasting_snapshot(&call.job, name, &call.front, &call.result)));
     /* Only now is its size known. */

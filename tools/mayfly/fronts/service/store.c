@@ -36,9 +36,9 @@ static void tend_files(struct store *store, bool moves_log)
 
 static int reconnect(struct store *store, bool moves_log, struct error *error)
 {
-    HOLDING(writer, &store->writer);
-    HOLDING(reader, &store->reader);
-    HOLDING(lister, &store->lister);
+    HELD struct database *writer = database_hold(&store->writer);
+    HELD struct database *reader = database_hold(&store->reader);
+    HELD struct database *lister = database_hold(&store->lister);
     disconnect(store);
     tend_files(store, moves_log);
     store->log_is_in_memory = spare_log_is_used(store->folder_fd);
@@ -52,9 +52,9 @@ static int reconnect(struct store *store, bool moves_log, struct error *error)
  * this keeps them shut to others until it has found some. */
 static int connect_somehow(struct store *store, struct error *error)
 {
-    HOLDING(writer, &store->writer);
-    HOLDING(reader, &store->reader);
-    HOLDING(lister, &store->lister);
+    HELD struct database *writer = database_hold(&store->writer);
+    HELD struct database *reader = database_hold(&store->reader);
+    HELD struct database *lister = database_hold(&store->lister);
     int status = reconnect(store, false, error);
     if (status != -ENOSPC)
         return status;
@@ -106,7 +106,7 @@ void store_close(struct store *store)
 bool store_make_room(struct store *store, int tries)
 {
     struct error unused;
-    HOLDING(writer, &store->writer);
+    HELD struct database *writer = database_hold(&store->writer);
     if (tries > 2)
         return false;
     if (tries == 1)
@@ -128,7 +128,8 @@ uint64_t store_room(struct store *store)
 void store_scrub(struct store *store)
 {
     struct error unused;
-    HOLDING(writer, &store->writer); /* another thread's scrub may be under way */
+    HELD struct database *writer =
+        database_hold(&store->writer); /* another thread's scrub may be under way */
     if (atomic_exchange(&store->needs_scrub, false) &&
         WITH_ROOM(store, database_scrub(writer, &unused)) < 0)
         store->needs_scrub = true;
@@ -153,7 +154,7 @@ static void add_indexes(struct store *store)
 
 static bool is_connected(struct store *store)
 {
-    HOLDING(lister, &store->lister);
+    HELD struct database *lister = database_hold(&store->lister);
     return lister->handle;
 }
 
@@ -178,7 +179,7 @@ int store_check(struct store *store, struct error *error)
     if (store->writer.is_damaged || store->reader.is_damaged || store->lister.is_damaged)
         return fail(error, EIO,
                     "the service's database is damaged: stop the service, and restore or "
-                    "remove " SERVICE_FOLDER "/" DATABASE_NAME " in its state folder");
+                    "remove " SERVICE_FOLDER "/ in its state folder");
     if (store->is_failing)
         return fail(error, EIO, "the service cannot write to its database: see its log");
     return 0;
