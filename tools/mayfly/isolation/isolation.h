@@ -10,7 +10,7 @@
 #include "mayfly/job/limits.h"
 #include "mayfly/job/result.h"
 
-/* What a job's own sandboxes have used, as the host saw it. */
+/* What a job's own sandboxes and the builds of their templates have used, as the host saw it. */
 struct sandbox_meter {
     _Atomic int64_t alive_ns;
     _Atomic int64_t cpu_ns;

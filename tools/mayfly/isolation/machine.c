@@ -13,6 +13,7 @@
 #include "vmm/base/units.h"
 
 #define MIN_MEMORY_CLASS (64 * MIB)
+#define DISK_BLOCK_BYTES (4 * KIB)
 
 /* A monitor's last word comes before its streams close, so this is only for a busy host. */
 #define ENDING_WAIT_MS 500
@@ -41,6 +42,11 @@ uint64_t machine_memory_bytes(const struct limits *limits)
         class *= 2;
     /* The kernel's tables take a 64th of memory, and its reserves grow with it too. */
     return class + class / 32 + 62 * MIB + limits->cpus * 2 * MIB;
+}
+
+uint64_t machine_disk_bytes(const struct limits *limits)
+{
+    return roundup(limits->disk_bytes, DISK_BLOCK_BYTES);
 }
 
 static int open_part(const char *what, const struct path *path, int *fd, struct error *error)
@@ -106,7 +112,7 @@ static int prepare_boot(struct vm_instance *machine, struct monitor_config *conf
     if (spec->from)
         TRY(duplicate(spec->from->fds[FROZEN_STATE], &config->scratch_base_fd, error));
     else
-        TRY(config->scratch_base_fd = scratch_disk_make(spec->limits.disk_bytes, error));
+        TRY(config->scratch_base_fd = scratch_disk_make(machine_disk_bytes(&spec->limits), error));
     config->cmdline = console_is_shown() ? "console=ttyS0" : "console=ttyS0 quiet";
     if (console_is_shown())
         return 0;

@@ -36,6 +36,12 @@ static int check_host(struct error *error)
     return status;
 }
 
+static int check_host_and_settings(struct error *error)
+{
+    TRY(template_check_settings(error));
+    return check_host(error);
+}
+
 static int allocate(struct sandbox *sandbox, const struct sandbox_spec *spec, struct result *result)
 {
     struct microvm *vm = calloc(1, sizeof *vm);
@@ -88,20 +94,36 @@ static int record_working_set(struct sandbox *sandbox, int fd, const struct sand
     return monitor_list_pages(&machine->monitor, fd, &result->message);
 }
 
+/* Ends a machine that served the build, and bills its tenant, whether or not the build worked. */
+static void end_build_step(struct sandbox *sandbox, const struct sandbox_spec *spec,
+                           int64_t started_ns)
+{
+    const struct microvm *vm = sandbox->state;
+    if (spec->meter && vm && vm->machine.monitor.pid > 0) {
+        int64_t alive_ns = monotonic_ns() - started_ns;
+        int64_t cpu_ns = monitor_cpu_ns(&vm->machine.monitor);
+        spec->meter->alive_ns += alive_ns;
+        spec->meter->cpu_ns += cpu_ns >= 0 ? cpu_ns : alive_ns * (int64_t)spec->limits.cpus;
+    }
+    sandbox_destroy(sandbox, false);
+}
+
 /* A template that has no list is slower, and as good otherwise. */
 static void add_page_list(int fd, const struct sandbox_spec *spec)
 {
     struct sandbox sandbox = {.level = &microvm_isolation, .start = "warm"};
     CLEANUP(result_free) struct result unheeded = {0};
+    int64_t started_ns = monotonic_ns();
     record_working_set(&sandbox, fd, spec, &unheeded);
-    sandbox_destroy(&sandbox, false);
+    end_build_step(&sandbox, spec, started_ns);
 }
 
 static int build_template(int fd, const struct sandbox_spec *spec, struct result *result)
 {
     struct sandbox sandbox = {.level = &microvm_isolation, .start = "cold"};
+    int64_t started_ns = monotonic_ns();
     int status = boot_and_freeze(&sandbox, fd, spec, result);
-    sandbox_destroy(&sandbox, false);
+    end_build_step(&sandbox, spec, started_ns);
     if (status == 0)
         add_page_list(fd, spec);
     /* No job has run in this guest, so none is to blame. */
@@ -114,7 +136,7 @@ static int microvm_start(struct sandbox *sandbox, const struct sandbox_spec *spe
                          struct result *result)
 {
     struct error *error = &result->message;
-    TRY(result_blame(result, VERDICT_ERROR, check_host(error)));
+    TRY(result_blame(result, VERDICT_ERROR, check_host_and_settings(error)));
     TRY(allocate(sandbox, spec, result));
     struct microvm *vm = sandbox->state;
     if (spec->from) {
@@ -199,6 +221,8 @@ static bool microvm_diagnose(const struct places *places, struct findings *findi
     struct error error;
     bool works = check_host(&error) == 0;
     findings_add(findings, "kvm", works, "%s", works ? "hardware virtualization" : error.text);
+    if (template_check_settings(&error) < 0)
+        works = findings_add(findings, "template cache", false, "%s", error.text);
 
     struct machine_parts parts;
     if (machine_find_parts(&parts, places, &error) < 0)
@@ -231,7 +255,7 @@ static unsigned microvm_collect_garbage(const struct places *places)
 const struct isolation microvm_isolation = {
     .name = "microvm",
     .needs_virtualization = true,
-    .check_host = check_host,
+    .check_host = check_host_and_settings,
     .start = microvm_start,
     .connect = microvm_connect,
     .cpu_ns = microvm_cpu_ns,

@@ -1,0 +1,5 @@
+# The rest comes from the archive, without sanitizers.
+test_template_cache_SOURCES := $(addprefix tools/mayfly/isolation/,template_cache.c \
+	template_eviction.c)
+test_template_cache_LIBS = $(BUILD)/obj/libmayfly.a $(MAYFLY_LIBRARIES)
+$(BUILD)/unit/test_template_cache: $(BUILD)/obj/libmayfly.a
