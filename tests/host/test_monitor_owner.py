@@ -59,6 +59,22 @@ report(ENDED, 0, json.dumps(facts).encode())
     assert (environment, leads_session, blocked) == ("", True, [])
 
 
+def test_no_monitor_can_grow_its_scratch_file_past_the_cap(owner, stand_in, tmp_path):
+    (tmp_path / "overlay").touch()
+    owner.start(overlay=tmp_path / "overlay", max_file=8192, program=stand_in("""
+import resource
+disk = int(sys.argv[sys.argv.index("--cow-disk") + 1][3:])
+facts = [resource.getrlimit(resource.RLIMIT_FSIZE), os.write(disk, bytes(9000))]
+for grow in (lambda: os.pwrite(disk, b"x", 8192), lambda: os.ftruncate(disk, 8193)):
+    try:
+        grow()
+    except OSError as error:
+        facts.append(error.errno)
+report(ENDED, 0, json.dumps(facts).encode())
+"""))
+    assert json.loads(owner.ending()[1]) == [[8192, 8192], 8192, errno.EFBIG, errno.EFBIG]
+
+
 def test_a_missing_program_is_named_and_nothing_leaks(owner, tmp_path):
     owner.configure(program=tmp_path / "absent")
     before = os.listdir(f"/proc/{owner.process.pid}/fd")

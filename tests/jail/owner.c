@@ -96,6 +96,8 @@ static int configure(struct monitor_config *config, const char *name, const char
         config->cpus = (unsigned)atoi(value);
     else if (!strcmp(name, "share"))
         config->may_share_namespaces = atoi(value);
+    else if (!strcmp(name, "max_file"))
+        config->max_file_bytes = strtoull(value, NULL, 10);
     else if (!strcmp(name, "kernel"))
         return config->kernel_fd = open(value, O_RDONLY);
     else if (!strcmp(name, "restore"))
@@ -156,6 +158,7 @@ int main(void)
                                      .image_fd = -1,
                                      .scratch_base_fd = -1,
                                      .scratch_overlay_fd = -1,
+                                     .scratch_grants_fd = -1,
                                      .console_fd = -1}};
     char line[4096];
     while (fgets(line, sizeof line, stdin)) {

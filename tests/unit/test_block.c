@@ -2,6 +2,7 @@
  * short in the tests' hands. */
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "tests/unit/block_driver.h"
@@ -100,16 +101,23 @@ static int tear_down(void **unused)
 }
 
 /* The disk's first sectors hold "a", "b" and "c". */
-static int start(enum disk_mode mode)
+static int start_with_grants(enum disk_mode mode, int grants_fd)
 {
     int fd = temporary_file(CAPACITY + 100);
     for (off_t i = 0; i < 3; i++)
         assert_int_equal(pwrite(fd, &"abc"[i], 1, i * SECTOR), 1);
     guest_add_disk(&guest, mode, fd);
+    guest.config.disks[0].needs_grants = grants_fd >= 0;
+    guest.config.disks[0].grants_fd = grants_fd;
     guest_create_devices(&guest);
     driver_start(&guest, 0, 0, &ring, 1, 256);
     guest_run(&guest);
     return fd;
+}
+
+static int start(enum disk_mode mode)
+{
+    return start_with_grants(mode, -1);
 }
 
 static char first_byte_of(int fd, off_t sector)
@@ -257,6 +265,29 @@ TEST(more_requests_than_the_ring_holds_all_finish)
     }
 }
 
+TEST(the_overlay_takes_no_block_of_the_host_that_was_not_granted)
+{
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    AUTO_CLOSE int owner = ends[0];
+    AUTO_CLOSE int monitor = ends[1];
+    const uint64_t block = 4 * KIB, granted = 3 * block;
+    assert_int_equal(write(owner, &granted, sizeof granted), sizeof granted);
+    shutdown(owner, SHUT_WR);
+    start_with_grants(DISK_COPY_ON_WRITE, monitor);
+
+    assert_round_trip(7, 2 * SECTOR); /* in two blocks */
+    assert_round_trip(SECTORS - 1, SECTOR);
+    assert_round_trip(0, 2 * block);
+    assert_int_equal(block_do(&ring, OUT, 16, data, SECTOR), IOERR);
+    assert_non_null(strstr(guest.cause, "no space left"));
+    assert_int_equal(first_byte_of(guest.config.disks[0].fd, 16), 0);
+    uint64_t asked[3];
+    assert_int_equal(read(owner, asked, sizeof asked), 2 * sizeof asked[0]);
+    assert_int_equal(asked[0], 2 * block);
+    assert_int_equal(asked[1], 4 * block);
+}
+
 TEST(a_full_host_disk_is_a_host_failure_with_its_cause)
 {
     start(DISK_COPY_ON_WRITE);
@@ -359,6 +390,7 @@ int main(void)
         WITH_FIXTURE(a_clone_has_the_merged_content_and_the_base_is_untouched),
         WITH_FIXTURE(short_completions_are_continued),
         WITH_FIXTURE(more_requests_than_the_ring_holds_all_finish),
+        WITH_FIXTURE(the_overlay_takes_no_block_of_the_host_that_was_not_granted),
         WITH_FIXTURE(a_full_host_disk_is_a_host_failure_with_its_cause),
         WITH_FIXTURE(a_file_that_shrank_is_a_host_failure),
     };

@@ -45,6 +45,7 @@ TEST(mistakes_are_named_and_the_control_socket_is_still_found)
         {"--kernel k --memory 1T --control fd:3", "--memory 1T"},
         {"--kernel k --cpus 33 --memory x --control fd:3", "--cpus"},
         {"--kernel k --cow-disk c --control fd:3", "add --cow-base"},
+        {"--kernel k --cow-grants fd:4 --control fd:3", "needs --cow-disk"},
         {"--kernel k --cow-base b --control fd:3", "after its --cow-disk"},
         {"--kernel k --cow-disk a --cow-disk b --control fd:3", "only once"},
         {"--restore r --cow-disk c --cow-base b --control fd:3", "are for booting"},

@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "mayfly/isolation/ready_clones.h"
@@ -25,6 +24,7 @@ static struct {
 static atomic_int started;
 static _Atomic int64_t now_ns;
 static int templates[TEMPLATES];
+static char paths[TEMPLATES][32];
 static struct ready_pool *pool;
 
 __typeof__(monotonic_ns) __real_monotonic_ns, __wrap_monotonic_ns;
@@ -103,13 +103,15 @@ static int set_up(void **unused)
     started = 0;
     now_ns = __real_monotonic_ns();
     for (int i = 0; i < TEMPLATES; i++)
-        templates[i] = memfd_create("template", 0);
+        templates[i] = mkstemp(strcpy(paths[i], "/tmp/mayfly-template-XXXXXX"));
     return 0;
 }
 
 static int tear_down(void **unused)
 {
     (void)unused;
+    for (int i = 0; i < TEMPLATES; i++)
+        unlink(paths[i]);
     ready_pool_close(&pool);
     for (int i = 0; i < started; i++)
         assert_int_equal(machines[i].destructions, 1);
@@ -143,6 +145,18 @@ TEST(a_dead_clone_is_passed_over)
     await_ready(1, 1);
     machines[0].is_dead = true;
     assert_false(run_job(0, 0));
+}
+
+TEST(no_clone_keeps_an_evicted_template_on_the_disk)
+{
+    assert_int_equal(ready_pool_open(&pool, 5, &(struct error){""}), 0);
+    run_job(0, 0);
+    await_ready(1, 1);
+    unlink(paths[0]);
+    run_job(1, 0);
+    await_ready(1, 2);
+    assert_int_equal(machines[0].destructions, 1);
+    assert_null(clone_config_make(&(struct sandbox_spec){.ready = pool}, templates[0]));
 }
 
 TEST(a_queue_makes_no_clone_in_vain)
@@ -200,6 +214,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_FIXTURE(the_pool_deepens_only_while_jobs_come_quickly),
         WITH_FIXTURE(a_dead_clone_is_passed_over),
+        WITH_FIXTURE(no_clone_keeps_an_evicted_template_on_the_disk),
         WITH_FIXTURE(a_queue_makes_no_clone_in_vain),
         WITH_FIXTURE(in_a_queue_only_a_clone_that_has_had_its_time_makes_way),
         WITH_FIXTURE(threads_share_it_and_no_clone_serves_two_jobs_or_another_template),

@@ -33,6 +33,7 @@ static void check_size(uint64_t bytes)
 
     struct stat status;
     assert_int_equal(fstat(fd, &status), 0);
+    assert_in_range(status.st_size, bytes, scratch_disk_max_size(bytes));
     assert_in_range(status.st_blocks * 512, 1, 64 * KIB + bytes / (256 * KIB));
 }
 

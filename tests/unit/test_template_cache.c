@@ -113,7 +113,8 @@ static unsigned count_files(const char *extension)
 
 static void plant(const struct template_key *key, const char *extension)
 {
-    AUTO_CLOSE int fd = openat(folder, template_file(key, extension).text, O_WRONLY | O_CREAT, 0600);
+    AUTO_CLOSE int fd =
+        openat(folder, template_file(key, extension).text, O_WRONLY | O_CREAT, 0600);
     assert_int_equal(fill(fd, NULL, NULL), 0);
 }
 

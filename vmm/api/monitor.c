@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/pidfd.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <time.h>
 
@@ -30,6 +31,7 @@ struct monitor_launch {
     int fds[MAX_FDS];
     int fd_count;
     const char *program;
+    uint64_t max_file_bytes;
     int status; /* written by the child if it cannot exec */
 };
 
@@ -69,6 +71,7 @@ static void describe_machine(struct monitor_launch *launch, const struct monitor
     add_file(launch, "--read-only-disk", config->image_fd);
     add_file(launch, "--cow-disk", config->scratch_overlay_fd);
     add_file(launch, "--cow-base", config->scratch_base_fd);
+    add_file(launch, "--cow-grants", config->scratch_grants_fd);
     add_file(launch, "--console", config->console_fd);
     if (config->console_fd < 0) {
         add_word(launch, "--console");
@@ -80,6 +83,16 @@ static void describe_machine(struct monitor_launch *launch, const struct monitor
         add_word(launch, "--watch-pages");
     if (config->paused)
         add_word(launch, "--paused");
+}
+
+/* The hard limit too, and before the monitor's first instruction, so that it has no say in this. */
+static int limit_file_size(uint64_t bytes)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) < 0)
+        return -errno;
+    limit = (struct rlimit){MIN(limit.rlim_cur, bytes), MIN(limit.rlim_max, bytes)};
+    return setrlimit(RLIMIT_FSIZE, &limit) < 0 ? -errno : 0;
 }
 
 static int exec_monitor(const struct spawn *spawn, struct monitor_launch *launch)
@@ -94,6 +107,8 @@ static int exec_monitor(const struct spawn *spawn, struct monitor_launch *launch
             return -errno;
     if (close_range((unsigned)count, ~0u, CLOSE_RANGE_CLOEXEC) < 0)
         return -errno;
+    if (launch->max_file_bytes > 0)
+        TRY(limit_file_size(launch->max_file_bytes));
     TRY(spawn_prepare_exec(spawn));
     /* Still as the owner's user, who can reach the file. The monitor gives up root by itself. */
     execve(launch->program, (char *const *)launch->argv, (char *const[]){NULL});
@@ -124,8 +139,10 @@ static int start_process(struct monitor *monitor, const struct monitor_config *c
     if (setsockopt(pair[0], SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) < 0)
         return fail_errno(error, "cannot set a timeout on the monitor's control socket");
 
-    struct monitor_launch launch = {
-        .fds = {null, null, null}, .fd_count = 3, .program = config->program};
+    struct monitor_launch launch = {.fds = {null, null, null},
+                                    .fd_count = 3,
+                                    .program = config->program,
+                                    .max_file_bytes = config->max_file_bytes};
     add_word(&launch, "mayfly-vmm");
     add_file(&launch, "--control", far_end);
     describe_machine(&launch, config);

@@ -22,14 +22,16 @@ struct monitor_config {
     int kernel_fd; /* to boot: kernel, initrd and cmdline */
     int initrd_fd;
     const char *cmdline;
-    int restore_fd;         /* to resume: a snapshot of a machine of the same shape */
-    int image_fd;           /* /dev/vda, read-only */
-    int scratch_base_fd;    /* at boot, the first content of /dev/vdb: a raw disk, or a snapshot */
-    int scratch_overlay_fd; /* an empty file that takes the writes to /dev/vdb */
-    int console_fd;         /* receives the serial port's output */
-    bool no_io_uring;       /* use pread and pwrite even where io_uring works */
-    bool watch_pages;       /* for monitor_list_pages */
-    bool paused;            /* the guest runs nothing until monitor_connect */
+    int restore_fd;          /* to resume: a snapshot of a machine of the same shape */
+    int image_fd;            /* /dev/vda, read-only */
+    int scratch_base_fd;     /* at boot, the first content of /dev/vdb: a raw disk, or a snapshot */
+    int scratch_overlay_fd;  /* an empty file that takes the writes to /dev/vdb */
+    int scratch_grants_fd;   /* a socket on which it asks before that file grows */
+    uint64_t max_file_bytes; /* no file that it writes can be longer. 0 is no limit */
+    int console_fd;          /* receives the serial port's output */
+    bool no_io_uring;        /* use pread and pwrite even where io_uring works */
+    bool watch_pages;        /* for monitor_list_pages */
+    bool paused;             /* the guest runs nothing until monitor_connect */
     bool may_share_namespaces; /* see struct spawn */
 };
 

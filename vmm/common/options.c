@@ -23,6 +23,7 @@ const char options_help[] =
     "  --disk FILE             written in place\n"
     "  --cow-disk FILE         an empty file that takes the writes to a copy-on-write disk\n"
     "  --cow-base FILE         its first content, when booting: a raw disk or a snapshot\n"
+    "  --cow-grants fd:N       a socket on which to ask before --cow-disk grows\n"
     "  --console FILE|none     the serial port's output; default: standard output\n"
     "  --vsock PATH|fd:N       a listening socket that takes \"CONNECT <port>\\n\"\n"
     "  --control fd:N          the owner's socket; the monitor exits when it closes\n"
@@ -46,6 +47,7 @@ enum flag {
     FLAG_DISK,
     FLAG_COW_DISK,
     FLAG_COW_BASE,
+    FLAG_COW_GRANTS,
     FLAG_CONSOLE,
     FLAG_VSOCK,
     FLAG_CONTROL,
@@ -68,6 +70,7 @@ static const struct option flags[] = {
     {"disk", required_argument, NULL, FLAG_DISK},
     {"cow-disk", required_argument, NULL, FLAG_COW_DISK},
     {"cow-base", required_argument, NULL, FLAG_COW_BASE},
+    {"cow-grants", required_argument, NULL, FLAG_COW_GRANTS},
     {"console", required_argument, NULL, FLAG_CONSOLE},
     {"vsock", required_argument, NULL, FLAG_VSOCK},
     {"control", required_argument, NULL, FLAG_CONTROL},
@@ -140,6 +143,8 @@ static const char **text_option(struct options *options, enum flag flag)
         return &options->cmdline;
     case FLAG_RESTORE:
         return &options->restore;
+    case FLAG_COW_GRANTS:
+        return &options->cow_grants;
     case FLAG_CONSOLE:
         return &options->console;
     case FLAG_VSOCK:
@@ -204,6 +209,8 @@ static int check_together(struct options *options, struct error *error)
                     "--restore");
     if (options->kernel && cow && !cow->base)
         return fail(error, EINVAL, "--cow-disk has no content to boot with: add --cow-base FILE");
+    if (options->cow_grants && !cow)
+        return fail(error, EINVAL, "--cow-grants needs --cow-disk");
     if (options->watch_pages && !(options->restore && options->control))
         return fail(error, EINVAL, "--watch-pages needs --restore and --control");
     if (options->paused && (!options->control || options->snapshot_to))

@@ -7,6 +7,7 @@
  *   --disk FILE
  *   --cow-disk FILE [--cow-base FILE]                 an empty file for the writes; the base is
  *                                                     needed to boot, and refused with --restore
+ *   --cow-grants fd:N                                 see vmm/devices/disk.h
  *   --console FILE | none                             default: standard output
  *   --vsock PATH | fd:N                               a listening socket for "CONNECT <port>\n"
  *   --control fd:N                                    see vmm/api/control.h
@@ -52,6 +53,7 @@ struct options {
     unsigned cpus;
     struct disk_option disks[MAX_DISKS];
     size_t disk_count;
+    const char *cow_grants;
     const char *console;
     const char *vsock;
     const char *control;

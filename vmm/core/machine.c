@@ -37,6 +37,8 @@ static int assemble(struct machine *machine, const struct options *options, cons
     if (machine->cow_disk >= 0) {
         config.disks[machine->cow_disk].base_fd = base_fd;
         config.disks[machine->cow_disk].packed = base;
+        config.disks[machine->cow_disk].needs_grants = fds[RESOURCE_COW_GRANTS] >= 0;
+        config.disks[machine->cow_disk].grants_fd = fds[RESOURCE_COW_GRANTS];
     }
     TRY(devices_create(&machine->devices, &config, error));
     TRY(vm_create(&machine->vm, fds[RESOURCE_KVM], &machine->ram.memory, cpus, error));

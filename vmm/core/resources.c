@@ -148,6 +148,8 @@ int resources_open(struct resources *resources, const struct options *options, s
     for (size_t i = 0; i < options->disk_count; i++)
         TRY(open_disk(&fds[RESOURCE_FIRST_DISK + i], &fds[RESOURCE_COW_BASE], &options->disks[i],
                       error));
+    if (options->cow_grants)
+        TRY(fds[RESOURCE_COW_GRANTS] = resources_inherited(options->cow_grants, error));
     TRY(open_empty(&fds[RESOURCE_SNAPSHOT_TO], "--snapshot-to", options->snapshot_to, error));
     if (options->watch_pages)
         TRY(fds[RESOURCE_PAGE_WATCH] = page_watch_open(error));

@@ -38,6 +38,16 @@ static void report_host_failure(struct block *block, enum io_kind kind, int code
     handler->failed(handler->context, DEVICE_HOST_FAILURE, cause);
 }
 
+static uint8_t reserve(struct block *block, const struct block_request *request)
+{
+    if (disk_reserve(&block->disk, request->start, request->size))
+        return VIRTIO_BLK_S_OK;
+    const struct failure_handler *handler = &block->device.bus->on_failure;
+    handler->failed(handler->context, DEVICE_HOST_FAILURE,
+                    "there is no space left for the guest's files in its share of the host's disk");
+    return VIRTIO_BLK_S_IOERR;
+}
+
 /* Accounts for one step of I/O. Returns whether the request has more to do, or else finishes it. */
 static bool take_result(struct block *block, struct block_request *request, ssize_t result)
 {
@@ -174,6 +184,8 @@ static void begin(struct block *block, struct block_request *request)
     else if (block->disk.mode == DISK_WRITABLE) /* an overlay does not outlive the monitor */
         request->kind = IO_SYNC;
 
+    if (status == VIRTIO_BLK_S_OK && header.type == VIRTIO_BLK_T_OUT && request->size > 0)
+        status = reserve(block, request);
     if (status == VIRTIO_BLK_S_OK && (request->size > 0 || request->kind == IO_SYNC))
         advance(block, request);
     else

@@ -40,6 +40,8 @@ struct disk_config {
     int fd;                    /* the disk, or for copy-on-write an empty file for the writes */
     int base_fd;               /* copy-on-write only */
     struct packed_disk packed; /* the base within base_fd. Size 0: base_fd is a raw disk. */
+    bool needs_grants;         /* copy-on-write only: see disk.h */
+    int grants_fd;
 };
 
 enum device_failure {

@@ -4,9 +4,11 @@
 #include <sys/stat.h>
 
 #include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
 #include "vmm/devices/disk_pack.h"
 
 #define WORD_BITS 64
+#define HOST_BLOCK_SIZE (4 * KIB)
 
 static int measure(int fd, uint64_t *capacity, struct error *error)
 {
@@ -42,7 +44,7 @@ static size_t bitmap_size(const struct disk *disk)
 
 int disk_open(struct disk *disk, const struct disk_config *config, struct error *error)
 {
-    *disk = (struct disk){.mode = config->mode, .fds = {config->fd, -1}};
+    *disk = (struct disk){.mode = config->mode, .fds = {config->fd, -1}, .grants_fd = -1};
     if (config->mode != DISK_COPY_ON_WRITE)
         return measure(config->fd, &disk->capacity, error);
 
@@ -50,6 +52,8 @@ int disk_open(struct disk *disk, const struct disk_config *config, struct error 
     if (fstat(config->fd, &overlay) < 0 || !S_ISREG(overlay.st_mode) || overlay.st_size != 0)
         return fail(error, EINVAL, "the file for its writes must be an empty regular file");
     disk->fds[DISK_FILE_BASE] = config->base_fd;
+    if (config->needs_grants)
+        disk->grants_fd = config->grants_fd;
     if (config->packed.size > 0)
         TRY(disk_unpack(config->base_fd, config->packed, &disk->capacity, &disk->base, error));
     else
@@ -123,6 +127,25 @@ struct disk_run disk_locate(const struct disk *disk, uint64_t offset, uint64_t s
     struct disk_run run = locate_in_base(&disk->base, offset, size);
     run.size = measure_alike(disk, offset, run.size, false);
     return run;
+}
+
+/* A block with two first writes in flight counts twice, which only ever costs the guest. */
+bool disk_reserve(struct disk *disk, uint64_t offset, uint64_t size)
+{
+    if (disk->grants_fd < 0)
+        return true;
+    uint64_t needed = disk->taken_bytes;
+    for (uint64_t at = offset - offset % HOST_BLOCK_SIZE; at < offset + size; at += HOST_BLOCK_SIZE)
+        if (measure_alike(disk, at, HOST_BLOCK_SIZE, false) == HOST_BLOCK_SIZE)
+            needed += HOST_BLOCK_SIZE;
+    uint64_t answer;
+    if (needed > disk->granted_bytes && write_all(disk->grants_fd, &needed, sizeof needed) == 0 &&
+        read_exactly(disk->grants_fd, &answer, sizeof answer) == 0)
+        disk->granted_bytes = MAX(disk->granted_bytes, answer);
+    if (needed > disk->granted_bytes)
+        return false;
+    disk->taken_bytes = needed;
+    return true;
 }
 
 void disk_note_written(struct disk *disk, uint64_t offset, uint64_t size)

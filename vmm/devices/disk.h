@@ -2,7 +2,11 @@
  *
  * A copy-on-write disk keeps a written sector in its overlay, at the sector's own offset, so the
  * overlay never outgrows the capacity. One bit for each sector says which those are, so no write
- * has to read the base first. */
+ * has to read the base first.
+ *
+ * A disk with a socket for grants asks on it before its overlay takes more of the host's blocks. It
+ * sends the total bytes that it needs as a uint64_t, and waits for the total that it may have. A
+ * smaller answer, or the end of the stream, is a refusal. */
 #pragma once
 
 #include "vmm/base/units.h"
@@ -37,6 +41,8 @@ struct disk {
     struct extent_list base;
     uint64_t *written;    /* a bit for each sector, in pages that cost nothing until touched */
     uint64_t written_end; /* nothing from this offset on was written */
+    int grants_fd;        /* or -1 */
+    uint64_t taken_bytes, granted_bytes;
 };
 
 /* Bytes that follow each other both on the disk and in one file. */
@@ -53,6 +59,9 @@ void disk_close(struct disk *disk);
 /* Where to read the start of a range that is not empty and lies within the capacity. A write always
  * goes to DISK_FILE_MAIN, at its own offset. */
 struct disk_run disk_locate(const struct disk *disk, uint64_t offset, uint64_t size);
+
+/* Call before a write. False if the host's blocks for it are not granted. */
+bool disk_reserve(struct disk *disk, uint64_t offset, uint64_t size);
 
 /* Call once whole sectors have been written. */
 void disk_note_written(struct disk *disk, uint64_t offset, uint64_t size);

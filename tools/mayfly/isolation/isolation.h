@@ -25,6 +25,7 @@ struct sandbox_spec {
     const char *tenant;
     bool cold;
     bool has_network; /* so its agent will add names to /etc/hosts */
+    bool shares_disk; /* it must keep within its tenant's share of the host's disk */
     bool lasting;     /* it may be frozen later */
     const struct frozen
         *from;             /* to go on from, in place of `image`; only if the level can freeze */

@@ -3,17 +3,22 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "mayfly/common/files.h"
 #include "mayfly/common/text.h"
 #include "mayfly/isolation/reaper.h"
 #include "mayfly/isolation/scratch_disk.h"
+#include "mayfly/isolation/scratch_grants.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
 #define MIN_MEMORY_CLASS (64 * MIB)
 #define DISK_BLOCK_BYTES (4 * KIB)
+
+/* A snapshot's header and the state of its devices and processors. */
+#define SNAPSHOT_HEADROOM MIB
 
 /* A monitor's last word comes before its streams close, so this is only for a busy host. */
 #define ENDING_WAIT_MS 500
@@ -97,6 +102,39 @@ static int open_overlay(struct monitor_config *config, const struct sandbox_spec
     return 0;
 }
 
+static uint64_t stored_bytes(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) < 0 ? 0 : (uint64_t)status.st_blocks * S_BLKSIZE;
+}
+
+/* A fork's state has no name, so no quota but this one sees it. */
+static int open_grants(struct monitor_config *config, const struct sandbox_spec *spec,
+                       struct error *error)
+{
+    int state = spec->from ? spec->from->fds[FROZEN_STATE] : -1;
+    struct stat status;
+    bool is_fork = state >= 0 && fstat(state, &status) == 0 && status.st_nlink == 0;
+    config->scratch_grants_fd =
+        scratch_grants_start(spec->places, spec->tenant, is_fork ? stored_bytes(state) : 0, error);
+    return MIN(config->scratch_grants_fd, 0);
+}
+
+/* A packed disk has a table, with at most 16 bytes for each 4K. */
+static uint64_t snapshot_bytes(uint64_t memory_bytes, uint64_t disk_bytes)
+{
+    return memory_bytes + disk_bytes + disk_bytes / 256 + SNAPSHOT_HEADROOM;
+}
+
+/* The kernel has one limit for all of a process's files, so it must allow for a snapshot too. */
+static uint64_t max_file_bytes(const struct vm_instance *machine, const struct sandbox_spec *spec,
+                               uint64_t memory_bytes)
+{
+    uint64_t disk_bytes = scratch_disk_max_size(machine_disk_bytes(&spec->limits));
+    return spec->lasting || machine->becomes_template ? snapshot_bytes(memory_bytes, disk_bytes)
+                                                      : disk_bytes;
+}
+
 /* MAYFLY_CONSOLE=1 shows the guest kernel's messages, unescaped, for those who work on it. */
 static bool console_is_shown(void)
 {
@@ -129,6 +167,7 @@ static void close_files(struct monitor_config *config)
 {
     close_fd(&config->scratch_base_fd);
     close_fd(&config->scratch_overlay_fd);
+    close_fd(&config->scratch_grants_fd);
     close_fd(&config->console_fd);
 }
 
@@ -150,6 +189,8 @@ int machine_start(struct vm_instance *machine, const struct sandbox_spec *spec, 
         .image_fd = files.fds[FROZEN_IMAGE],
         .scratch_base_fd = -1,
         .scratch_overlay_fd = -1,
+        .scratch_grants_fd = -1,
+        .max_file_bytes = max_file_bytes(machine, spec, files.machine_bytes),
         .console_fd = console_is_shown() ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3) : -1,
         .no_io_uring = strcmp(getenv("MAYFLY_NO_IO_URING") ?: "", "1") == 0,
         .watch_pages = machine->watches_pages,
@@ -157,6 +198,8 @@ int machine_start(struct vm_instance *machine, const struct sandbox_spec *spec, 
         .may_share_namespaces = snapshot_fd >= 0 && !spec->from,
     };
     TRY(open_overlay(&config, spec, error));
+    if (spec->shares_disk)
+        TRY(open_grants(&config, spec, error));
     if (snapshot_fd < 0)
         TRY(prepare_boot(machine, &config, &files, spec, error));
     TRY(monitor_start(&machine->monitor, &config, error));
@@ -165,8 +208,18 @@ int machine_start(struct vm_instance *machine, const struct sandbox_spec *spec, 
     if (spec->lasting) {
         machine->parts = files;
         files = FROZEN_NONE;
+        machine->overlay_fd = take_fd(&config.scratch_overlay_fd);
+        machine->origin_bytes =
+            stored_bytes(spec->from ? spec->from->fds[FROZEN_STATE] : snapshot_fd);
     }
     return 0;
+}
+
+uint64_t machine_frozen_bytes(const struct vm_instance *machine)
+{
+    uint64_t memory_bytes =
+        MIN(monitor_memory_bytes(&machine->monitor), machine->parts.machine_bytes);
+    return snapshot_bytes(memory_bytes, stored_bytes(machine->overlay_fd) + machine->origin_bytes);
 }
 
 int machine_freeze(struct vm_instance *machine, int fd, struct frozen *frozen, struct error *error)
@@ -231,7 +284,9 @@ void machine_destroy(struct vm_instance *machine, bool exiting)
     if (machine->has_console)
         close_fd(&machine->console_fd);
     machine->has_console = false;
-    if (machine->has_parts)
+    if (machine->has_parts) {
         frozen_close(&machine->parts);
+        close_fd(&machine->overlay_fd);
+    }
     machine->has_parts = false;
 }

@@ -14,12 +14,15 @@ struct machine_parts {
 /* Starts as all zeros. */
 struct vm_instance {
     bool watches_pages, starts_paused; /* set before machine_start: see monitor_config */
+    bool becomes_template;             /* so is this */
     struct monitor monitor;
     bool has_console; /* only one that booted has: it tells why a boot failed */
     int console_fd;
     bool resumes_users_snapshot;
     bool has_parts; /* a lasting one holds what it started with, which may be replaced meanwhile */
     struct frozen parts;
+    int overlay_fd;        /* with the parts */
+    uint64_t origin_bytes; /* what the snapshot that it started from takes on the disk */
 };
 
 int machine_find_parts(struct machine_parts *parts, const struct places *places,
@@ -40,6 +43,9 @@ int machine_start(struct vm_instance *machine, const struct sandbox_spec *spec, 
 /* Waits, but not for long, until the guest is idle. What it has yet to do when it is frozen, every
  * clone does again. */
 void machine_settle(const struct vm_instance *machine);
+
+/* The most that machine_freeze would write now, for a lasting machine. */
+uint64_t machine_frozen_bytes(const struct vm_instance *machine);
 
 int machine_freeze(struct vm_instance *machine, int fd, struct frozen *frozen, struct error *error);
 

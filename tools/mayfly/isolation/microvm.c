@@ -8,6 +8,7 @@
 #include "mayfly/common/files.h"
 #include "mayfly/isolation/machine.h"
 #include "mayfly/isolation/ready_clones.h"
+#include "mayfly/isolation/scratch_claims.h"
 #include "mayfly/isolation/scratch_disk.h"
 #include "mayfly/isolation/template_cache.h"
 #include "mayfly/isolation/working_set.h"
@@ -21,6 +22,7 @@
 struct microvm {
     struct vm_instance machine;
     const struct places *places;
+    const char *sharing_tenant; /* whose share of the disk it keeps within, or NULL */
     bool is_clone;
     struct template_key template;
     struct clone_config *config; /* for the clones that are to be ready after this one, or NULL */
@@ -50,6 +52,7 @@ static int allocate(struct sandbox *sandbox, const struct sandbox_spec *spec, st
         return -ENOMEM;
     }
     vm->places = spec->places;
+    vm->sharing_tenant = spec->shares_disk ? spec->tenant : NULL;
     sandbox->state = vm;
     return 0;
 }
@@ -59,6 +62,7 @@ static int boot_and_freeze(struct sandbox *sandbox, int fd, const struct sandbox
 {
     TRY(allocate(sandbox, spec, result));
     struct vm_instance *machine = &((struct microvm *)sandbox->state)->machine;
+    machine->becomes_template = true;
     TRY(result_blame(result, VERDICT_ERROR, machine_start(machine, spec, -1, &result->message)));
 
     CLEANUP(link_close) struct link link = LINK_CLOSED;
@@ -118,8 +122,11 @@ static void add_page_list(int fd, const struct sandbox_spec *spec)
     end_build_step(&sandbox, spec, started_ns);
 }
 
-static int build_template(int fd, const struct sandbox_spec *spec, struct result *result)
+static int build_template(int fd, const struct sandbox_spec *jobs_spec, struct result *result)
 {
+    /* A tenant that has used up its share of the disk can still start a job. */
+    struct sandbox_spec own_spec = *jobs_spec, *spec = &own_spec;
+    spec->shares_disk = false;
     struct sandbox sandbox = {.level = &microvm_isolation, .start = "cold"};
     int64_t started_ns = monotonic_ns();
     int status = boot_and_freeze(&sandbox, fd, spec, result);
@@ -181,10 +188,28 @@ static int microvm_explain_end(struct sandbox *sandbox, struct result *result)
     return machine_explain_end(&vm->machine, result);
 }
 
+static int claim_snapshot(const struct microvm *vm, struct file_claim *claim, struct error *error)
+{
+    uint64_t bytes = machine_frozen_bytes(&vm->machine);
+    int status = file_claim_take(claim, vm->places, vm->sharing_tenant, bytes);
+    if (status == -ENOSPC)
+        return fail(error, EDQUOT,
+                    "saving the sandbox takes up to %s, and there is no space left for that in the "
+                    "tenant's share of the host's disk: remove sandboxes, snapshots or results",
+                    format_size(roundup(bytes, MIB)).text);
+    if (status < 0)
+        return fail(error, -status, "cannot count the snapshot in %s/" CLAIM_FOLDER ": %s",
+                    vm->places->state.text, strerror(-status));
+    return 0;
+}
+
 static int microvm_freeze(struct sandbox *sandbox, int fd, struct frozen *frozen,
                           struct result *result)
 {
     struct microvm *vm = sandbox->state;
+    CLEANUP(file_claim_release) struct file_claim claim = FILE_NO_CLAIM;
+    if (vm->sharing_tenant)
+        TRY(result_blame(result, VERDICT_ERROR, claim_snapshot(vm, &claim, &result->message)));
     return result_blame(result, VERDICT_ERROR,
                         machine_freeze(&vm->machine, fd, frozen, &result->message));
 }

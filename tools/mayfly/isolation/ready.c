@@ -1,6 +1,7 @@
 #include "mayfly/isolation/ready.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/queue.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -28,6 +29,8 @@ struct clone_config {
     struct ready_pool *pool;
     const struct places *places;
     struct limits limits;
+    char tenant[65];
+    bool shares_disk;
     struct path image_folder;
     int template_fd;
     struct stat template; /* a template is one tenant's, so its file tells them apart too */
@@ -65,9 +68,12 @@ struct clone_config *clone_config_make(const struct sandbox_spec *spec, int temp
     *config = (struct clone_config){.pool = spec->ready,
                                     .places = spec->places,
                                     .limits = spec->limits,
+                                    .shares_disk = spec->shares_disk,
                                     .template_fd = fcntl(template_fd, F_DUPFD_CLOEXEC, 3)};
+    snprintf(config->tenant, sizeof config->tenant, "%s", spec->tenant ?: "");
     struct error unused;
     if (config->template_fd >= 0 && fstat(template_fd, &config->template) == 0 &&
+        config->template.st_nlink > 0 &&
         path_format(&config->image_folder, &unused, "%s", spec->image->folder) == 0)
         return config;
     clone_config_free(config);
@@ -117,6 +123,16 @@ static struct clone_config *remove_alike(const struct clone_config *config)
     return found ? remove_ready(config->pool, found) : NULL;
 }
 
+static struct clone_config *remove_evicted(struct ready_pool *pool)
+{
+    LOCKED(&pool->lock);
+    struct stat status;
+    for (struct clone_config *each = TAILQ_FIRST(&pool->ready); each; each = TAILQ_NEXT(each, link))
+        if (fstat(each->template_fd, &status) == 0 && status.st_nlink == 0)
+            return remove_ready(pool, each);
+    return NULL;
+}
+
 bool ready_take(struct clone_config *config, struct vm_instance *machine)
 {
     for (struct clone_config *found; (found = remove_alike(config));) {
@@ -133,6 +149,9 @@ bool ready_take(struct clone_config *config, struct vm_instance *machine)
             return true;
     }
     config->found_none = true;
+    /* The template may be new. Clones of those that made way for it would keep them on the disk. */
+    for (struct clone_config *stale; (stale = remove_evicted(config->pool));)
+        clone_config_free(stale);
     return false;
 }
 
@@ -187,8 +206,11 @@ void ready_replace(struct clone_config *config)
 static void start_clone(struct ready_pool *pool, struct clone_config *config)
 {
     const struct image image = {.folder = config->image_folder.text};
-    const struct sandbox_spec spec = {
-        .places = config->places, .image = &image, .limits = config->limits};
+    const struct sandbox_spec spec = {.places = config->places,
+                                      .image = &image,
+                                      .limits = config->limits,
+                                      .tenant = config->tenant,
+                                      .shares_disk = config->shares_disk};
     /* The image's code is in the template, and must not run where no job answers for it. */
     config->machine = (struct vm_instance){.starts_paused = true};
     struct error unused;

@@ -41,7 +41,8 @@ static uint64_t max_cache_bytes(int folder)
 {
     struct disk_space disk = {0};
     disk_space_read(folder, &disk);
-    uint64_t bytes = MIN(MAX(disk.size / DEFAULT_DISK_DIVISOR, MIN_DEFAULT_BYTES), MAX_DEFAULT_BYTES);
+    uint64_t bytes =
+        MIN(MAX(disk.size / DEFAULT_DISK_DIVISOR, MIN_DEFAULT_BYTES), MAX_DEFAULT_BYTES);
     read_size_variable(&bytes, &(struct error){0});
     return bytes;
 }

@@ -178,7 +178,8 @@ static struct cached_template *choose_victim(const struct template_list *list, u
 static bool plan_room(struct template_list *list, uint64_t max_bytes, uint64_t share_bytes,
                       const struct template_demand *demand)
 {
-    for (struct cached_template *victim; (victim = choose_victim(list, max_bytes, share_bytes, demand));)
+    for (struct cached_template *victim;
+         (victim = choose_victim(list, max_bytes, share_bytes, demand));)
         condemn(list, victim);
     return list->bytes + demand->bytes <= max_bytes;
 }

@@ -13,8 +13,9 @@
 struct template_demand {
     const struct template_key *key;
     uint64_t bytes;
-    bool is_built;       /* or else other drafts are taken to reach the same size */
-    uint64_t disk_bytes; /* what the disk has to spare. Past that, templates go as far as they may */
+    bool is_built; /* or else other drafts are taken to reach the same size */
+    uint64_t
+        disk_bytes; /* what the disk has to spare. Past that, templates go as far as they may */
 };
 
 /* Brings the cache down to `max_bytes` whatever that takes, and returns how many it removed. */

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/file.h>
 
+#include "mayfly/common/disk_space.h"
 #include "mayfly/common/files.h"
 #include "mayfly/common/json.h"
 #include "mayfly/common/text.h"
@@ -74,7 +75,11 @@ int approval_store_write(const struct approval_store *store, const char *id, con
     int folder = store->folder_fd;
     CLEANUP(bytes_free) struct bytes text = {0};
     AUTO_CLOSE int fd = openat(folder, DRAFT_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    int status = fd < 0 ? -errno : json_append(&text, content) ?: write_all(fd, text.data, text.size);
+    int status = fd < 0 ? -errno : json_append(&text, content);
+    /* A job's description is as large as its tenant likes. */
+    if (status == 0 && strcmp(suffix, JOB_SUFFIX) == 0)
+        status = disk_space_check(folder, text.size);
+    status = status ?: write_all(fd, text.data, text.size);
     if (status == 0 && ((durable && fsync(fd) < 0) ||
                         renameat(folder, DRAFT_NAME, folder, name_of(id, suffix).text) < 0 ||
                         (durable && fsync(folder) < 0)))

@@ -28,6 +28,7 @@ struct job_front {
     void *context;
 
     /* As in struct sandbox_spec. */
+    bool shares_disk;
     struct sandbox_meter *meter;
     struct ready_pool *ready;
     uint64_t jobs_waiting;

@@ -109,6 +109,7 @@ static int create(const struct admission *admission, const struct job_front *fro
         .asked = job->limits,
         .from = job->from ? &plan->origin->frozen : &parent,
         .cold = job->cold,
+        .shares_disk = front->shares_disk,
         .cancel_fd = front->cancel_fd,
     };
     TRY(launch_keeper(&launch, id, result));

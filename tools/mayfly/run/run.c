@@ -58,6 +58,7 @@ static void run_plan(const struct job *job, const struct plan *plan, const struc
         .tenant = job->tenant ?: DEFAULT_TENANT,
         .cold = job->cold,
         .has_network = plan->has_network,
+        .shares_disk = front->shares_disk,
         .from = job->from ? &plan->origin->frozen : NULL,
         .attach_to = job->sandbox,
         .cancel_fd = front->cancel_fd,

@@ -12,6 +12,7 @@ struct keeper {
     struct image image;
     struct sandbox_spec spec;
     struct sandbox sandbox;
+    struct sandbox_meter template_meter;
     struct link link;        /* stays open, since its end is how the sandbox's is noticed */
     struct network *network; /* or NULL */
     struct result result;

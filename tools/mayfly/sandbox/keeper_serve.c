@@ -206,6 +206,7 @@ void keeper_serve(struct keeper *keeper, int stop_fd)
         .watched[WATCH_STOP] = {.fd = stop_fd, .events = POLLIN},
         .watched[WATCH_OWNER] = {.fd = keeper->owner, .events = POLLIN},
         .ended_by = -1,
+        .meter = meter_after(&keeper->template_meter),
     };
     loop.started_ns = loop.busy_ns = monotonic_ns();
     take_meter(&loop);

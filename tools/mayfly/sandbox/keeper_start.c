@@ -49,6 +49,8 @@ static int read_request(struct keeper *keeper, int creator, struct frozen *origi
         .user = setup->user,
         .tenant = setup->tenant,
         .cold = json_is_true(json_object_get(request, "cold")),
+        .shares_disk = json_is_true(json_object_get(request, "shares_disk")),
+        .meter = &keeper->template_meter,
         .cancel_fd = creator,
         .has_network = lasting_has_network(&keeper->record),
         .lasting = true,

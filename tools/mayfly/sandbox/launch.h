@@ -8,7 +8,7 @@ struct keeper_launch {
     const struct record *record; /* its setup and timeouts */
     struct limits asked;
     const struct frozen *from; /* FROZEN_NONE for a fresh sandbox */
-    bool cold;
+    bool cold, shares_disk;
     int cancel_fd;
 };
 

@@ -5,6 +5,7 @@
 
 #include "mayfly/command/signals.h"
 #include "mayfly/sandbox/keeper.h"
+#include "mayfly/sandbox/meter.h"
 
 /* Leaves the creator no child to wait for, and takes no signal from its terminal. */
 static int detach(void)
@@ -33,6 +34,7 @@ int main(void)
     if (stop_fd < 0 || chdir("/") < 0 ||
         wire_send(creator, WIRE_ANSWER, keeper.record.id.text, -1) < 0) {
         keeper_end(&keeper);
+        meter_bill_template(&keeper.template_meter, &keeper.places, keeper.record.setup.tenant);
         wire_send_failure(creator, stop_fd < 0 ? stop_fd : -EIO, &keeper.result);
         return EXIT_CODE_MAYFLY;
     }

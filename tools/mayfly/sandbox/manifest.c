@@ -6,6 +6,7 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
+#include "mayfly/common/disk_space.h"
 #include "mayfly/common/json.h"
 #include "mayfly/common/version.h"
 #include "mayfly/sandbox/checksum.h"
@@ -37,6 +38,8 @@ static int link_or_copy(int source, int folder, const char *name)
     snprintf(path, sizeof path, "/proc/self/fd/%d", source);
     if (linkat(AT_FDCWD, path, folder, name, AT_SYMLINK_FOLLOW) == 0)
         return 0;
+    struct stat status;
+    TRY(fstat(source, &status) < 0 ? -errno : disk_space_check(folder, (uint64_t)status.st_size));
     AUTO_CLOSE int copy = create(folder, name);
     TRY(copy);
     off_t offset = 0;

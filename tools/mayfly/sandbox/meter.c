@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "mayfly/common/json.h"
+#include "mayfly/common/text.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 
@@ -31,6 +32,32 @@ static int write_reading(int folder, const char *id, const struct meter_reading 
     return renameat(folder, draft.text, folder, id) < 0 ? -errno : 0;
 }
 
+static int open_meters(const struct places *places)
+{
+    struct path path;
+    TRY(path_format(&path, &(struct error){0}, "%s/" METER_FOLDER, places->state.text));
+    return open(path.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+struct meter meter_after(const struct sandbox_meter *template)
+{
+    return (struct meter){.reading = {.alive_ns = template->alive_ns, .cpu_ns = template->cpu_ns},
+                          .template_cpu_ns = template->cpu_ns};
+}
+
+void meter_bill_template(const struct sandbox_meter *template, const struct places *places,
+                         const char *tenant)
+{
+    AUTO_CLOSE int folder = template->alive_ns > 0 ? open_meters(places) : -1;
+    if (folder < 0)
+        return;
+    struct meter_reading reading = meter_after(template).reading;
+    snprintf(reading.tenant, sizeof reading.tenant, "%s", tenant);
+    struct sandbox_id id;
+    text_random_id(id.text, sizeof id.text - 1);
+    write_reading(folder, id.text, &reading);
+}
+
 void meter_take(struct meter *meter, const struct places *places, const struct record *record,
                 const struct sandbox *sandbox)
 {
@@ -38,16 +65,13 @@ void meter_take(struct meter *meter, const struct places *places, const struct r
     int64_t now = monotonic_ns(), passed_ns = meter->taken_ns ? now - meter->taken_ns : 0;
     meter->taken_ns = now;
     reading->alive_ns += passed_ns;
-    struct path path;
-    if (path_format(&path, &(struct error){0}, "%s/" METER_FOLDER, places->state.text) < 0)
-        return;
-    AUTO_CLOSE int folder = open(path.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int folder = open_meters(places);
     if (folder < 0)
         return;
     /* A guest that spoils the reading counts as busy since the last one. */
     int64_t cpu_ns = sandbox->level->cpu_ns(sandbox);
     reading->cpu_ns = cpu_ns >= 0
-                          ? MAX(reading->cpu_ns, cpu_ns)
+                          ? MAX(reading->cpu_ns, meter->template_cpu_ns + cpu_ns)
                           : reading->cpu_ns + passed_ns * (int64_t)record->setup.limits.cpus;
     snprintf(reading->tenant, sizeof reading->tenant, "%s", record->setup.tenant);
     /* If this fails, the next totals make up for it. */

@@ -19,7 +19,15 @@ struct meter_reading {
 struct meter {
     int64_t taken_ns; /* on the monotonic clock */
     struct meter_reading reading;
+    int64_t template_cpu_ns;
 };
+
+/* A meter that starts from what it took to build the sandbox's template. */
+struct meter meter_after(const struct sandbox_meter *template);
+
+/* Bills that for a sandbox which never got as far as its first reading. */
+void meter_bill_template(const struct sandbox_meter *template, const struct places *places,
+                         const char *tenant);
 
 /* For the keeper: the first call starts the clock, and each writes the totals so far. */
 void meter_take(struct meter *meter, const struct places *places, const struct record *record,

@@ -81,6 +81,8 @@ static enum problem_kind kind_of(enum verdict verdict, int status)
 
 int sandbox_call_blame(struct sandbox_call *call, int status)
 {
+    if (status == -EDQUOT)
+        return refuse_quota(call->request, "host_disk", "%s", call->result.message.text);
     if (status < 0)
         refuse(call->request, kind_of(call->result.verdict, status), "%s",
                call->result.message.text);

@@ -54,6 +54,7 @@ struct job_front service_front(const struct service *service, const struct polic
         .streams = {.input_fd = -1, .output_fds = {-1, -1}},
         .out_fd = -1,
         .keep_out = true,
+        .shares_disk = true,
         .cancel_fd = cancel_fd,
         .max.output_bytes = MAX(MAX_OUTPUT_BYTES, service->options->defaults.limits.output_bytes),
     };
