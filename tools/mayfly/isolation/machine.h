@@ -31,8 +31,8 @@ int machine_find_parts(struct machine_parts *parts, const struct places *places,
 /* The size class that holds a job's memory limit, with room for the kernel and the agent. */
 uint64_t machine_memory_bytes(const struct limits *limits);
 
-/* The job's disk limit in whole blocks. Coarser classes would not hold the limit on the host: a
- * guest that writes and deletes files comes to touch every block of its disk. */
+/* The job's disk limit in whole blocks. Coarser classes would leave the limit to the guest,
+ * where root can write to the whole device. */
 uint64_t machine_disk_bytes(const struct limits *limits);
 
 /* Resumes the snapshot in `snapshot_fd`, or boots if that is -1: with the disk of the spec's
