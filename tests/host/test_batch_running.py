@@ -78,6 +78,18 @@ def test_a_tenant_with_long_jobs_keeps_to_its_share(mayfly, tmp_path):
     assert [json.loads(batch.stdout.readline())["line"] for _ in range(3)] == [4, 5, 6]
 
 
+def test_a_job_with_many_cases_lets_other_tenants_have_their_turns(mayfly):
+    cases = [{"stdin": "", "expected_stdout": ""}]
+    batch = mayfly.popen("batch", "-", "-j", 1, stdin=PIPE, stdout=PIPE)
+    send(batch, sh("sleep 0.1", tenant="judge", cases=cases * 10000),
+         sh("", tenant="other", cases=cases * 3))
+    result = json.loads(batch.stdout.readline())
+    assert (result["line"], result["verdict"], len(result["cases"])) == (2, "ok", 3)
+    send(batch, sh("sleep 1000", tenant="other"))
+    batch.send_signal(signal.SIGTERM)
+    assert {result["verdict"] for result in parse(batch.stdout.read())} == {"cancelled"}
+
+
 def test_jobs_with_more_memory_count_for_it(mayfly, tmp_path):
     too_many = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 4 // (32 << 30) + 2
     if too_many > 16:

@@ -54,11 +54,13 @@ def test_health_follows_whether_jobs_can_run(serve, mayfly, bwrap):
     assert service.tcp.get("/healthz").json() == {"status": "ok"}
     bwrap.unlink()
     bwrap.symlink_to(shutil.which("false"))
-    assert service.run(TRUE)["verdict"] == "crashed"
+    waiting = service.submit(TRUE)
+    service.await_event("job_deferred")
     assert "jobs cannot run" in service.tcp.get("/healthz").refused(503, "unavailable")
     service.await_event("probe_failed")
     bwrap.unlink()
     eventually(lambda: service.tcp.get("/healthz").status == 200)
+    assert service.result(waiting)["verdict"] == "ok"
 
 
 def test_a_draining_service_is_not_healthy(serve):

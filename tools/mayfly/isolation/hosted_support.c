@@ -14,12 +14,14 @@ struct gaps {
     const char *cpus;
     const char *disk;
     struct error no_cgroup;
+    int failure; /* of the search for cgroups */
 };
 
 static void find_gaps(struct gaps *gaps, const struct hosted_level *level)
 {
     struct warden_cgroup cgroup;
     warden_cgroup_plan(&cgroup, &gaps->no_cgroup);
+    gaps->failure = cgroup.failure;
     gaps->memory = gaps->cpus = cgroup.version ? NULL : gaps->no_cgroup.text;
     if (cgroup.version && !cgroup.has_cpu)
         gaps->cpus = "this user's cgroup lacks the cpu controller";
@@ -41,6 +43,8 @@ int hosted_admit(const struct hosted_level *level, const struct limits *asked,
         return 0;
     struct gaps gaps;
     find_gaps(&gaps, level);
+    if (gaps.failure == -EMFILE || gaps.failure == -ENFILE)
+        return fail(error, -gaps.failure, "%s", gaps.no_cgroup.text);
     if (asked->memory_bytes && gaps.memory)
         return refuse(level, "--memory", gaps.memory, error);
     if (asked->cpus && gaps.cpus)

@@ -57,9 +57,17 @@ int result_blame(struct result *result, enum verdict verdict, int status)
 {
     if (status == -ENOMEM)
         result_fail(result, VERDICT_ERROR, "the host is out of memory");
+    else if (status == -EMFILE || status == -ENFILE)
+        result->verdict = VERDICT_ERROR;
     else if (status < 0)
         result->verdict = verdict;
     return status;
+}
+
+bool result_never_started(const struct result *result)
+{
+    return !result->may_have_run &&
+           (result->verdict == VERDICT_ERROR || result->verdict == VERDICT_CRASHED);
 }
 
 int result_exit_code(const struct result *result)

@@ -64,6 +64,7 @@ struct result {
     const char *isolation; /* these two are constants, or NULL if the job did not get that far */
     const char *start;
     struct error fallback_reason; /* empty unless the first sandbox lacked a call; not escaped */
+    bool may_have_run; /* its last sandbox started it, or an earlier one let it act on the world */
     bool emulated;
     bool unaudited; /* it ran, but its end could not be written to the audit log */
 };
@@ -79,8 +80,11 @@ int result_fail(struct result *result, enum verdict verdict, const char *format,
     __attribute__((format(printf, 3, 4)));
 
 /* For a call that was given &result->message: sets the verdict if `status` is negative, and returns
- * `status`. */
+ * `status`. A lack of memory or descriptors is always an `error`. */
 int result_blame(struct result *result, enum verdict verdict, int status);
+
+/* Whether Mayfly or a sandbox failed so early that the job can safely be tried again. */
+bool result_never_started(const struct result *result);
 
 /* What `mayfly run` exits with. */
 int result_exit_code(const struct result *result);

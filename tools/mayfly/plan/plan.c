@@ -177,9 +177,9 @@ int plan_make(struct plan *plan, const struct job *job, const struct places *pla
 
 enum verdict plan_verdict(int status)
 {
-    return status == -ECANCELED ? VERDICT_CANCELLED
-           : status == -ENOPKG  ? VERDICT_ERROR
-                                : VERDICT_INVALID;
+    bool is_hosts = status == -ENOPKG || status == -EIO || status == -ENOSPC || status == -EDQUOT ||
+                    status == -EROFS;
+    return status == -ECANCELED ? VERDICT_CANCELLED : is_hosts ? VERDICT_ERROR : VERDICT_INVALID;
 }
 
 void plan_free(struct plan *plan)

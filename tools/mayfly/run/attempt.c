@@ -43,15 +43,9 @@ static int start_and_run(struct attempt *attempt, struct result *result)
         TRY(upload_file(&upload, attempt->source));
     if (attempt->built)
         TRY(upload_files(&upload, attempt->built));
+    /* What a lasting sandbox has been told to start stays, even if no answer comes. */
+    result->may_have_run = spec->attach_to != NULL;
     return task_run(task, link, attempt->streams);
-}
-
-static bool cache_may_be_to_blame(const struct attempt *attempt, const struct result *result)
-{
-    bool has_reached_out = result->traffic && result->traffic->counts.connections > 0;
-    return !attempt->end_reported && !attempt->link.job_started && attempt->sandbox.state &&
-           !has_reached_out &&
-           (result->verdict == VERDICT_ERROR || result->verdict == VERDICT_CRASHED);
 }
 
 static void try_once(struct attempt *attempt, struct result *result)
@@ -61,6 +55,8 @@ static void try_once(struct attempt *attempt, struct result *result)
     if (attempt->network && attempt->end_reported && result->exited)
         network_finish(attempt->network, attempt->spec->cancel_fd);
     network_close(&attempt->network, result);
+    result->may_have_run |=
+        attempt->link.job_started || (result->traffic && result->traffic->counts.connections > 0);
 }
 
 void attempt_run(struct attempt *attempt, struct result *result)
@@ -68,7 +64,7 @@ void attempt_run(struct attempt *attempt, struct result *result)
     struct sandbox *sandbox = &attempt->sandbox;
     try_once(attempt, result);
     /* No input has been taken from the caller then, since none is until the job starts. */
-    if (cache_may_be_to_blame(attempt, result) && sandbox->level->forget_cache(sandbox)) {
+    if (result_never_started(result) && sandbox->state && sandbox->level->forget_cache(sandbox)) {
         attempt_end(attempt, false);
         try_once(attempt, result);
     }

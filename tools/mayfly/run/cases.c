@@ -45,9 +45,11 @@ static void keep_within(struct result *outcome, uint64_t room[2])
 }
 
 /* Then the cases that are left cannot be run either. */
-static bool ends_the_job(enum verdict verdict)
+static bool ends_the_job(const struct result *outcome)
 {
-    return verdict == VERDICT_ERROR || verdict == VERDICT_INVALID || verdict == VERDICT_CANCELLED;
+    enum verdict verdict = outcome->verdict;
+    return verdict == VERDICT_ERROR || verdict == VERDICT_INVALID || verdict == VERDICT_CANCELLED ||
+           result_never_started(outcome);
 }
 
 static void add_up(struct result *result, const struct result *outcome)
@@ -58,7 +60,7 @@ static void add_up(struct result *result, const struct result *outcome)
     result->truncated |= outcome->truncated;
     if (outcome->traffic)
         result_blame(result, VERDICT_ERROR, traffic_add(&result->traffic, outcome->traffic));
-    if (result->verdict != VERDICT_OK && !ends_the_job(outcome->verdict))
+    if (result->verdict != VERDICT_OK && !ends_the_job(outcome))
         return;
     result->verdict = outcome->verdict;
     result->exited = outcome->exited;
@@ -98,7 +100,10 @@ void cases_run(const struct job *job, const struct plan *plan, const struct atte
         keep_within(outcome, room);
         add_up(result, outcome);
         free(TAKE(outcome->traffic));
-        if (ends_the_job(outcome->verdict) || (job->fail_fast && outcome->verdict != VERDICT_OK))
+        /* Earlier cases left nothing behind, unless they had a network or a lasting sandbox. */
+        result->may_have_run =
+            outcome->may_have_run || (i > 0 && (plan->has_network || job->sandbox));
+        if (ends_the_job(outcome) || (job->fail_fast && outcome->verdict != VERDICT_OK))
             return;
     }
 }

@@ -98,6 +98,7 @@ int compile_run(const struct job *job, const struct plan *plan, const struct san
         return 0;
     result->isolation = compiled->isolation;
     result->start = compiled->start;
+    result->may_have_run = compiled->may_have_run;
     for (int i = 0; i < 2; i++)
         if (compiled->output[i].size > 0)
             streams_put(streams, 1, compiled->output[i].data, compiled->output[i].size);

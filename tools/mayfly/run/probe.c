@@ -34,5 +34,7 @@ int probe_host(const struct job *defaults, const struct job_front *front, struct
         approval_withdraw(front->places, result.job_id, error);
     if (result.verdict == VERDICT_ERROR || result.verdict == VERDICT_CRASHED)
         return fail(error, EIO, "%s", result.message.text);
+    if (result.unaudited)
+        return fail(error, EIO, "cannot write the audit log");
     return result.verdict == VERDICT_CANCELLED ? -ECANCELED : 0;
 }

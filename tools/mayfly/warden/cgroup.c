@@ -61,12 +61,15 @@ static void find_parents(struct warden_cgroup *cgroup, struct error *why_not)
     const size_t capacity = sizeof cgroup->folders[0] - 128;
     *cgroup = (struct warden_cgroup){.locks = {-1, -1, -1, -1}};
     char listing[4096] = "";
-    read_small_file(AT_FDCWD, "/proc/self/cgroup", listing, sizeof listing);
+    cgroup->failure =
+        (int)MIN(read_small_file(AT_FDCWD, "/proc/self/cgroup", listing, sizeof listing), 0);
     struct cgroup_parent parent;
     if (strstr(listing, ":memory:")) {
         cgroup->version = find_parents_v1(cgroup, listing, capacity) ? 1 : 0;
         fail(why_not, EACCES, "this user may not make cgroups, which with cgroup v1 takes root");
-    } else if (cgroup_parent_open(&parent, why_not) == 0) {
+    } else if (cgroup->failure == -EMFILE || cgroup->failure == -ENFILE) {
+        fail(why_not, -cgroup->failure, "cannot look for cgroups: %s", strerror(-cgroup->failure));
+    } else if ((cgroup->failure = cgroup_parent_open(&parent, why_not)) == 0) {
         cgroup->version = 2;
         cgroup->has_cpu = parent.has_cpu;
         for (enum controller each = 0; each < CONTROLLER_COUNT; each++)

@@ -19,6 +19,7 @@ enum controller {
 extern const char *const controller_names[CONTROLLER_COUNT];
 
 struct warden_cgroup {
+    int failure; /* a negative errno if the search for cgroups failed */
     int version; /* 1 or 2, or 0 if the caller may make no cgroup */
     bool has_cpu;
     char folders[CONTROLLER_COUNT][512];

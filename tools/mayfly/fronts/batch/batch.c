@@ -28,10 +28,8 @@ static void supervise(struct batch *batch, int signal_fd)
     /* A file's reader has the first tick to itself, unless it finishes sooner. */
     if (!batch->input.is_file)
         scheduler_start(scheduler);
-    bool may_hold = policy_has_rules(&batch->options->policy);
-    for (bool is_first = true; !fds[0].revents; is_first = false) {
-        poll(fds, ARRAY_LENGTH(fds),
-             is_first || may_hold || batch->tally.shows_progress ? TICK_MS : -1);
+    while (!fds[0].revents) {
+        poll(fds, ARRAY_LENGTH(fds), TICK_MS);
         if (fds[1].revents) {
             scheduler_stop(scheduler, "interrupted");
             fds[1].fd = -1;
@@ -59,7 +57,7 @@ static int conclude(struct batch *batch)
 {
     const struct tally *tally = &batch->tally;
     const struct error *stop = &batch->scheduler.why_stopped;
-    if (batch->host_is_broken && !batch->host_has_worked)
+    if (batch->host_is_broken && !host_watch_has_worked(&batch->host))
         return give_up(stop);
     /* As with any program in a pipeline, a reader that has had enough is no news. */
     if (batch->output_failure == -EPIPE)
@@ -85,6 +83,7 @@ int batch_run(struct batch *batch, int signal_fd)
     struct error error;
     batch->scheduler = (struct scheduler){
         .capacity = capacity_find(batch->options->slots, &batch->options->defaults.limits),
+        .host_timeout_ns = batch->options->host_timeout_ns,
         .work = batch_work,
         .context = batch,
     };

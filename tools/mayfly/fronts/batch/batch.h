@@ -10,6 +10,7 @@
 #include "mayfly/job/job_json.h"
 #include "mayfly/policy/approval.h"
 #include "mayfly/policy/policy.h"
+#include "mayfly/run/host_watch.h"
 
 #define EXIT_CODE_INCOMPLETE 1
 
@@ -20,6 +21,7 @@ struct batch_options {
     char *output_path; /* or NULL */
     char *runner;      /* or NULL; see runner.h */
     uint64_t slots;    /* or 0 */
+    int64_t host_timeout_ns;
     bool resume;
     bool overwrite;
     bool bare_messages; /* for programs that send one job: no message begins with its line */
@@ -43,8 +45,9 @@ struct batch {
     struct ready_pool *ready;
     struct tally tally;
     struct approval_owner held_jobs;
-    _Atomic uint64_t errors_in_a_row;
-    atomic_bool host_has_worked;
+    struct host_watch host;
+    _Atomic uint64_t jobs_under_way; /* in job_run */
+    atomic_bool awaits_host;
     atomic_bool host_is_broken;
 };
 
@@ -70,6 +73,11 @@ void *batch_read(void *batch);
 
 /* A job's thread. */
 void batch_work(struct batch_task *task, void *batch);
+
+/* For a job that has just failed. Returns 0 if the host is well, and 1 if it was not and now is
+ * again. Fails if the batch has been stopped, as it is once the host has taken too long. */
+int batch_await_host(struct batch *batch, const struct failures *failures,
+                     const struct job_front *front);
 
 /* Writes and counts one result, or stops the batch. */
 void batch_deliver(struct batch *batch, const struct queued_job *job, const struct job_label *label,

@@ -8,7 +8,10 @@
 #include "mayfly/command/signals.h"
 #include "mayfly/fronts/batch/batch.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
 #include "vmm/base/units.h"
+
+#define DEFAULT_HOST_TIMEOUT_NS (NS_PER_SECOND * 10 * 60)
 
 static int set_slots(void *field, const char *text, struct error *error)
 {
@@ -38,6 +41,8 @@ static const struct setting batch_settings[] = {
     {"resume", 0, NULL, NULL, "keep the results in FILE, and run the other jobs", set_flag,
      FIELD(resume)},
     {"overwrite", 0, NULL, NULL, "discard the results in FILE", set_flag, FIELD(overwrite)},
+    {"host-timeout", 0, NULL, "TIME", "wait so long for a faulty host to recover (default: 10m)",
+     set_duration, FIELD(host_timeout_ns)},
     {"bare-messages", 0, NULL, NULL, NULL, set_flag, FIELD(bare_messages)},
     {"runner", 0, NULL, "SOCKET", NULL, set_text, FIELD(runner)},
     {.option = "code", .letter = 'c', .set = refuse_code},
@@ -109,7 +114,8 @@ static int prepare(const struct invocation *invocation, struct batch *batch, con
 
 static int run(const struct invocation *invocation)
 {
-    CLEANUP(batch_options_free) struct batch_options options = {0};
+    CLEANUP(batch_options_free)
+    struct batch_options options = {.host_timeout_ns = DEFAULT_HOST_TIMEOUT_NS};
     CLEANUP(operands_free) struct operands operands = {0};
     struct error error;
     int status = read_options(invocation, &options, &operands, &error);

@@ -6,6 +6,7 @@
 
 #include "mayfly/common/lock.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
 #define STACK_BYTES (8 * MIB)
@@ -14,12 +15,16 @@
 #define MAX_HELD_BYTES (256 * MIB)
 #define ASKED_PER_WAKING 512
 
+/* Paused jobs keep a thread each, and their results so far. */
+#define MAX_PAUSED_PER_SLOT 4
+
 int scheduler_open(struct scheduler *scheduler, const struct places *places, uint64_t backlog_bytes,
                    struct error *error)
 {
     scheduler->is_open = true;
     TAILQ_INIT(&scheduler->held);
     TAILQ_INIT(&scheduler->woken);
+    TAILQ_INIT(&scheduler->paused);
     pthread_mutex_init(&scheduler->lock, NULL);
     pthread_cond_init(&scheduler->changed, NULL);
     scheduler->cancel_fd = eventfd(0, EFD_CLOEXEC);
@@ -106,6 +111,42 @@ static int restart(struct scheduler *scheduler, struct batch_task *task)
     return 1;
 }
 
+/* The paused task that goes ahead of the next job of `lane`, which may be NULL. */
+static struct batch_task *choose_paused(const struct scheduler *scheduler,
+                                        const struct backlog_lane *lane)
+{
+    struct batch_task *best = NULL;
+    for (struct batch_task *task = TAILQ_FIRST(&scheduler->paused); task;
+         task = TAILQ_NEXT(task, in_line))
+        if (task->lane->share.running < task->lane->max_running &&
+            (!best || share_precedes(&task->lane->share, &best->lane->share)))
+            best = task;
+    bool has_room =
+        scheduler->tasks[TASK_PAUSED] <= MAX_PAUSED_PER_SLOT * scheduler->capacity.slots;
+    return best && lane && has_room && share_precedes(&lane->share, &best->lane->share) ? NULL
+                                                                                        : best;
+}
+
+static void unpause(struct batch_task *task)
+{
+    TAILQ_REMOVE(&task->scheduler->paused, task, in_line);
+    share_take_turn(&task->lane->share, &task->scheduler->backlog.turns);
+    move(task, TASK_RUNNING);
+}
+
+/* A task that gets no thread is first in line for the next try. */
+static int launch(struct scheduler *scheduler, struct batch_task *task)
+{
+    int status = start_thread(task);
+    count(task, 1);
+    scheduler->has_had_thread |= status == 0;
+    if (status == 0)
+        return 1;
+    move(task, TASK_HELD);
+    TAILQ_INSERT_HEAD(&scheduler->woken, task, in_line);
+    return status;
+}
+
 /* Returns 1 if it started one. No job overtakes one that waits for memory, which would starve. */
 static int start_next(struct scheduler *scheduler)
 {
@@ -115,10 +156,14 @@ static int start_next(struct scheduler *scheduler)
          woken = TAILQ_NEXT(woken, in_line))
         if (woken->lane->share.running < woken->lane->max_running)
             return restart(scheduler, woken);
-    if (scheduler->held_bytes >= MAX_HELD_BYTES)
-        return 0;
-    struct backlog_lane *lane = backlog_choose(&scheduler->backlog);
-    if (!lane)
+    struct backlog_lane *lane =
+        scheduler->held_bytes < MAX_HELD_BYTES ? backlog_choose(&scheduler->backlog) : NULL;
+    struct batch_task *paused = choose_paused(scheduler, lane);
+    if (paused && has_memory(scheduler, &paused->job)) {
+        unpause(paused);
+        return 1;
+    }
+    if (paused || !lane)
         return 0;
     struct queued_job job;
     TRY(backlog_peek(&scheduler->backlog, lane, &job));
@@ -131,9 +176,7 @@ static int start_next(struct scheduler *scheduler)
     uint64_t waiting = scheduler->backlog.waiting;
     task->jobs_waiting = waiting - MIN(waiting, free_slots(scheduler));
     TRY(backlog_take(&scheduler->backlog, lane, &job, task->text));
-    TRY(start_thread(task));
-    count(TAKE(task), 1);
-    return 1;
+    return launch(scheduler, TAKE(task));
 }
 
 /* Follows every change. */
@@ -142,10 +185,15 @@ static void advance(struct scheduler *scheduler)
     int status;
     while ((status = start_next(scheduler)) > 0)
         continue;
-    if (status < 0)
+    int64_t now = monotonic_ns();
+    scheduler->stalled_ns = status < 0 ? scheduler->stalled_ns ?: now : 0;
+    bool may_pass = (status == -EAGAIN || status == -ENOMEM) && scheduler->has_had_thread;
+    if (status < 0 && (!may_pass || now - scheduler->stalled_ns >= scheduler->host_timeout_ns))
         stop_for_errno(scheduler, "cannot start another job", status);
+    while (scheduler->is_stopped && !TAILQ_EMPTY(&scheduler->paused))
+        unpause(TAILQ_FIRST(&scheduler->paused));
     const uint64_t *tasks = scheduler->tasks;
-    bool none_waits = scheduler->backlog.waiting + tasks[TASK_HELD] == 0;
+    bool none_waits = scheduler->backlog.waiting + tasks[TASK_HELD] + tasks[TASK_PAUSED] == 0;
     if (scheduler->input_ended && (scheduler->is_stopped || none_waits) && tasks[TASK_RUNNING] == 0)
         eventfd_write(scheduler->idle_fd, 1);
     pthread_cond_broadcast(&scheduler->changed);
@@ -233,6 +281,17 @@ void scheduler_close(struct scheduler *scheduler)
     pthread_cond_destroy(&scheduler->changed);
     pthread_mutex_destroy(&scheduler->lock);
     scheduler->is_open = false;
+}
+
+void batch_task_yield(struct batch_task *task)
+{
+    struct scheduler *scheduler = task->scheduler;
+    LOCKED(&scheduler->lock);
+    move(task, TASK_PAUSED);
+    TAILQ_INSERT_HEAD(&scheduler->paused, task, in_line);
+    advance(scheduler);
+    while (task->state == TASK_PAUSED)
+        pthread_cond_wait(&scheduler->changed, &scheduler->lock);
 }
 
 static struct batch_task *take_held(struct scheduler *scheduler)

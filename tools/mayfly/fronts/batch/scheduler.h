@@ -10,6 +10,7 @@
 
 enum task_state {
     TASK_RUNNING, /* has a slot */
+    TASK_PAUSED,  /* has none: it is between two cases, and its thread waits */
     TASK_HELD,    /* has none, nor a thread: it is held for approval */
 };
 
@@ -30,6 +31,7 @@ struct batch_task {
 struct scheduler {
     /* The caller sets these, and leaves the rest as zeros. */
     struct capacity capacity;
+    int64_t host_timeout_ns;
     void (*work)(struct batch_task *task, void *context);
     void *context;
 
@@ -42,11 +44,13 @@ struct scheduler {
     pthread_cond_t changed;
     struct backlog backlog;
     uint64_t tasks[TASK_HELD + 1]; /* in each state */
-    TAILQ_HEAD(task_list, batch_task) held, woken;
+    TAILQ_HEAD(task_list, batch_task) held, woken, paused;
+    int64_t stalled_ns; /* since when the host has had no thread or memory for a job, or 0 */
     uint64_t held_bytes;
     uint64_t memory_bytes;
     bool is_open;
     bool has_started;
+    bool has_had_thread;
     bool input_ended;
     bool is_stopped;
 };
@@ -68,6 +72,10 @@ void scheduler_stop(struct scheduler *scheduler, const char *why);
 
 /* Only once `idle_fd` is readable, or if no job was added. */
 void scheduler_close(struct scheduler *scheduler);
+
+/* For the thread of a task that has no sandbox at the moment: lets other tenants have their turns.
+ * Returns once it has its slot again, or the scheduler has stopped. */
+void batch_task_yield(struct batch_task *task);
 
 /* Asks about the held jobs in turn, a few hundred a call. Those that are `ready` get the next
  * slots, ahead of the backlog. For one thread only. */

@@ -6,15 +6,8 @@
 #include "mayfly/fronts/batch/batch.h"
 #include "mayfly/fronts/batch/runner.h"
 #include "mayfly/job/result_json.h"
-#include "mayfly/run/probe.h"
 #include "mayfly/run/run.h"
 #include "vmm/base/cleanup.h"
-
-/* The pause before each further try of a job whose verdict is `error`. */
-static const int retry_pauses_ms[] = {100, 500};
-
-/* A host that has worked is given up on only after this many. */
-#define ERRORS_BEFORE_DOUBT 20
 
 static int make_line(struct bytes *line, const struct queued_job *job,
                      const struct job_label *label, const struct result *result,
@@ -75,13 +68,46 @@ static struct job_front make_front(const struct batch *batch)
     };
 }
 
-static void run_or_hold(struct batch_task *task, const struct job *job, struct job_front *front,
-                        struct result *result)
+static void run_or_hold(struct batch *batch, struct batch_task *task, const struct job *job,
+                        struct job_front *front, struct result *result)
 {
     front->job_id = task->held_id[0] ? task->held_id : NULL;
+    batch->jobs_under_way++;
     job_run(job, front, result);
+    host_watch_note(&batch->host, result);
+    batch->jobs_under_way--;
     if ((task->is_held = front->hold->pending))
         memcpy(task->held_id, result->job_id, sizeof task->held_id);
+}
+
+static bool is_stopped(const struct job_front *front)
+{
+    return poll(&(struct pollfd){.fd = front->cancel_fd, .events = POLLIN}, 1, 0) > 0;
+}
+
+static bool deserves_retry(struct batch *batch, const struct job *job,
+                           const struct job_front *front, struct failures *failures,
+                           struct result *result)
+{
+    /* A runner's jobs run elsewhere, so this host need not be able to run any. */
+    bool is_remote = batch->options->runner;
+    bool never_started = !is_remote && result_never_started(result);
+    /* A job that has had its network may have acted on the world. A runner does not say. */
+    bool had_network = is_remote ? job_has_network(job) : result->traffic != NULL;
+    if (!never_started && (result->verdict != VERDICT_ERROR || had_network))
+        return false;
+    failures_add(failures, job, result);
+    int waited = is_remote ? 0 : batch_await_host(batch, failures, front);
+    if (waited < 0)
+        result_fail(result, VERDICT_CANCELLED, "the batch was stopped");
+    return waited >= 0 &&
+           failures_allow_retry(failures, waited && never_started, front->cancel_fd) &&
+           !is_stopped(front);
+}
+
+static void share_slot(void *task)
+{
+    batch_task_yield(task);
 }
 
 static void run_with_retries(struct batch *batch, struct batch_task *task, const struct job *job,
@@ -94,46 +120,16 @@ static void run_with_retries(struct batch *batch, struct batch_task *task, const
     front.label = id;
     front.ready = batch->ready;
     front.jobs_waiting = task->jobs_waiting;
-    for (size_t i = 0;; i++) {
+    front.between_cases = share_slot;
+    front.context = task;
+    for (struct failures failures = {0};;) {
         if (batch->options->runner)
             runner_ask(batch->options->runner, task, job, answer, result);
         else
-            run_or_hold(task, job, &front, result);
-        /* A job that has had its network may have acted on the world. A service does not say. */
-        bool had_network = batch->options->runner ? job_has_network(job) : result->traffic != NULL;
-        if (result->verdict != VERDICT_ERROR || had_network || i == ARRAY_LENGTH(retry_pauses_ms))
-            return;
-        struct pollfd cancel = {.fd = front.cancel_fd, .events = POLLIN};
-        if (poll(&cancel, 1, retry_pauses_ms[i]) > 0)
+            run_or_hold(batch, task, job, &front, result);
+        if (!deserves_retry(batch, job, &front, &failures, result))
             return;
         result_free(result);
-        *result = (struct result){0};
-    }
-}
-
-static void try_host(struct batch *batch)
-{
-    const struct job_front front = make_front(batch);
-    struct error error;
-    int status = probe_host(&batch->options->defaults, &front, &error);
-    if (status == -EIO) {
-        batch->host_is_broken = true;
-        fail_within(&error, 0, "no job can run here");
-        scheduler_stop(&batch->scheduler, error.text);
-    } else if (status == 0) {
-        batch->host_has_worked = true;
-        batch->errors_in_a_row = 0;
-    }
-}
-
-static void watch_host(struct batch *batch, const struct result *result)
-{
-    if (result->verdict == VERDICT_ERROR) {
-        if (++batch->errors_in_a_row >= ERRORS_BEFORE_DOUBT || !batch->host_has_worked)
-            try_host(batch);
-    } else if (result->start && result->verdict != VERDICT_CANCELLED) {
-        batch->host_has_worked = true;
-        batch->errors_in_a_row = 0;
     }
 }
 
@@ -152,9 +148,6 @@ void batch_work(struct batch_task *task, void *context)
         run_with_retries(batch, task, &job, label.id, &result, &answer);
     if (task->is_held)
         return;
-    /* A runner's jobs run elsewhere, so this host need not be able to run any. */
-    if (!batch->options->runner)
-        watch_host(batch, &result);
 
     bool is_cut_short = result.verdict == VERDICT_CANCELLED || result.verdict == VERDICT_ERROR;
     if (is_cut_short && batch->host_is_broken)

@@ -22,6 +22,7 @@ struct counters {
     _Atomic uint64_t responses[6]; /* by the status's first digit */
     _Atomic uint64_t problems[PROBLEM_KINDS];
     _Atomic uint64_t jobs_accepted;
+    _Atomic uint64_t jobs_deferred;
     _Atomic uint64_t jobs_done[VERDICT_COUNT];
     _Atomic uint64_t policy_reloads;
     _Atomic uint64_t policy_reload_failures;

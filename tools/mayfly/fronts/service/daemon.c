@@ -141,6 +141,7 @@ static int start(struct daemon *daemon, struct error *error)
     signal(SIGHUP, SIG_DFL); /* it is for reloading, under nohup too */
     TRY(daemon->signal_fd = signals_watch(error));
     TRY(isolation_find(options->defaults.isolation, &service->level, error));
+    host_watch_trust(&service->host, service->level);
     TRY(service_load_policy(service, error));
     TRY(service_check(service, error));
     TRY(take_lock(daemon, error));

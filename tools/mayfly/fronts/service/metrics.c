@@ -76,6 +76,8 @@ static void write_load(FILE *to, struct service *service)
 static void write_jobs(FILE *to, const struct counters *counters)
 {
     write_one(to, "counter", "jobs_accepted_total", "Jobs taken in.", counters->jobs_accepted);
+    write_one(to, "counter", "jobs_deferred_total", "Starts that a fault of the host put off.",
+              counters->jobs_deferred);
     struct metric_family done = begin(to, "counter", "jobs_done_total", "Jobs that have ended.");
     for (enum verdict verdict = 0; verdict < VERDICT_COUNT; verdict++)
         add(done, "verdict", verdict_name(verdict), counters->jobs_done[verdict]);

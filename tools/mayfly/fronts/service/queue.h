@@ -26,10 +26,13 @@ TAILQ_HEAD(job_list, live_job);
 struct live_job {
     struct stored_job stored; /* its holder's to change */
     int64_t queued_ns;
-    bool has_slot;    /* for an exec, a place among its tenant's execs */
-    bool awaits_host; /* its holder's: a fault of the host kept it from starting */
-    int cancel_fd;    /* once it has been given to a worker */
+    bool has_slot; /* for an exec, a place among its tenant's execs */
+    int cancel_fd; /* once it has been given to a worker */
     atomic_bool is_cancelled;
+
+    /* host_fault.c's. */
+    struct failures failures;
+    bool awaits_host;
 
     /* The queue's own. */
     TAILQ_ENTRY(live_job) link;

@@ -6,6 +6,7 @@
 
 #include "mayfly/fronts/service/counters.h"
 #include "mayfly/fronts/service/request.h"
+#include "mayfly/run/host_watch.h"
 #include "mayfly/run/run.h"
 
 /* What the operator asked for. */
@@ -37,6 +38,7 @@ struct service {
     atomic_bool draining;
     int stop_fd; /* readable once draining is over */
 
+    struct host_watch host;
     struct store *store;
     struct queue *queue;
     struct clients *clients;

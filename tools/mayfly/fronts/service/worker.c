@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "mayfly/audit/log.h"
+#include "mayfly/fronts/service/host_fault.h"
 #include "mayfly/fronts/service/log.h"
 #include "mayfly/job/result_json.h"
 #include "mayfly/policy/gate.h"
@@ -128,7 +129,7 @@ static void run(struct work *work, const struct policy *policy)
     front.meter = &work->meter;
     front.ready = service->ready;
     job_run(&work->job, &front, &work->result);
-    if (live->has_slot && !work->hold.pending) {
+    if (live->has_slot && !work->hold.pending && !result_never_started(&work->result)) {
         histogram_add(&service->counters.queue_time, started_ns - live->queued_ns);
         histogram_add(&service->counters.run_time, monotonic_ns() - started_ns);
     }
@@ -224,6 +225,8 @@ void worker_run_under(struct service *service, struct live_job *live, const stru
         queue_hold(live);
         return;
     }
+    if (host_fault_defer(service, live, &work.job, &work.result))
+        return;
     /* What the service's own end cut short is left for worker_recover. */
     if (work.result.verdict != VERDICT_CANCELLED || live->is_cancelled || service->is_working)
         finish(&work);
@@ -232,6 +235,8 @@ void worker_run_under(struct service *service, struct live_job *live, const stru
 
 void worker_run(struct service *service, struct live_job *job)
 {
+    if (host_fault_persists(service, job))
+        return;
     CLEANUP(service_policy_release) const struct policy *policy = service_policy(service);
     worker_run_under(service, job, policy);
 }
