@@ -21,6 +21,9 @@ class Window:
         self.environment = mayfly.environment
         self.tmux("new-session", "-d", "-x", "100", "-y", "30", "-c", str(folder), "sh")
         self.terminal = self.tmux("display", "-p", "#{pane_tty}").strip()
+        # Until the shell runs, tmux may still be changing the terminal's settings.
+        self.enter("echo ready$((1 + 1))")
+        self.wait_for("ready2")
 
     def tmux(self, *words):
         return subprocess.run([*self.command, *words], env=self.environment, check=True,
