@@ -1,8 +1,12 @@
 """`doctor --self-test`, on a host that works and on ones that do not."""
+import errno
 import json
 
 import pytest
 
+from support.kvm_faults import injected
+
+KVM_CREATE_VCPU = 0xAE41
 TESTS = ["test: cold job", "test: warm job", "test: two vCPUs", "test: snapshot", "test: fork"]
 
 
@@ -31,3 +35,11 @@ def test_each_failure_has_its_cause(mayfly, tmp_path):
     assert status == 1
     for name in TESTS:
         assert not findings[name]["ok"] and "ELF" in findings[name]["detail"]
+
+
+def test_a_refused_call_and_a_slow_creation_are_named(mayfly):
+    with injected(refusal_errno=errno.EXDEV, refused_ioctl=KVM_CREATE_VCPU, create_ms=20):
+        status, findings = self_test(mayfly)
+    assert status == 1 and "KVM_CREATE_VCPU" in findings["test: cold job"]["detail"]
+    slow = findings["speed: creating a VM"]
+    assert not slow["ok"] and "favordynmods" in slow["detail"]
