@@ -8,6 +8,7 @@ import signal
 import struct
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -234,6 +235,21 @@ def test_running_out_of_namespaces_never_weakens_the_jail(new_owner):
     status, complaint = owner.call("start")
     assert status == -errno.ENOSPC and "/proc/sys/user" in complaint
     assert owner.probe()["network namespace"].startswith("out of namespaces")
+
+
+def test_a_monitor_waits_for_a_namespace_that_is_being_freed(new_owner):
+    holder = ["sh", "-c", 'unshare --net sleep infinity >/dev/null & exec "$0" "$@"']
+    owner = new_owner(through=[*with_quota("net", 1), *holder], **as_member())
+    pid = owner.process.pid
+    sleeper, = wait_until(lambda: [each for each in descendants(pid)
+                                   if read_proc(each, "comm") == "sleep\n"])
+    pause = "7 0x0 0x0 "  # poll, with no descriptors
+    with ThreadPoolExecutor() as pool:
+        started = pool.submit(owner.start)
+        wait_until(lambda: started.done() or any(
+            read_proc(tid, "syscall").startswith(pause) for tid in threads(pid)))
+        os.kill(sleeper, signal.SIGKILL)
+        assert "network namespace" not in layers_off(wait_until_jailed(started.result()))
 
 
 def forbid_clone3():

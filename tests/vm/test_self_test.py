@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support.kvm_faults import injected
+from support.policies import await_held, finish, held, rule, set_policy
 
 KVM_CREATE_VCPU = 0xAE41
 TESTS = ["test: cold job", "test: warm job", "test: two vCPUs", "test: snapshot", "test: fork"]
@@ -43,3 +44,13 @@ def test_a_refused_call_and_a_slow_creation_are_named(mayfly):
     assert status == 1 and "KVM_CREATE_VCPU" in findings["test: cold job"]["detail"]
     slow = findings["speed: creating a VM"]
     assert not slow["ok"] and "favordynmods" in slow["detail"]
+
+
+def test_one_that_is_stopped_still_reports(mayfly):
+    set_policy(mayfly, rule("approve", match="print"))
+    doctor = mayfly.popen("doctor", "--self-test")
+    await_held(mayfly, doctor)
+    doctor.terminate()
+    status, report, _ = finish(doctor)
+    assert status == 1 and "host: kernel" in report and "interrupted" in report
+    assert held(mayfly) == []

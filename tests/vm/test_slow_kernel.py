@@ -76,6 +76,16 @@ def test_a_job_with_cases_ends_before_its_machines_do(mayfly, tmp_path):
     wait_until(lambda: not cgroups(job.pid))
 
 
+def test_a_service_with_no_ready_clones_makes_none_for_cases(serve):
+    service = serve("--ready", 0, isolation="microvm")
+    job = service.submit(sh("sleep 1000", cases=[{"expected_stdout": ""}] * 4, timeout="3s",
+                            fail_fast=True))
+    counts = set()
+    while service.state(job) != "done":
+        counts.add(len(children(service.process.pid)))
+    assert max(counts) == 1
+
+
 def test_the_service_stops_a_guest_before_it_answers_and_reaps_it_later(serve):
     service = serve("--ready", 0, isolation="microvm")
     owner = service.process.pid

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/kvm.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/pidfd.h>
@@ -21,6 +22,11 @@
 #define SEND_TIMEOUT_SECONDS 30
 
 static const struct monitor no_monitor = {.control_fd = -1, .pidfd = -1, .cgroup_fd = -1};
+
+/* The kernel frees namespaces late, and 6.1 only one for each RCU period, so a fast run of jobs can
+ * use up the quota for a moment. Each try leaves it more to free, so they grow rare. */
+#define MIN_NAMESPACE_PAUSE_MS 25
+#define MAX_NAMESPACE_PAUSE_MS 3200
 
 /* A command line, and the descriptors that go with it: fds[N] becomes number N. */
 struct monitor_launch {
@@ -135,6 +141,11 @@ static int start_process(struct monitor *monitor, const struct monitor_config *c
                           .cgroup_fd = monitor->cgroup_fd,
                           .may_share_namespaces = config->may_share_namespaces};
     int status = spawn_start(&spawn);
+    for (int ms = MIN_NAMESPACE_PAUSE_MS; status == -ENOSPC && ms <= MAX_NAMESPACE_PAUSE_MS;
+         ms *= 2) {
+        poll(NULL, 0, ms);
+        status = spawn_start(&spawn);
+    }
     if (status == -ENOSPC)
         return fail(
             error, ENOSPC,
@@ -204,8 +215,8 @@ int monitor_check_host(struct error *error)
                     "$USER) and log in again");
     if (errno == ENOENT || errno == ENODEV || errno == ENXIO)
         return fail(error, errno,
-                    "there is no /dev/kvm: load kvm_intel or kvm_amd, or in a container pass the "
-                    "device in");
+                    "there is no /dev/kvm: turn virtualization on in the firmware and load "
+                    "kvm_intel or kvm_amd, or in a container pass the device in");
     return fail_errno(error, "cannot open /dev/kvm");
 }
 

@@ -8,6 +8,7 @@
 #include "mayfly/common/lock.h"
 #include "mayfly/isolation/ready_clones.h"
 #include "vmm/base/io.h"
+#include "vmm/base/units.h"
 
 /* A clone keeps its template and image on the disk, even once they have been removed. */
 #define MAX_WAIT_NS (NS_PER_SECOND * 15 * 60)
@@ -23,6 +24,10 @@
 #define QUEUE_CLONES_PER_SLOT 8
 /* A clone holds four descriptors, and a queue's clones at most a quarter of the limit. */
 #define QUEUE_DESCRIPTORS_DIVISOR 16
+/* A paused clone holds its monitor and at most a whole working set, and a queue's clones at most an
+ * eighth of the host's memory. */
+#define MAX_PAUSED_CLONE_BYTES (40 * MIB)
+#define QUEUE_MEMORY_DIVISOR 8
 
 struct clone_config {
     struct ready_pool *pool;
@@ -267,6 +272,8 @@ int ready_pool_open_for_queue(struct ready_pool **pool, unsigned slots, struct e
     struct rlimit descriptors = {0};
     getrlimit(RLIMIT_NOFILE, &descriptors);
     unsigned max = MIN(slots * QUEUE_CLONES_PER_SLOT, MAX_READY_SANDBOXES);
+    uint64_t host_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+    max = (unsigned)MIN(max, host_bytes / QUEUE_MEMORY_DIVISOR / MAX_PAUSED_CLONE_BYTES);
     return open_pool(pool, (unsigned)MIN(max, descriptors.rlim_cur / QUEUE_DESCRIPTORS_DIVISOR),
                      false, error);
 }

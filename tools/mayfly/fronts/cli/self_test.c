@@ -1,9 +1,11 @@
 #include "mayfly/fronts/cli/self_test.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/pidfd.h>
 #include <sys/wait.h>
 
 #include "mayfly/common/program.h"
@@ -35,6 +37,15 @@ struct self_test {
     char sandbox[32], fork[32], snapshot[32]; /* empty until they exist */
 };
 
+/* Passes a cancellation on, as SIGTERM. */
+static void await_end(pid_t pid, int cancel_fd)
+{
+    AUTO_CLOSE int pidfd = pidfd_open(pid, 0);
+    struct pollfd fds[] = {{.fd = pidfd, .events = POLLIN}, {.fd = cancel_fd, .events = POLLIN}};
+    if (pidfd >= 0 && TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), -1)) > 0 && !fds[0].revents)
+        kill(pid, SIGTERM);
+}
+
 /* Fails unless the command exits with 0. */
 static int execute(struct self_test *test, const char *const *argv)
 {
@@ -45,6 +56,7 @@ static int execute(struct self_test *test, const char *const *argv)
     int status = program_start(argv, fd, -1, &pid);
     if (status < 0)
         return fail(&test->line, -status, "cannot run %s: %s", argv[0], strerror(-status));
+    await_end(pid, test->cancel_fd);
     if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
         return fail_errno(&test->line, "cannot wait for %s", argv[0]);
     CLEANUP(bytes_free) struct bytes output = {0};
@@ -115,12 +127,14 @@ static int fork_sandbox(struct self_test *test)
 
 static void tidy(struct self_test *test)
 {
+    int cancel_fd = take_fd(&test->cancel_fd);
     if (test->fork[0])
         MAYFLY(test, "rm", test->fork);
     if (test->sandbox[0])
         MAYFLY(test, "rm", test->sandbox);
     if (test->snapshot[0])
         MAYFLY(test, "snapshots", "rm", test->snapshot);
+    test->cancel_fd = cancel_fd;
 }
 
 static int plain_python(struct self_test *test)

@@ -5,7 +5,7 @@
 #include "mayfly/common/findings.h"
 #include "mayfly/common/places.h"
 
-/* Adds a finding for each test, and says whether all passed. Once `cancel_fd` is readable it starts
- * no more, and removes what it made. */
+/* Adds a finding for each test, and says whether all passed. Once `cancel_fd` is readable it stops
+ * the test that is running, and removes what it made. */
 bool self_test_run(const struct places *places, const char *tenant, int cancel_fd,
                    struct findings *findings);

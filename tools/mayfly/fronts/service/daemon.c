@@ -147,8 +147,8 @@ static int start(struct daemon *daemon, struct error *error)
     TRY(store_open(&daemon->store, service->places, error));
     clients_init(&daemon->clients, raise_descriptor_limit(), options->client_timeout_ns);
     TRY(open_queue(service, error));
-    if (options->ready > 0)
-        TRY(ready_pool_open(&service->ready, (unsigned)options->ready, error));
+    /* Even for none, or each job with cases would open a pool of its own. */
+    TRY(ready_pool_open(&service->ready, (unsigned)options->ready, error));
     TRY(worker_recover(service, error));
     TRY(start_listening(daemon, error));
     announce(daemon);

@@ -40,7 +40,7 @@ struct service {
     struct store *store;
     struct queue *queue;
     struct clients *clients;
-    struct ready_pool *ready; /* or NULL */
+    struct ready_pool *ready;
 
     pthread_mutex_t submit_lock;
     pthread_mutex_t reservation_lock;
