@@ -42,7 +42,7 @@ struct service {
     struct store *store;
     struct queue *queue;
     struct clients *clients;
-    struct ready_pool *ready; /* or NULL */
+    struct ready_pool *ready;
 
     pthread_mutex_t reservation_lock;
     struct reservation *reservations;
