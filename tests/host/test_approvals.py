@@ -1,4 +1,5 @@
 """Holding jobs for a person, at the container level."""
+import fcntl
 import json
 import os
 import signal
@@ -198,6 +199,21 @@ def test_an_approver_sees_how_long_a_sandbox_lasts(mayfly):
 def test_an_approver_sees_the_files_to_be_fetched(mayfly, tmp_path):
     (tmp_path / "jobs").write_bytes(jsonl([sh("risky", fetch=["/etc/shadow"])]))
     assert shown_and_denied(mayfly, "batch", "jobs")["fetch"] == ["/etc/shadow"]
+
+
+def test_a_large_job_is_written_before_the_lock_that_all_share(mayfly, tmp_path):
+    folder = mayfly.home / "approvals"
+    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    (tmp_path / "large.sh").write_text("# risky" + "#" * MIB)
+    with (folder / ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        process = mayfly.popen("run", "large.sh")
+        wait_until(lambda: [job for job in folder.glob("*.job") if job.stat().st_size > MIB])
+        assert held(mayfly) == []
+    await_held(mayfly, process)
+    process.terminate()
+    process.wait()
+    assert not list(folder.glob("*.job"))
 
 
 def test_bad_ids(mayfly):

@@ -86,15 +86,14 @@ static int record(const struct approval_store *store, const json_t *request, con
     return audit_write(&subject, "decision", details, error);
 }
 
-int approval_ask(const struct places *places, const struct approval_request *asked,
-                 struct error *error)
+static int publish(struct approval_store *store, const struct approval_request *asked,
+                   struct error *error)
 {
     const struct audit_subject *subject = asked->subject;
     const char *id = subject->job_id;
-    AUTO_STORE(store);
-    TRY(approval_store_open(&store, places, STORE_CREATE, error));
+    TRY(approval_store_lock(store, error));
     if (asked->owner)
-        TRY(approval_owner_open(asked->owner, &store, error));
+        TRY(approval_owner_open(asked->owner, store, error));
     int64_t now = realtime_ns(), expiry = now + MIN(asked->timeout_ns, INT64_MAX - now);
     json_auto_t *request =
         json_pack("{s:i, s:s, s:s, s:o, s:o*, s:s*, s:O, s:s, s:I, s:I}", "version",
@@ -104,9 +103,22 @@ int approval_ask(const struct places *places, const struct approval_request *ask
                   asked->digest.text, "held_ns", (json_int_t)now, "expires_ns", (json_int_t)expiry);
     if (!request)
         return fail(error, ENOMEM, "cannot hold the job: %s", strerror(ENOMEM));
-    TRY(record(&store, request, "held", error));
-    TRY(approval_store_write(&store, id, JOB_SUFFIX, asked->job, !asked->owner, error));
-    return approval_store_write(&store, id, REQUEST_SUFFIX, request, !asked->owner, error);
+    TRY(record(store, request, "held", error));
+    return approval_store_write(store, id, REQUEST_SUFFIX, request, !asked->owner, error);
+}
+
+int approval_ask(const struct places *places, const struct approval_request *asked,
+                 struct error *error)
+{
+    const char *id = asked->subject->job_id;
+    AUTO_STORE(store);
+    TRY(approval_store_open(&store, places, STORE_DRAFT, error));
+    AUTO_CLOSE int draft = approval_store_draft_job(&store, id, asked->job, !asked->owner, error);
+    TRY(draft);
+    int status = publish(&store, asked, error);
+    if (status < 0)
+        approval_store_remove(&store, id, &(struct error){0});
+    return status;
 }
 
 enum approval_state approval_poll(const struct places *places, const char *id)
@@ -310,7 +322,7 @@ unsigned approval_collect_garbage(const struct places *places)
         if (!approval_store_id_of(name, JOB_SUFFIX, id, sizeof id))
             continue;
         json_auto_t *request = approval_store_read(&store, id, REQUEST_SUFFIX);
-        if (!request || is_abandoned(&store, request))
+        if (request ? is_abandoned(&store, request) : !approval_store_is_drafting(&store, id))
             removed += withdraw(&store, id, request, &unused) == 0;
     }
     return removed;

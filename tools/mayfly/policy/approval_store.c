@@ -39,12 +39,15 @@ int approval_store_open(struct approval_store *store, const struct places *place
     store->places = places;
     struct path path;
     TRY(path_format(&path, error, "%s/" APPROVAL_FOLDER, places->state.text));
-    if (access == STORE_CREATE)
+    if (access == STORE_CREATE || access == STORE_DRAFT)
         TRY(store->folder_fd = places_open_state(places, APPROVAL_FOLDER, error));
     else if ((store->folder_fd = open(path.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
         return fail_in(store, -errno, error);
-    if (access == STORE_READ)
-        return 0;
+    return access == STORE_READ || access == STORE_DRAFT ? 0 : approval_store_lock(store, error);
+}
+
+int approval_store_lock(struct approval_store *store, struct error *error)
+{
     store->lock_fd = openat(store->folder_fd, LOCK_NAME, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (store->lock_fd < 0 || TEMP_FAILURE_RETRY(flock(store->lock_fd, LOCK_EX)) < 0)
         return fail_in(store, -errno, error);
@@ -89,6 +92,33 @@ int approval_store_write(const struct approval_store *store, const char *id, con
     return status < 0 ? fail_in(store, status, error) : 0;
 }
 
+int approval_store_draft_job(const struct approval_store *store, const char *id, const json_t *job,
+                             bool durable, struct error *error)
+{
+    const struct approval_file_name name = name_of(id, JOB_SUFFIX);
+    AUTO_CLOSE int fd = lock_file_wait(store->folder_fd, name.text, -1);
+    if (fd < 0)
+        return fail_in(store, fd, error);
+    CLEANUP(bytes_free) struct bytes text = {0};
+    int status = ftruncate(fd, 0) < 0 ? -errno : json_append(&text, job) ?: write_all(fd, text.data, text.size);
+    if (status == 0 && (!durable || fsync(fd) == 0))
+        return take_fd(&fd);
+    status = status ?: -errno;
+    unlinkat(store->folder_fd, name.text, 0);
+    return fail_in(store, status, error);
+}
+
+static bool is_locked(const struct approval_store *store, const char *id, const char *suffix)
+{
+    AUTO_CLOSE int fd = openat(store->folder_fd, name_of(id, suffix).text, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? errno != ENOENT : flock(fd, LOCK_SH | LOCK_NB) < 0;
+}
+
+bool approval_store_is_drafting(const struct approval_store *store, const char *id)
+{
+    return is_locked(store, id, JOB_SUFFIX);
+}
+
 int approval_store_remove(const struct approval_store *store, const char *id, struct error *error)
 {
     if (unlinkat(store->folder_fd, name_of(id, REQUEST_SUFFIX).text, 0) < 0 && errno != ENOENT)
@@ -122,9 +152,7 @@ int approval_owner_open(struct approval_owner *owner, const struct approval_stor
 
 bool approval_owner_is_alive(const struct approval_store *store, const char *id)
 {
-    AUTO_CLOSE int fd =
-        openat(store->folder_fd, name_of(id, OWNER_SUFFIX).text, O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? errno != ENOENT : flock(fd, LOCK_SH | LOCK_NB) < 0;
+    return is_locked(store, id, OWNER_SUFFIX);
 }
 
 void approval_owner_close(struct approval_owner *owner)

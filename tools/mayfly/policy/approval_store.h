@@ -24,10 +24,12 @@ enum store_access {
     STORE_READ,   /* -ENOENT if nothing was ever held */
     STORE_CHANGE, /* the same, and keeps other changers out */
     STORE_CREATE, /* as STORE_CHANGE, but makes the folder */
+    STORE_DRAFT,  /* makes the folder, and leaves the rest to approval_store_lock */
 };
 
 int approval_store_open(struct approval_store *store, const struct places *places,
                         enum store_access access, struct error *error);
+int approval_store_lock(struct approval_store *store, struct error *error);
 void approval_store_close(struct approval_store *store);
 
 /* NULL if there is no such file, or it is damaged. `id` may be hostile. */
@@ -36,6 +38,12 @@ json_t *approval_store_read(const struct approval_store *store, const char *id, 
 /* A reader sees the old content or the new. One that is `durable` outlasts a power cut. */
 int approval_store_write(const struct approval_store *store, const char *id, const char *suffix,
                          const json_t *content, bool durable, struct error *error);
+
+/* Writes ID.job, which may be large, and so comes before the lock. Nobody reads it until ID.request
+ * is there. Returns a descriptor that keeps garbage collection away meanwhile. */
+int approval_store_draft_job(const struct approval_store *store, const char *id, const json_t *job,
+                             bool durable, struct error *error);
+bool approval_store_is_drafting(const struct approval_store *store, const char *id);
 
 int approval_store_remove(const struct approval_store *store, const char *id, struct error *error);
 
