@@ -185,7 +185,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     uint64_t file_bytes = 0;
     for (size_t i = 0; i < result.files.count; i++)
-        file_bytes += result.files.items[i].content.size;
+        file_bytes += result.files.items[i].captured.size;
     assert(file_bytes <= caps.bytes);
     assert(result.files.count + result.files_left_out.count <= caps.entries + 2);
     assert(result.output[0].size <= OUTPUT_LIMIT && result.output[1].size <= OUTPUT_LIMIT);

@@ -7,6 +7,7 @@
 #include "tests/fuzz/target.h"
 #include "vmm/base/cleanup.h"
 
+#define RESULT_KEYS 14
 #define ANY_JSON (JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL)
 
 /* `meta` goes into the result as it is, so it must not be able to add a line or a key. */
@@ -14,11 +15,12 @@ static void check_label(const struct job_label *label)
 {
     REQUIRE(!label->id || text_is_utf8(label->id, strlen(label->id)));
     CLEANUP(bytes_free) struct bytes line = {0};
-    REQUIRE(result_append_line(&line, json_pack("{ss}", "verdict", "ok"), label->meta) == 0);
+    const struct result_label own = {.id = "", .meta = &label->meta, .ends_line = true};
+    REQUIRE(result_write(&(struct result){0}, &own, sink_to_bytes(&line)) == 0);
     REQUIRE(strpbrk(line.data, "\r\n") == line.data + line.size - 1);
     json_error_t mistake;
     json_auto_t *result = json_loadb(line.data, line.size, ANY_JSON, &mistake);
-    REQUIRE(result ? json_object_size(result) == 2
+    REQUIRE(result ? json_object_size(result) == RESULT_KEYS
                    : json_error_code(&mistake) == json_error_stack_overflow);
 }
 

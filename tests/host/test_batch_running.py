@@ -5,6 +5,7 @@ import pty
 import shutil
 import signal
 import socket
+import subprocess
 from subprocess import PIPE
 
 import pytest
@@ -196,6 +197,18 @@ def test_an_error_elsewhere_runs_nothing_on_the_driver(without_runsc, tmp_path):
 def test_without_virtualization_the_ways_forward_are_named(mayfly, tmp_path):
     done = mayfly("batch", "-", "--isolation", "microvm", "-o", "out", input=jsonl([sh("")]))
     assert "--emulate" in complaint(done) and not (tmp_path / "out").exists()
+
+
+def test_large_results_take_no_memory(mayfly):
+    batch = mayfly.popen("batch", "-", "-j", 2, stdin=subprocess.PIPE)
+    job = sh("head -c 8m /dev/zero; head -c 8m /dev/zero | tr '\\0' '\\377' >/job/out/f")
+    batch.stdin.write(jsonl([job, job]))
+    batch.stdin.flush()
+    for _ in range(2):
+        result = json.loads(batch.stdout.readline())
+        assert result["stdout"] == "\0" * 8 * MIB
+        assert result["files_base64"] == {"f": "/" * (8 * MIB // 3 * 4 + 2) + "8="}
+    assert peak_memory(batch.pid) < 16 * MIB
 
 
 @slow

@@ -130,7 +130,6 @@ def test_one_tenant_cannot_take_all_the_memory_for_large_bodies(serve, cgroups):
     service = serve("--memory", "64M", "--host-memory", "8G",
                     policy={"rules": [rule("approve", when={"operation": "create"})]})
     greedy, padding = service.tenant("greedy"), b" " * 2 * MIB
-    # A request that is held keeps its share, and four of these use up a tenant's.
     held = [greedy.send("POST", "/v1/sandboxes", b"{}" + padding) for _ in range(4)]
     eventually(lambda: len(service.get("/v1/approvals").json()["approvals"]) == len(held))
     assert service.tenant("other").run(b'{"command": "true"}' + padding)["verdict"] == "ok"

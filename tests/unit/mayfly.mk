@@ -10,6 +10,8 @@ test_job_json_SOURCES = $(wildcard tools/mayfly/common/*.c) $(addprefix tools/ma
 	comparison.c file_list.c job.c job_json.c json_values.c settings.c) \
 	tools/mayfly/job/destination.c
 test_job_json_LIBS = $(MAYFLY_LIBRARIES)
+test_json_writer_SOURCES = $(wildcard tools/mayfly/common/*.c) tools/mayfly/job/comparison.c
+test_json_writer_LIBS = $(MAYFLY_LIBRARIES)
 test_approval_SOURCES = $(wildcard tools/mayfly/common/*.c tools/mayfly/policy/approval*.c) \
 	$(addprefix tools/mayfly/audit/,audit.c chain.c log.c)
 test_approval_LIBS = $(MAYFLY_LIBRARIES)

@@ -31,6 +31,13 @@ static int parse(struct parsed *parsed, const char *text)
                          &parsed->error);
 }
 
+static const char *meta_of(const struct job_label *label)
+{
+    static char text[256];
+    text[blob_read(&label->meta, 0, text, sizeof text - 1)] = '\0';
+    return text;
+}
+
 TEST(a_label_keeps_its_text)
 {
     PARSED parsed = {0};
@@ -38,7 +45,7 @@ TEST(a_label_keeps_its_text)
                                     "{'seed':18446744073709551615,\n'x':1.10,'é':'}'} }"),
                      0);
     assert_string_equal(parsed.label.id, "18446744073709551615");
-    assert_string_equal(parsed.label.meta,
+    assert_string_equal(meta_of(&parsed.label),
                         "{\"seed\":18446744073709551615, \"x\":1.10,\"é\":\"}\"}");
     assert_string_equal(parsed.job.command.items[2], "true");
 }
@@ -64,7 +71,7 @@ TEST(keys_and_values_are_read_as_meant)
     assert_null(job->inputs.items[0].host_path);
     assert_int_equal(job->inputs.items[0].content.size, 3);
     assert_memory_equal(job->inputs.items[0].content.data, "\0\xff\n", 3);
-    assert_string_equal(parsed.label.meta, "7");
+    assert_string_equal(meta_of(&parsed.label), "7");
 }
 
 TEST(each_mistake_is_named)
@@ -103,7 +110,7 @@ TEST(an_invalid_job_keeps_a_label_that_comes_after_the_mistake)
     PARSED parsed = {0};
     assert_int_equal(parse(&parsed, "{'oops': 1, 'id': 'a', 'meta': [1]}"), -EINVAL);
     assert_string_equal(parsed.label.id, "a");
-    assert_string_equal(parsed.label.meta, "[1]");
+    assert_string_equal(meta_of(&parsed.label), "[1]");
 }
 
 TEST(absurd_nesting_is_refused)
@@ -145,12 +152,12 @@ TEST(outputs_are_compared_by_each_rule)
         {COMPARE_FLOAT, "5", "1e999", 1},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(pairs); i++) {
-        CLEANUP(bytes_free) struct bytes output = {0};
+        CLEANUP(blob_free) struct blob output = {0};
         CLEANUP(bytes_free) struct bytes expected = {0};
-        bytes_append_text(&output, pairs[i].output);
+        blob_append(&output, NULL, pairs[i].output, strlen(pairs[i].output));
         bytes_append_text(&expected, pairs[i].expected);
         struct comparison comparison = {pairs[i].kind, 1e-6};
-        size_t line = comparison_find_difference(&comparison, &output, &expected);
+        size_t line = (size_t)comparison_find_difference(&comparison, &output, &expected);
         if (line != pairs[i].line)
             fail_msg("pair %zu differs at line %zu", i, line);
     }

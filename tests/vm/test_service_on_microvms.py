@@ -1,4 +1,6 @@
 """What of the service depends on the monitor: surviving kills, metering, and snapshots."""
+import base64
+
 from support.service import eventually, shell_job
 from support.service_load import check_load
 from support.shapes import SMALL
@@ -7,6 +9,15 @@ from support.shapes import SMALL
 def test_every_job_has_one_result_after_three_kills(serve):
     service = serve(SMALL, "-j", 2, "--ready", 1, isolation="microvm")
     check_load(service, clients=4, jobs=12, ready=1)
+
+
+def test_large_input_and_output_pass_through_the_disk(serve):
+    service = serve(SMALL, isolation="microvm")
+    text = "".join(f"{number} \0é\n" for number in range(40000))
+    result = service.run(shell_job("cat; cat f >&2; cp f /job/out", stdin=text, files={"f": text},
+                                   meta=text))
+    assert result["stdout"] == result["stderr"] == result["meta"] == text
+    assert base64.b64decode(result["files_base64"]["f"]).decode() == text
 
 
 def test_a_tenants_snapshot_and_usage_are_its_own(serve):

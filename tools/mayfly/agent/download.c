@@ -73,7 +73,7 @@ static int leave_out_or_fail(struct download *download, int status)
 }
 
 /* Into `fd`, else into `content`, else nowhere. Time is granted only for bytes that have come. */
-static int receive_content(struct download *download, int fd, struct bytes *content)
+static int receive_content(struct download *download, int fd, struct blob *content)
 {
     struct link *link = download->link;
     for (uint64_t left = download->entry.size; left > 0;) {
@@ -84,7 +84,7 @@ static int receive_content(struct download *download, int fd, struct bytes *cont
         left -= frame.size;
         link_allow_for_bytes(link, frame.size);
         int status = fd >= 0   ? write_all(fd, frame.payload, frame.size)
-                     : content ? bytes_append(content, frame.payload, frame.size)
+                     : content ? blob_append(content, link->room, frame.payload, frame.size)
                                : 0;
         if (status < 0)
             return result_fail(link->result, VERDICT_ERROR, "cannot write %s on the host: %s",
@@ -109,7 +109,9 @@ static int capture_file(struct download *download)
     if (!file)
         return result_blame(result, VERDICT_ERROR, -ENOMEM);
     file->mode = download->entry.mode & 0755;
-    int status = receive_content(download, -1, &file->content);
+    if (file > result->files.items)
+        file->captured = blob_after(&file[-1].captured);
+    int status = receive_content(download, -1, &file->captured);
     if (status < 0)
         file_list_drop_last(&result->files);
     return status;

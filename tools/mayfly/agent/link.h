@@ -19,11 +19,12 @@ struct link {
     struct channel channel;
     struct link_peer peer;
     struct result *result;
-    int cancel_fd;       /* readable when the caller gives up, or -1 */
-    int64_t deadline_ns; /* on the monotonic clock, for the calls below that wait */
-    bool peer_deaf;      /* sending has failed; what the agent said before may tell why */
-    bool job_started;    /* a failure may now be the job's doing, and is not worth a retry */
-    bool may_refuse;     /* a further request has been made since, which may be a bad one */
+    const struct blob_room *room; /* for files that are captured; NULL, as at first, is memory */
+    int cancel_fd;                /* readable when the caller gives up, or -1 */
+    int64_t deadline_ns;          /* on the monotonic clock, for the calls below that wait */
+    bool peer_deaf;               /* sending has failed; what the agent said before may tell why */
+    bool job_started; /* a failure may now be the job's doing, and is not worth a retry */
+    bool may_refuse;  /* a further request has been made since, which may be a bad one */
 };
 
 #define LINK_CLOSED      \

@@ -23,6 +23,7 @@ void streams_open(struct streams *streams, const struct stream_ends *ends, uint6
         .input_fd = ends->input_fd,
         .input = ends->input,
         .limit = limit,
+        .room = ends->room,
         .on_output = ends->on_output,
         .context = ends->context,
     };
@@ -52,6 +53,7 @@ int streams_rewind(struct streams *streams, struct error *error)
     for (int i = 0; i < 2; i++) {
         struct stream_output *output = &streams->outputs[i];
         bytes_free(&output->held);
+        blob_free(&output->captured);
         *output = (struct stream_output){.writer = output->writer};
     }
     return 0;
@@ -79,6 +81,7 @@ size_t streams_take_input(struct streams *streams, void *to, size_t capacity)
     if (streams->input_fd < 0) {
         size_t size = MIN(capacity, streams->input->size - streams->input_taken);
         memcpy(to, streams->input->data + streams->input_taken, size);
+        bytes_evict(streams->input);
         streams->input_taken += size;
         streams->input_ended = streams->input_taken == streams->input->size;
         return size;
@@ -97,7 +100,7 @@ static bool is_captured(const struct stream_output *output)
 
 static size_t held_by(const struct stream_output *output)
 {
-    return is_captured(output) || output->failure ? 0 : output->held.size - output->written;
+    return output->failure ? 0 : output->held.size - output->written;
 }
 
 size_t streams_held(const struct streams *streams)
@@ -116,7 +119,7 @@ static size_t write_some(struct stream_output *output, const void *data, size_t 
 static void pass_on(struct stream_output *output, const void *data, size_t size)
 {
     size_t written = 0;
-    if (size > 0 && !is_captured(output) && !output->failure && held_by(output) == 0)
+    if (size > 0 && !output->failure && held_by(output) == 0)
         written = write_some(output, data, size);
     if (written < size && !output->failure)
         output->failure =
@@ -131,14 +134,17 @@ enum streams_state streams_put(struct streams *streams, int index, const void *d
         size = streams->limit - output->total;
     }
     output->total += size;
-    if (!streams->replay.recording || is_captured(output))
+    if (is_captured(output))
+        output->failure =
+            output->failure ?: -blob_append(&output->captured, streams->room, data, size);
+    else if (!streams->replay.recording)
         pass_on(output, data, size);
     else if (size > 0)
         output->failure = -replay_record_output(&streams->replay, index, data, size);
     if (output->failure)
         return STREAMS_BROKEN;
     if (streams->on_output && size > 0 && is_captured(output) && !streams->replay.recording)
-        streams->on_output(streams->context, index, data, size);
+        streams->on_output(streams->context, index, &output->captured);
     return output->past_limit ? STREAMS_PAST_LIMIT : STREAMS_FLOWING;
 }
 
@@ -229,10 +235,8 @@ void streams_close(struct streams *streams, int cancel_fd, struct result *result
     for (int i = 0; i < 2; i++) {
         struct stream_output *output = &streams->outputs[i];
         result->truncated |= output->past_limit;
-        if (is_captured(output))
-            result->output[i] = output->held;
-        else
-            bytes_free(&output->held);
+        result->output[i] = output->captured;
+        bytes_free(&output->held);
         nonblocking_close(&output->writer);
     }
     replay_free(&streams->replay);

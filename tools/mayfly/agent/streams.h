@@ -11,19 +11,21 @@
 
 /* Where the streams come from and go to. Descriptors are borrowed, and their flags left alone. */
 struct stream_ends {
-    int input_fd;              /* or -1 for `input` */
-    const struct bytes *input; /* or NULL for none */
-    int output_fds[2];         /* for stdout and stderr; -1 captures the stream in the result */
+    int input_fd;                 /* or -1 for `input` */
+    const struct bytes *input;    /* or NULL for none */
+    int output_fds[2];            /* for stdout and stderr; -1 captures the stream in the result */
+    const struct blob_room *room; /* for all that is captured, or NULL to keep it in memory */
 
-    /* May be NULL. Sees captured output as it comes, and must not block. What it is shown is always
+    /* May be NULL. Sees captured output as it grows, and must not block. What it is shown is always
      * the start of what the result gets, and may fall short of it. */
-    void (*on_output)(void *context, int index, const void *data, size_t size);
+    void (*on_output)(void *context, int index, const struct blob *so_far);
     void *context;
 };
 
 struct stream_output {
     struct nonblocking_writer writer;
-    struct bytes held; /* captured, or not yet taken by the caller */
+    struct blob captured;
+    struct bytes held; /* not yet taken by the caller */
     size_t written;    /* of `held` */
     uint64_t total;
     int failure; /* the errno that broke it */
@@ -37,7 +39,8 @@ struct streams {
     bool input_ended;
     struct stream_output outputs[2];
     uint64_t limit;
-    void (*on_output)(void *context, int index, const void *data, size_t size);
+    const struct blob_room *room;
+    void (*on_output)(void *context, int index, const struct blob *so_far);
     void *context;
     struct terminal terminal; /* open if the job is to have one; closed with the streams */
     struct replay replay;

@@ -50,16 +50,31 @@ static int send_entry(struct upload *upload, enum entry_kind kind, const char *p
     return link_send_parts(upload->link, FRAME_ENTRY, &entry, sizeof entry, path, strlen(path));
 }
 
+static int send_piece(void *upload, const void *data, size_t size)
+{
+    for (size_t at = 0; at < size; at += FRAME_MAX_PAYLOAD)
+        TRY(send_data(upload, (const char *)data + at, MIN(size - at, FRAME_MAX_PAYLOAD)));
+    return 0;
+}
+
+static int send_captured(struct upload *upload, const struct blob *captured)
+{
+    struct result *result = result_of(upload);
+    int status = blob_copy(captured, (struct sink){send_piece, upload});
+    if (status < 0 && !result->message.text[0])
+        result_fail(result, VERDICT_ERROR, "cannot read back a file: %s", strerror(-status));
+    return status;
+}
+
 static int send_content(struct upload *upload, const struct listed_file *file)
 {
     const struct bytes *content = &file->content;
     enum entry_kind kind = S_ISDIR(file->mode)   ? ENTRY_FOLDER
                            : S_ISLNK(file->mode) ? ENTRY_LINK
                                                  : ENTRY_FILE;
-    TRY(send_entry(upload, kind, file->path, file->mode, content->size));
-    for (size_t at = 0; at < content->size; at += FRAME_MAX_PAYLOAD)
-        TRY(send_data(upload, content->data + at, MIN(content->size - at, FRAME_MAX_PAYLOAD)));
-    return 0;
+    TRY(send_entry(upload, kind, file->path, file->mode, content->size + file->captured.size));
+    TRY(sink_write_bytes((struct sink){send_piece, upload}, content));
+    return send_captured(upload, &file->captured);
 }
 
 static int send_regular(struct upload *upload, const FTSENT *found, const char *path)

@@ -2,6 +2,7 @@
 
 #include <stdint.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "vmm/base/cleanup.h"
 #include "vmm/base/error.h"
@@ -69,8 +70,15 @@ int bytes_read(struct bytes *bytes, int fd, size_t limit)
     }
 }
 
+void bytes_evict(const struct bytes *bytes)
+{
+    if (bytes->mapping)
+        madvise(bytes->mapping->start, bytes->mapping->size, MADV_DONTNEED);
+}
+
 void bytes_free(struct bytes *bytes)
 {
-    free(bytes->data);
+    if (!bytes->mapping)
+        free(bytes->data);
     *bytes = (struct bytes){0};
 }

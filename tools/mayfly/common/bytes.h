@@ -4,11 +4,18 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* A file that is mapped for reading. */
+struct mapping {
+    char *start;
+    size_t size;
+};
+
 /* Once anything has been appended, `data` has a NUL after its `size` bytes. */
 struct bytes {
     char *data;
     size_t size;
     size_t capacity;
+    const struct mapping *mapping; /* if `data` is borrowed from one; then it cannot be changed */
 };
 
 int bytes_append(struct bytes *bytes, const void *data, size_t size);
@@ -21,5 +28,9 @@ void bytes_drop(struct bytes *bytes, size_t size);
 
 /* Appends all that is left in `fd`. -EFBIG if that would pass `limit`. */
 int bytes_read(struct bytes *bytes, int fd, size_t limit);
+
+/* Gives back the memory that reading from their mapping has taken, if they have one. They can still
+ * be read. Whoever reads much of them calls this as it goes. */
+void bytes_evict(const struct bytes *bytes);
 
 void bytes_free(struct bytes *bytes);

@@ -7,6 +7,8 @@
 #include "vmm/base/cleanup.h"
 #include "vmm/base/error.h"
 
+#define EVICTION_STEP_BYTES (256 << 10)
+
 json_t *json_text(const char *data, size_t size)
 {
     if (text_is_utf8(data, size))
@@ -51,13 +53,68 @@ int json_read_texts(const json_t *array, struct texts *texts)
     return 0;
 }
 
-static int append_piece(const char *data, size_t size, void *to)
+struct feeding {
+    const struct bytes *text;
+    size_t at;
+};
+
+static size_t feed(void *to, size_t capacity, void *context)
 {
-    return bytes_append(to, data, size) < 0 ? -1 : 0;
+    struct feeding *feeding = context;
+    size_t size = MIN(capacity, feeding->text->size - feeding->at);
+    memcpy(to, feeding->text->data + feeding->at, size);
+    feeding->at += size;
+    if (feeding->at % EVICTION_STEP_BYTES < size)
+        bytes_evict(feeding->text);
+    return size;
+}
+
+json_t *json_parse(const struct bytes *text, size_t flags, json_error_t *mistake)
+{
+    if (!text->mapping)
+        return json_loadb(text->data, text->size, flags, mistake);
+    json_t *value = json_load_callback(feed, &(struct feeding){text, 0}, flags, mistake);
+    bytes_evict(text);
+    return value;
+}
+
+size_t json_count_values(const struct bytes *text)
+{
+    size_t values = 0;
+    bool quoted = false, is_escaped = false;
+    for (size_t i = 0; i < text->size; i++) {
+        char byte = text->data[i];
+        quoted ^= byte == '"' && !is_escaped;
+        values += !quoted && (byte == ',' || byte == '[' || byte == '{');
+        is_escaped = byte == '\\' && !is_escaped;
+        if ((i + 1) % EVICTION_STEP_BYTES == 0 || i + 1 == text->size)
+            bytes_evict(text);
+    }
+    return values;
+}
+
+struct pouring {
+    struct sink sink;
+    int status;
+};
+
+static int pour_piece(const char *data, size_t size, void *context)
+{
+    struct pouring *pouring = context;
+    pouring->status = pouring->status ?: sink_write(pouring->sink, data, size);
+    return pouring->status < 0 ? -1 : 0;
+}
+
+int json_pour(const json_t *value, struct sink sink)
+{
+    struct pouring pouring = {.sink = sink};
+    size_t flags = JSON_ENCODE_ANY | JSON_REAL_PRECISION(15);
+    if (!value || json_dump_callback(value, pour_piece, &pouring, flags) < 0)
+        return pouring.status ?: -ENOMEM;
+    return pouring.status;
 }
 
 int json_append(struct bytes *to, const json_t *value)
 {
-    size_t flags = JSON_ENCODE_ANY | JSON_REAL_PRECISION(15);
-    return !value || json_dump_callback(value, append_piece, to, flags) < 0 ? -ENOMEM : 0;
+    return json_pour(value, sink_to_bytes(to));
 }

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "mayfly/common/bytes.h"
+#include "mayfly/common/sink.h"
 #include "mayfly/common/texts.h"
 
 /* A string of any bytes, with U+FFFD for what is not UTF-8. */
@@ -14,5 +14,12 @@ json_t *json_texts(const struct texts *texts);
 /* Adds the strings of an array. A missing or null value adds none; any other is -EINVAL. */
 int json_read_texts(const json_t *array, struct texts *texts);
 
-/* Appends a value as one line, with no newline. -ENOMEM for NULL. */
+/* As json_loadb. A text in a mapping takes no memory meanwhile. */
+json_t *json_parse(const struct bytes *text, size_t flags, json_error_t *mistake);
+
+/* No fewer than a text that is valid has, less one. Each costs jansson some hundred bytes. */
+size_t json_count_values(const struct bytes *text);
+
+/* These write a value as one line, with no newline. -ENOMEM for NULL. */
+int json_pour(const json_t *value, struct sink sink);
 int json_append(struct bytes *to, const json_t *value);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "mayfly/common/json.h"
 #include "vmm/base/cleanup.h"
 
 /* Each costs jansson some hundred bytes, however short its text. */
@@ -33,16 +34,16 @@ static int expected(const struct json_members *members, const char *what, struct
     return fail(error, EINVAL, "bad JSON at byte %zu: %s expected", members->at + 1, what);
 }
 
-static bool has_too_many_values(const char *text, size_t size)
+static struct bytes rest_of(const struct json_members *members)
 {
-    size_t values = 0;
-    bool quoted = false;
-    for (size_t i = 0; size > MAX_VALUES && i < size; i++) {
-        quoted ^= text[i] == '"';
-        values += !quoted && (text[i] == ',' || text[i] == '[' || text[i] == '{');
-        i += text[i] == '\\';
-    }
-    return values > MAX_VALUES;
+    return (struct bytes){(char *)members->text + members->at, members->size - members->at, 0,
+                          members->mapping};
+}
+
+static bool has_too_many_values(const struct json_members *members)
+{
+    const struct bytes rest = rest_of(members);
+    return rest.size >= MAX_VALUES && json_count_values(&rest) >= MAX_VALUES;
 }
 
 static int read_value(struct json_members *members, json_t **value, struct error *error)
@@ -52,7 +53,8 @@ static int read_value(struct json_members *members, json_t **value, struct error
     skip_space(members);
     members->value_text = members->text + members->at;
     json_error_t mistake;
-    *value = json_loadb(members->value_text, members->size - members->at, flags, &mistake);
+    const struct bytes rest = rest_of(members);
+    *value = json_parse(&rest, flags, &mistake);
     members->value_size = (size_t)mistake.position;
     members->at += members->value_size;
     return *value ? 0 : fail(error, EINVAL, "bad JSON at byte %zu: %s", members->at, mistake.text);
@@ -64,7 +66,7 @@ int json_members_next(struct json_members *members, struct error *error)
     json_members_free(members);
     if (is_first && !take(members, '{'))
         return expected(members, "an object, '{',", error);
-    if (is_first && has_too_many_values(members->text, members->size))
+    if (is_first && has_too_many_values(members))
         return fail(error, EINVAL, "the JSON has more than %d values", MAX_VALUES);
     if (take(members, '}')) {
         skip_space(members);

@@ -5,12 +5,15 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#include "mayfly/common/bytes.h"
 #include "vmm/base/error.h"
 
-/* Starts with only `text` and `size` set. The rest describes the member last read. */
+/* Starts with only `text`, `size` and perhaps `mapping` set. The rest describes the member last
+ * read. */
 struct json_members {
     const char *text;
     size_t size;
+    const struct mapping *mapping; /* that of `text`, if it has one */
     size_t at;
 
     json_t *key;

@@ -2,7 +2,20 @@
 
 #include <stdint.h>
 
+#include "vmm/base/cleanup.h"
+#include "vmm/base/error.h"
 #include "vmm/base/io.h"
+
+#define PIECE_BYTES (128 << 10)
+
+int sink_write_bytes(struct sink sink, const struct bytes *bytes)
+{
+    for (size_t at = 0; at < bytes->size; at += PIECE_BYTES) {
+        TRY(sink_write(sink, bytes->data + at, MIN(bytes->size - at, PIECE_BYTES)));
+        bytes_evict(bytes);
+    }
+    return 0;
+}
 
 static int write_bytes(void *bytes, const void *data, size_t size)
 {

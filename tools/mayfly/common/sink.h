@@ -16,6 +16,9 @@ static inline int sink_write(struct sink sink, const void *data, size_t size)
     return size > 0 ? sink.write(sink.context, data, size) : 0;
 }
 
+/* Bytes in a mapping take little memory meanwhile. */
+int sink_write_bytes(struct sink sink, const struct bytes *bytes);
+
 /* These borrow what they write to. */
 struct sink sink_to_bytes(struct bytes *bytes);
 struct sink sink_to_fd(int fd);

@@ -9,37 +9,36 @@
 
 #define MAX_IN_MEMORY MIB
 
-static int open_file(struct spool *spool)
+static int move_to_file(struct spool *spool)
 {
     struct error unused;
     AUTO_CLOSE int folder = places_open_state(spool->places, SCRATCH_FOLDER, &unused);
     TRY(folder);
-    TRY(spool->fd = nameless_file_open(folder));
+    AUTO_CLOSE int fd = nameless_file_open(folder);
+    TRY(fd);
+    TRY(write_all(fd, spool->head.data, spool->head.size));
+    bytes_free(&spool->head);
+    spool->fd = take_fd(&fd);
     spool->has_file = true;
     return 0;
 }
 
 int spool_append(struct spool *spool, const void *data, size_t size)
 {
-    size_t in_memory = MIN(size, MAX_IN_MEMORY - spool->head.size);
-    if (in_memory > 0)
-        TRY(bytes_append(&spool->head, data, in_memory));
-    if (in_memory < size) {
-        if (!spool->has_file)
-            TRY(open_file(spool));
-        TRY(write_all(spool->fd, (const char *)data + in_memory, size - in_memory));
-    }
+    if (!spool->has_file && size > (spool->max_in_memory ?: MAX_IN_MEMORY) - spool->head.size)
+        TRY(move_to_file(spool));
+    TRY(spool->has_file ? write_all(spool->fd, data, size)
+                        : bytes_append(&spool->head, data, size));
     spool->size += size;
     return 0;
 }
 
 int spool_read(const struct spool *spool, uint64_t offset, void *to, size_t size)
 {
-    size_t done = offset < spool->head.size ? MIN(size, spool->head.size - offset) : 0;
-    if (done > 0)
-        memcpy(to, spool->head.data + offset, done);
-    while (done < size) {
-        off_t at = (off_t)(offset + done - spool->head.size);
+    if (!spool->has_file && size > 0)
+        memcpy(to, spool->head.data + offset, size);
+    for (size_t done = 0; spool->has_file && done < size;) {
+        off_t at = (off_t)(offset + done);
         ssize_t got = TEMP_FAILURE_RETRY(pread(spool->fd, (char *)to + done, size - done, at));
         if (got <= 0)
             return got < 0 ? -errno : -ENODATA;
@@ -53,5 +52,5 @@ void spool_clear(struct spool *spool)
     bytes_free(&spool->head);
     if (spool->has_file)
         close_fd(&spool->fd);
-    *spool = (struct spool){.places = spool->places};
+    *spool = (struct spool){.places = spool->places, .max_in_memory = spool->max_in_memory};
 }

@@ -1,5 +1,5 @@
-/* Bytes kept for later, however many: the first MiB in memory, and the rest in a file with no name
- * in the state folder. Failures are negative errnos. */
+/* Bytes kept for later, however many: in memory while they are few, and then all in a file with no
+ * name in the state folder. Failures are negative errnos. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,8 +11,9 @@
 /* Starts as `{.places = borrowed}`. */
 struct spool {
     const struct places *places;
+    size_t max_in_memory; /* 0 for 1 MiB */
     uint64_t size;
-    struct bytes head;
+    struct bytes head; /* until there is a file */
     bool has_file;
     int fd;
 };

@@ -3,92 +3,134 @@
 #include <ctype.h>
 #include <math.h>
 #include <stdbool.h>
-#include <stdlib.h>
 #include <string.h>
 
-struct piece {
-    const char *start;
-    const char *end;
+#include "vmm/base/cleanup.h"
+
+#define WINDOW_BYTES (16 << 10)
+#define MAX_NUMBER_LENGTH WINDOW_BYTES
+
+/* A blob, or else bytes, read through a window. */
+struct cursor {
+    const struct blob *blob;
+    const struct bytes *bytes;
+    uint64_t size;
+    uint64_t at;
+    const char *window;
+    uint64_t window_start;
+    uint64_t window_size;
+    int status;
+    char buffer[WINDOW_BYTES];
 };
 
-static struct piece whole(const struct bytes *bytes)
+struct piece {
+    uint64_t start;
+    uint64_t end;
+};
+
+static void move_window(struct cursor *text, uint64_t offset)
 {
-    const char *data = bytes->data ?: "";
-    return (struct piece){data, data + bytes->size};
+    if (text->blob) {
+        ssize_t size = blob_read(text->blob, offset, text->buffer, sizeof text->buffer);
+        text->status = text->status ?: (int)MIN(size, 0);
+    } else {
+        bytes_evict(text->bytes);
+    }
+    text->window = text->blob ? text->buffer : text->bytes->data + offset;
+    text->window_start = offset;
+    text->window_size = sizeof text->buffer;
 }
 
-static size_t length_of(struct piece piece)
+static unsigned char byte_at(struct cursor *text, uint64_t offset)
 {
-    return (size_t)(piece.end - piece.start);
+    if (offset - text->window_start >= text->window_size)
+        move_window(text, offset);
+    return (unsigned char)text->window[offset - text->window_start];
 }
 
-static struct piece trimmed(struct piece piece)
+/* With its newline, or else without any of the white space at its end. */
+static struct piece take_line(struct cursor *text, bool is_trimmed)
 {
-    while (piece.end > piece.start && isspace((unsigned char)piece.end[-1]))
-        piece.end--;
-    return piece;
-}
-
-/* With its newline. */
-static struct piece take_line(struct piece *rest)
-{
-    const char *newline = memchr(rest->start, '\n', length_of(*rest));
-    struct piece line = {rest->start, newline ? newline + 1 : rest->end};
-    rest->start = line.end;
+    struct piece line = {text->at, text->at};
+    for (unsigned char byte = 0; byte != '\n' && text->at < text->size;) {
+        byte = byte_at(text, text->at++);
+        if (!is_trimmed || !isspace(byte))
+            line.end = text->at;
+    }
     return line;
 }
 
-static struct piece take_token(struct piece *rest)
+static struct piece take_token(struct cursor *text)
 {
-    while (rest->start < rest->end && isspace((unsigned char)*rest->start))
-        rest->start++;
-    const char *start = rest->start;
-    while (rest->start < rest->end && !isspace((unsigned char)*rest->start))
-        rest->start++;
-    return (struct piece){start, rest->start};
+    while (text->at < text->size && isspace(byte_at(text, text->at)))
+        text->at++;
+    uint64_t start = text->at;
+    while (text->at < text->size && !isspace(byte_at(text, text->at)))
+        text->at++;
+    return (struct piece){start, text->at};
 }
 
 /* Past its end a text has only empty pieces, so trailing white space makes no difference. */
-static struct piece take_piece(enum comparison_kind kind, struct piece *rest)
+static struct piece take_piece(enum comparison_kind kind, struct cursor *text)
 {
-    if (kind == COMPARE_EXACT)
-        return take_line(rest);
-    return kind == COMPARE_LINES ? trimmed(take_line(rest)) : take_token(rest);
+    if (kind == COMPARE_EXACT || kind == COMPARE_LINES)
+        return take_line(text, kind == COMPARE_LINES);
+    return take_token(text);
 }
 
-/* A token is followed by white space or a NUL, at which strtod stops. */
-static bool read_decimal(struct piece token, double *number)
+static bool read_decimal(struct cursor *text, struct piece token, double *number)
 {
-    if (length_of(token) == 0 || strspn(token.start, "0123456789+-.eE") != length_of(token))
+    char digits[MAX_NUMBER_LENGTH + 1], *end;
+    uint64_t length = token.end - token.start;
+    if (length == 0 || length > MAX_NUMBER_LENGTH)
         return false;
-    char *end;
-    *number = strtod(token.start, &end);
-    return end == token.end && isfinite(*number);
+    for (size_t i = 0; i < length; i++)
+        digits[i] = (char)byte_at(text, token.start + i);
+    digits[length] = '\0';
+    *number = strtod(digits, &end);
+    return strspn(digits, "0123456789+-.eE") == length && !*end && isfinite(*number);
 }
 
-static bool pieces_match(const struct comparison *comparison, struct piece got, struct piece wanted)
+static bool are_equal(struct cursor texts[2], const struct piece pieces[2])
 {
-    if (length_of(got) == length_of(wanted) && memcmp(got.start, wanted.start, length_of(got)) == 0)
+    uint64_t length = pieces[0].end - pieces[0].start;
+    if (length != pieces[1].end - pieces[1].start)
+        return false;
+    for (uint64_t i = 0; i < length; i++)
+        if (byte_at(&texts[0], pieces[0].start + i) != byte_at(&texts[1], pieces[1].start + i))
+            return false;
+    return true;
+}
+
+static bool pieces_match(const struct comparison *comparison, struct cursor texts[2],
+                         const struct piece pieces[2])
+{
+    if (are_equal(texts, pieces))
         return true;
     double number, right;
-    if (comparison->kind != COMPARE_FLOAT || !read_decimal(got, &number) ||
-        !read_decimal(wanted, &right))
+    if (comparison->kind != COMPARE_FLOAT || !read_decimal(&texts[0], pieces[0], &number) ||
+        !read_decimal(&texts[1], pieces[1], &right))
         return false;
     return fabs(number - right) <= comparison->tolerance * (fabs(right) > 1 ? fabs(right) : 1);
 }
 
-size_t comparison_find_difference(const struct comparison *comparison, const struct bytes *output,
-                                  const struct bytes *expected)
+ssize_t comparison_find_difference(const struct comparison *comparison, const struct blob *output,
+                                   const struct bytes *expected)
 {
-    struct piece got = whole(output), wanted = whole(expected);
-    while (length_of(got) > 0 || length_of(wanted) > 0) {
-        struct piece piece = take_piece(comparison->kind, &got);
-        if (pieces_match(comparison, piece, take_piece(comparison->kind, &wanted)))
+    struct cursor texts[2] = {
+        {.blob = output, .size = output->size},
+        {.bytes = expected, .size = expected->size},
+    };
+    struct cursor *got = &texts[0], *wanted = &texts[1];
+    while (got->at < got->size || wanted->at < wanted->size) {
+        const struct piece pieces[2] = {take_piece(comparison->kind, got),
+                                        take_piece(comparison->kind, wanted)};
+        if (pieces_match(comparison, texts, pieces))
             continue;
-        size_t line = 1;
-        for (const char *at = whole(output).start; at < piece.start; at++)
-            line += *at == '\n';
-        return line;
+        ssize_t line = 1;
+        for (uint64_t at = 0; at < pieces[0].start; at++)
+            line += byte_at(got, at) == '\n';
+        return got->status ?: line;
     }
-    return 0;
+    return got->status;
 }

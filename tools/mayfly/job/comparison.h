@@ -1,9 +1,7 @@
 /* Whether a case's output is the expected one. This is decided on the host. */
 #pragma once
 
-#include <stddef.h>
-
-#include "mayfly/common/bytes.h"
+#include "mayfly/common/blob.h"
 
 enum comparison_kind {
     COMPARE_LINES, /* but for white space at the end of each line and of the output */
@@ -17,6 +15,7 @@ struct comparison {
     double tolerance;
 };
 
-/* Returns 0 if they match, or else the line of `output`, from 1, at which they first differ. */
-size_t comparison_find_difference(const struct comparison *comparison, const struct bytes *output,
-                                  const struct bytes *expected);
+/* Returns 0 if they match, or else the line of `output`, from 1, at which they first differ. It
+ * fails only if `output` cannot be read. */
+ssize_t comparison_find_difference(const struct comparison *comparison, const struct blob *output,
+                                   const struct bytes *expected);

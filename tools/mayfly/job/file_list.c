@@ -19,6 +19,7 @@ void file_list_drop_last(struct file_list *list)
     free(last->path);
     free(last->host_path);
     bytes_free(&last->content);
+    blob_free(&last->captured);
 }
 
 void file_list_free(struct file_list *list)

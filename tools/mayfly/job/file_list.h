@@ -3,12 +3,13 @@
 
 #include <sys/types.h>
 
-#include "mayfly/common/bytes.h"
+#include "mayfly/common/blob.h"
 
 struct listed_file {
     char *path;      /* absolute going in, and relative to /job/out coming out */
     char *host_path; /* a file or folder to copy in, or NULL to use `content` */
     struct bytes content;
+    struct blob captured; /* in place of `content`, for a file that came out of a sandbox */
     mode_t mode; /* of `content`. Going in, S_IFDIR makes it a folder and S_IFLNK a link's target */
     bool is_default; /* it is an --in of the job's batch or server */
 };

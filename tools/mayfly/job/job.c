@@ -3,8 +3,11 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "mayfly/job/result.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
+
+#define BYTES_PER_ALLOCATION 32
 
 int job_read_code(struct job *job, const char *path, struct error *error)
 {
@@ -69,6 +72,52 @@ int job_take_defaults(struct job *job, const struct job *defaults)
     return 0;
 }
 
+void job_set_aside(struct job *job, const struct blob_room *room)
+{
+    if (!room)
+        return;
+    AUTO_FREE struct bytes **items =
+        calloc(3 + job->inputs.count + 2 * job->cases.count, sizeof(struct bytes *));
+    job->lacked_disk |= !items;
+    if (!items)
+        return;
+    size_t count = 0;
+    items[count++] = &job->code;
+    items[count++] = &job->input;
+    items[count++] = &job->test;
+    for (size_t i = 0; i < job->inputs.count; i++)
+        items[count++] = &job->inputs.items[i].content;
+    for (size_t i = 0; i < job->cases.count; i++) {
+        items[count++] = &job->cases.items[i].input;
+        items[count++] = &job->cases.items[i].expected;
+    }
+    job->lacked_disk |= blob_set_aside(&job->set_aside, room, items, count) < 0;
+}
+
+void job_evict(const struct job *job)
+{
+    blob_evict(&job->set_aside);
+}
+
+static uint64_t weigh_texts(const struct texts *texts)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < texts->count; i++)
+        bytes += strlen(texts->items[i]) + BYTES_PER_ALLOCATION;
+    return bytes;
+}
+
+uint64_t job_weigh(const struct job *job)
+{
+    /* Its plan has a copy of each of these. */
+    uint64_t bytes = 2 * (weigh_texts(&job->command) + weigh_texts(&job->args) +
+                          weigh_texts(&job->compile_args) + weigh_texts(&job->env));
+    for (size_t i = 0; i < job->inputs.count; i++)
+        bytes +=
+            sizeof job->inputs.items[i] + strlen(job->inputs.items[i].path) + BYTES_PER_ALLOCATION;
+    return bytes + job->cases.count * (sizeof(struct test_case) + sizeof(struct result));
+}
+
 void job_free(struct job *job)
 {
     for (size_t i = 0; i < job->cases.count; i++) {
@@ -76,6 +125,7 @@ void job_free(struct job *job)
         bytes_free(&job->cases.items[i].expected);
     }
     free(job->cases.items);
+    blob_free(&job->set_aside);
     bytes_free(&job->input);
     bytes_free(&job->test);
     bytes_free(&job->code);

@@ -43,6 +43,9 @@ struct job {
     struct texts fetch;         /* absolute paths of files to bring back */
     const struct job *defaults; /* borrowed: what its batch or service was started with */
 
+    struct blob set_aside; /* what its large bytes are mapped from, if they are */
+    bool lacked_disk;      /* they, or its label, had to stay in memory */
+
     struct texts env; /* NAME=VALUE */
     struct file_list inputs;
     char *image;
@@ -82,5 +85,15 @@ int job_read_code(struct job *job, const char *path, struct error *error);
 
 /* Fills an empty job with copies of the options in `defaults`, which must outlive it. */
 int job_take_defaults(struct job *job, const struct job *defaults);
+
+/* Moves its code, input, files and cases from memory to the `room`, if there is one and they are
+ * large. If that fails, it sets `lacked_disk`. */
+void job_set_aside(struct job *job, const struct blob_room *room);
+
+/* As bytes_evict, for all that is set aside. */
+void job_evict(const struct job *job);
+
+/* Roughly the memory that it takes once that is done. */
+uint64_t job_weigh(const struct job *job);
 
 void job_free(struct job *job);

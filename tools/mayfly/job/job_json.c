@@ -9,6 +9,7 @@
 
 #define MAX_KEYS 64
 #define MAX_ID_BYTES 1024
+#define META_PIECE_BYTES (16 << 10)
 
 /* One of `read` and `set` is set, but for the label's keys. */
 struct key {
@@ -43,6 +44,8 @@ static const struct key own_keys[] = {
 struct job_reader {
     struct job *job;
     struct job_label *label;
+    const struct bytes *text;
+    const struct blob_room *room;
     struct key keys[MAX_KEYS];
     size_t key_count;
     bool seen[MAX_KEYS];
@@ -91,14 +94,33 @@ static int read_id(struct job_label *label, const struct json_members *member, s
     return (label->id = strndup(text, size)) ? 0 : -ENOMEM;
 }
 
-static int read_meta(struct job_label *label, const struct json_members *member)
+static int copy_meta(struct job_reader *reading, const struct json_members *member,
+                     const struct blob_room *room)
 {
-    if (!(label->meta = strndup(member->value_text, member->value_size)))
-        return -ENOMEM;
-    /* In valid JSON these can only be white space. */
-    for (char *at = label->meta; (at = strpbrk(at, "\r\n"));)
-        *at = ' ';
+    char piece[META_PIECE_BYTES];
+    for (size_t at = 0; at < member->value_size; at += sizeof piece) {
+        size_t size = MIN(sizeof piece, member->value_size - at);
+        memcpy(piece, member->value_text + at, size);
+        bytes_evict(reading->text);
+        /* In valid JSON these can only be white space. */
+        for (size_t i = 0; i < size; i++)
+            if (piece[i] == '\r' || piece[i] == '\n')
+                piece[i] = ' ';
+        int status = blob_append(&reading->label->meta, room, piece, size);
+        if (status < 0) {
+            blob_free(&reading->label->meta);
+            return status;
+        }
+    }
     return 0;
+}
+
+static int read_meta(struct job_reader *reading, const struct json_members *member)
+{
+    if (copy_meta(reading, member, reading->room) == 0)
+        return 0;
+    reading->job->lacked_disk = true;
+    return copy_meta(reading, member, NULL);
 }
 
 static int read_value(struct job_reader *reading, const struct key *key,
@@ -110,7 +132,7 @@ static int read_value(struct job_reader *reading, const struct key *key,
     if (key->set)
         return read_scalar(key->set, field, member->value, error);
     return strcmp(key->name, "id") == 0 ? read_id(reading->label, member, error)
-                                        : read_meta(reading->label, member);
+                                        : read_meta(reading, member);
 }
 
 static int read_member(struct job_reader *reading, const struct json_members *member,
@@ -129,10 +151,12 @@ static int read_member(struct job_reader *reading, const struct json_members *me
 }
 
 /* Reads on after a bad member, so that even an invalid job's result has its label. */
-static int read_members(struct job_reader *reading, const char *text, size_t size,
-                        struct error *error)
+static int read_members(struct job_reader *reading, struct error *error)
 {
-    CLEANUP(json_members_free) struct json_members members = {.text = text, .size = size};
+    const struct bytes *text = reading->text;
+    CLEANUP(json_members_free)
+    struct json_members members = {
+        .text = text->data, .size = text->size, .mapping = text->mapping};
     struct error later;
     int first_failure = 0, more, left = 4 * MAX_KEYS;
     while ((more = json_members_next(&members, first_failure ? &later : error)) > 0) {
@@ -161,24 +185,34 @@ static int check_whole(const struct job *job, struct error *error)
     return 0;
 }
 
-int job_keys_from_json(struct job *job, struct job_label *label, const char *text, size_t size,
-                       const struct job *defaults, struct error *error)
+int job_keys_from_text(struct job *job, struct job_label *label, const struct bytes *text,
+                       const struct job *defaults, const struct blob_room *room,
+                       struct error *error)
 {
     TRY(job_take_defaults(job, defaults));
-    struct job_reader reading = {.job = job, .label = label};
+    struct job_reader reading = {.job = job, .label = label, .text = text, .room = room};
     list_keys(&reading);
-    return read_members(&reading, text, size, error);
+    TRY(read_members(&reading, error));
+    job_set_aside(job, room);
+    return 0;
+}
+
+int job_from_text(struct job *job, struct job_label *label, const struct bytes *text,
+                  const struct job *defaults, const struct blob_room *room, struct error *error)
+{
+    TRY(job_keys_from_text(job, label, text, defaults, room, error));
+    return check_whole(job, error);
 }
 
 int job_from_json(struct job *job, struct job_label *label, const char *text, size_t size,
                   const struct job *defaults, struct error *error)
 {
-    TRY(job_keys_from_json(job, label, text, size, defaults, error));
-    return check_whole(job, error);
+    const struct bytes borrowed = {.data = (char *)text, .size = size};
+    return job_from_text(job, label, &borrowed, defaults, NULL, error);
 }
 
 void job_label_free(struct job_label *label)
 {
     free(TAKE(label->id));
-    free(TAKE(label->meta));
+    blob_free(&label->meta);
 }

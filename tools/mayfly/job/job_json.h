@@ -6,10 +6,10 @@
 /* A batch and the service read no more of one job. */
 #define MAX_JOB_JSON_BYTES (64 << 20)
 
-/* What the caller sent to recognise the result by. Either may be NULL. */
+/* What the caller sent to recognise the result by. Either may be missing. */
 struct job_label {
     char *id;
-    char *meta; /* JSON text on one line, for result_append_line */
+    struct blob meta; /* JSON text on one line, for result_write */
 };
 
 /* Fills an empty `job` with `defaults`, then with one JSON object in UTF-8. The job cannot go below
@@ -18,8 +18,13 @@ struct job_label {
 int job_from_json(struct job *job, struct job_label *label, const char *text, size_t size,
                   const struct job *defaults, struct error *error);
 
-/* The same, with no check that the keys add up to something to run. */
-int job_keys_from_json(struct job *job, struct job_label *label, const char *text, size_t size,
-                       const struct job *defaults, struct error *error);
+/* The same. With a `room`, large code, input, files, cases and `meta` are set aside there. */
+int job_from_text(struct job *job, struct job_label *label, const struct bytes *text,
+                  const struct job *defaults, const struct blob_room *room, struct error *error);
+
+/* As that, with no check that the keys add up to something to run. */
+int job_keys_from_text(struct job *job, struct job_label *label, const struct bytes *text,
+                       const struct job *defaults, const struct blob_room *room,
+                       struct error *error);
 
 void job_label_free(struct job_label *label);

@@ -21,7 +21,7 @@ struct limits {
     bool read_only;
 };
 
-/* Output that is `captured` stays in the host's memory, so it has a lower default. */
+/* Output that is `captured` is kept by the host, so it has a lower default. */
 struct limits limits_with_defaults(const struct limits *asked, bool captured);
 
 /* The cap on all the files that come out, whether into a folder or `captured` in the result. */

@@ -90,8 +90,8 @@ void result_free(struct result *result)
         result_free(&result->cases[i]);
     free(result->cases);
     free(result->traffic);
-    bytes_free(&result->output[0]);
-    bytes_free(&result->output[1]);
+    blob_free(&result->output[0]);
+    blob_free(&result->output[1]);
     file_list_free(&result->files);
     texts_free(&result->files_left_out);
     texts_free(&result->flags);

@@ -40,7 +40,7 @@ struct result {
     int signal;        /* for `signaled` */
     int cancel_signal; /* for `cancelled`, if a signal to Mayfly was the cause */
 
-    struct bytes output[2]; /* stdout and stderr, if they were captured */
+    struct blob output[2]; /* stdout and stderr, if they were captured */
     bool truncated;
     struct file_list files; /* if they were captured */
     struct texts files_left_out;

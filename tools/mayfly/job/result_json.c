@@ -3,15 +3,16 @@
 #include <string.h>
 
 #include "mayfly/common/json.h"
+#include "mayfly/common/json_writer.h"
 #include "mayfly/common/text.h"
 
-static json_t *milliseconds(int64_t ns)
+double result_milliseconds(int64_t ns)
 {
     int64_t microseconds = ns / 1000;
-    return json_real((double)microseconds / 1000);
+    return (double)microseconds / 1000;
 }
 
-static json_t *words_of(const struct error *words)
+json_t *result_words(const struct error *words)
 {
     if (!words->text[0])
         return json_null();
@@ -20,119 +21,128 @@ static json_t *words_of(const struct error *words)
     return json_string(safe.text);
 }
 
-static int add_exact_output(json_t *object, const char *key, const struct bytes *output)
+/* A path that came twice keeps its first place, and its last content. */
+static void write_files(struct json_writer *writer, const struct file_list *files)
 {
-    if (text_is_utf8(output->data, output->size))
-        return 0;
-    return json_object_set_new(object, key, json_base64(output->data, output->size));
+    json_auto_t *indexes = json_object();
+    for (size_t i = 0; i < files->count; i++)
+        if (json_object_set_new(indexes, files->items[i].path, json_integer((json_int_t)i)) < 0)
+            json_write(writer, NULL, NULL);
+    json_write_open(writer, "files_base64", '{');
+    const char *path;
+    json_t *index;
+    json_object_foreach (indexes, path, index)
+        json_write_base64(writer, path, &files->items[json_integer_value(index)].captured);
+    json_write_close(writer, '}');
 }
 
-static json_t *files_of(const struct file_list *files)
+static void write_fields(struct json_writer *writer, const struct result *result, const char *id);
+
+static void write_inner(struct json_writer *writer, const char *key, const struct result *result,
+                        const char *id)
 {
-    json_auto_t *object = json_object();
-    for (size_t i = 0; i < files->count; i++) {
-        const struct bytes *content = &files->items[i].content;
-        if (json_object_set_new(object, files->items[i].path,
-                                json_base64(content->data, content->size)) < 0)
-            return NULL;
-    }
-    return json_incref(object);
+    json_write_open(writer, key, '{');
+    write_fields(writer, result, id);
+    json_write_close(writer, '}');
 }
 
-static int add_cases(json_t *object, const struct result *result)
+static void write_cases(struct json_writer *writer, const struct result *result)
 {
-    json_auto_t *cases = json_array();
     json_int_t passed = 0;
+    json_write_open(writer, "cases", '[');
     for (size_t i = 0; i < result->case_count; i++) {
         char number[24];
         snprintf(number, sizeof number, "%zu", i + 1);
-        TRY(json_array_append_new(cases, result_to_json(&result->cases[i], number)));
+        write_inner(writer, NULL, &result->cases[i], number);
         passed += result->cases[i].verdict == VERDICT_OK;
     }
-    TRY(json_object_set(object, "cases", cases));
-    return json_object_set_new(object, "passed", json_integer(passed));
+    json_write_close(writer, ']');
+    json_write(writer, "passed", json_integer(passed));
 }
 
-static int add_traffic(json_t *object, const struct traffic *traffic)
+static void write_traffic(struct json_writer *writer, const struct traffic *traffic)
 {
     const struct traffic_counts *counts = &traffic->counts;
-    TRY(json_object_set_new(
-        object, "network",
-        json_pack("{s:I, s:I, s:I, s:I}", "connections", (json_int_t)counts->connections, "refused",
-                  (json_int_t)counts->refused, "bytes_sent", (json_int_t)counts->bytes_sent,
-                  "bytes_received", (json_int_t)counts->bytes_received)));
-    json_auto_t *refusals = json_array();
+    json_write(writer, "network",
+               json_pack("{s:I, s:I, s:I, s:I}", "connections", (json_int_t)counts->connections,
+                         "refused", (json_int_t)counts->refused, "bytes_sent",
+                         (json_int_t)counts->bytes_sent, "bytes_received",
+                         (json_int_t)counts->bytes_received));
+    if (traffic->refusal_count == 0)
+        return;
+    json_write_open(writer, "refused_connections", '[');
     for (size_t i = 0; i < traffic->refusal_count; i++) {
         const struct refusal *refusal = &traffic->refusals[i];
-        TRY(json_array_append_new(
-            refusals, json_pack("{s:s, s:s, s:I}", "destination", refusal->destination, "reason",
-                                refusal->reason, "count", (json_int_t)refusal->count)));
+        json_write(writer, NULL,
+                   json_pack("{s:s, s:s, s:I}", "destination", refusal->destination, "reason",
+                             refusal->reason, "count", (json_int_t)refusal->count));
     }
-    return traffic->refusal_count ? json_object_set(object, "refused_connections", refusals) : 0;
+    json_write_close(writer, ']');
 }
 
-static int add_where_they_apply(json_t *object, const struct result *result)
+static void write_where_they_apply(struct json_writer *writer, const struct result *result,
+                                   const bool is_utf8[2])
 {
     if (result->has_cases)
-        TRY(add_cases(object, result));
-    TRY(add_exact_output(object, "stdout_base64", &result->output[0]));
-    TRY(add_exact_output(object, "stderr_base64", &result->output[1]));
+        write_cases(writer, result);
+    if (!is_utf8[0])
+        json_write_base64(writer, "stdout_base64", &result->output[0]);
+    if (!is_utf8[1])
+        json_write_base64(writer, "stderr_base64", &result->output[1]);
     if (result->files.count > 0)
-        TRY(json_object_set_new(object, "files_base64", files_of(&result->files)));
+        write_files(writer, &result->files);
     if (result->files_left_out.count > 0)
-        TRY(json_object_set_new(object, "files_left_out", json_texts(&result->files_left_out)));
+        json_write(writer, "files_left_out", json_texts(&result->files_left_out));
     if (result->flags.count > 0)
-        TRY(json_object_set_new(object, "flags", json_texts(&result->flags)));
+        json_write(writer, "flags", json_texts(&result->flags));
     if (result->fallback_reason.text[0])
-        TRY(json_object_set_new(object, "fallback_reason", words_of(&result->fallback_reason)));
+        json_write(writer, "fallback_reason", result_words(&result->fallback_reason));
     if (result->kept)
-        TRY(json_object_set_new(object, "variables_survived",
-                                json_boolean(result->variables_survived)));
+        json_write(writer, "variables_survived", json_boolean(result->variables_survived));
     if (result->traffic)
-        TRY(add_traffic(object, result->traffic));
+        write_traffic(writer, result->traffic);
     if (result->compile)
-        TRY(json_object_set_new(object, "compile", result_to_json(result->compile, "compile")));
+        write_inner(writer, "compile", result->compile, "compile");
     if (result->unaudited)
-        TRY(json_object_set_new(object, "unaudited", json_true()));
+        json_write(writer, "unaudited", json_true());
     if (result->emulated)
-        TRY(json_object_set_new(object, "emulated", json_true()));
-    return 0;
+        json_write(writer, "emulated", json_true());
 }
 
-json_t *result_to_json(const struct result *result, const char *id)
+static void write_fields(struct json_writer *writer, const struct result *result, const char *id)
 {
-    const struct {
-        const char *key;
-        json_t *value;
-    } fields[] = {
-        {"id", json_text(id, strlen(id))},
-        {"verdict", json_string(verdict_name(result->verdict))},
-        {"exit_code", result->exited ? json_integer(result->exit_code) : json_null()},
-        {"signal", result->signal ? json_integer(result->signal) : json_null()},
-        {"stdout", json_text(result->output[0].data, result->output[0].size)},
-        {"stderr", json_text(result->output[1].data, result->output[1].size)},
-        {"truncated", json_boolean(result->truncated)},
-        {"wall_ms", milliseconds(result->wall_ns)},
-        {"cpu_ms", milliseconds(result->cpu_ns)},
-        {"peak_memory_bytes", json_integer((json_int_t)result->peak_memory_bytes)},
-        {"isolation", result->isolation ? json_string(result->isolation) : json_null()},
-        {"start", result->start ? json_string(result->start) : json_null()},
-        {"message", words_of(&result->message)},
-        {0},
-    };
-    json_auto_t *object = json_object();
-    int status = 0;
-    for (size_t i = 0; fields[i].key; i++)
-        status |= json_object_set_new(object, fields[i].key, fields[i].value);
-    return status < 0 || add_where_they_apply(object, result) < 0 ? NULL : json_incref(object);
+    bool is_utf8[2];
+    json_write(writer, "id", json_text(id, strlen(id)));
+    json_write(writer, "verdict", json_string(verdict_name(result->verdict)));
+    json_write(writer, "exit_code", result->exited ? json_integer(result->exit_code) : json_null());
+    json_write(writer, "signal", result->signal ? json_integer(result->signal) : json_null());
+    is_utf8[0] = json_write_text(writer, "stdout", &result->output[0]);
+    is_utf8[1] = json_write_text(writer, "stderr", &result->output[1]);
+    json_write(writer, "truncated", json_boolean(result->truncated));
+    json_write(writer, "wall_ms", json_real(result_milliseconds(result->wall_ns)));
+    json_write(writer, "cpu_ms", json_real(result_milliseconds(result->cpu_ns)));
+    json_write(writer, "peak_memory_bytes", json_integer((json_int_t)result->peak_memory_bytes));
+    json_write(writer, "isolation",
+               result->isolation ? json_string(result->isolation) : json_null());
+    json_write(writer, "start", result->start ? json_string(result->start) : json_null());
+    json_write(writer, "message", result_words(&result->message));
+    write_where_they_apply(writer, result, is_utf8);
 }
 
-int result_append_line(struct bytes *line, json_t *object, const char *meta)
+int result_write(const struct result *result, const struct result_label *label, struct sink sink)
 {
-    json_auto_t *owned = object;
-    TRY(json_append(line, owned));
-    line->size--; /* reopens the object */
-    TRY(bytes_append_text(line, ", \"meta\": "));
-    TRY(bytes_append_text(line, meta ?: "null"));
-    return bytes_append_text(line, "}\n");
+    struct json_writer writer;
+    json_writer_start(&writer, sink);
+    json_write_open(&writer, NULL, '{');
+    if (label->job_id)
+        json_write(&writer, "job_id", json_string(label->job_id));
+    /* It comes first, so that a resume need not parse the rest. */
+    if (label->line)
+        json_write(&writer, "line", json_integer((json_int_t)label->line));
+    write_fields(&writer, result, label->id);
+    json_write_blob(&writer, "meta", label->meta);
+    json_write_close(&writer, '}');
+    if (label->ends_line)
+        json_write_newline(&writer);
+    return json_writer_finish(&writer);
 }

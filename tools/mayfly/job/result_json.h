@@ -3,11 +3,23 @@
 
 #include <jansson.h>
 
+#include "mayfly/common/sink.h"
 #include "mayfly/job/result.h"
 
-/* Every field but `meta`, or NULL if memory ran out. */
-json_t *result_to_json(const struct result *result, const char *id);
+/* What a front adds to a result. It borrows all. */
+struct result_label {
+    const char *job_id; /* the service's, or NULL */
+    uint64_t line;      /* a batch's, or 0 */
+    const char *id;
+    /* JSON text, or empty or NULL. It is put in as it is, because parsing would round numbers that
+     * the caller wants back untouched. */
+    const struct blob *meta;
+    bool ends_line;
+};
 
-/* Appends the object as one line, and releases it. `meta` is JSON text, or NULL: it is put in as
- * it is, because parsing would round numbers that the caller wants back untouched. */
-int result_append_line(struct bytes *line, json_t *object, const char *meta);
+/* Writes the result as one line of JSON, piece by piece, and in one piece if it is under 64K. */
+int result_write(const struct result *result, const struct result_label *label, struct sink sink);
+
+/* Its "message", and its "wall_ms" or "cpu_ms". */
+json_t *result_words(const struct error *words);
+double result_milliseconds(int64_t ns);

@@ -1,5 +1,7 @@
 #include "mayfly/plan/sandbox_json.h"
 
+#include <string.h>
+
 #include "mayfly/common/json.h"
 #include "mayfly/job/job_json.h"
 #include "mayfly/job/json_values.h"
@@ -46,13 +48,17 @@ static int refuse_exec_keys(json_t *object, struct error *error)
 }
 
 int sandbox_from_json(struct job *job, struct timeouts *timeouts, json_t *object,
-                      const struct job *defaults, struct error *error)
+                      const struct job *defaults, const struct blob_room *room, struct error *error)
 {
     TRY(timeouts_take_json(timeouts, object, error));
     TRY(refuse_exec_keys(object, error));
+    CLEANUP(blob_free) struct blob spooled = {0};
     CLEANUP(bytes_free) struct bytes text = {0};
-    if (json_append(&text, object) < 0)
-        return fail(error, ENOMEM, "there is no memory for the sandbox's settings");
+    int status = json_pour(object, blob_sink(&(struct blob_writer){&spooled, room}))
+                     ?: blob_map(&spooled, &text);
+    if (status < 0)
+        return fail(error, ENOSPC, "cannot keep the sandbox's settings: %s", strerror(-status));
+    json_object_clear(object);
     CLEANUP(job_label_free) struct job_label label = {0};
-    return job_keys_from_json(job, &label, text.data, text.size, defaults, error);
+    return job_keys_from_text(job, &label, &text, defaults, room, error);
 }

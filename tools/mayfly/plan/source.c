@@ -112,6 +112,7 @@ void source_free(struct source *source)
     language_free(&source->language);
     free(source->file.path);
     bytes_free(&source->file.content);
+    blob_free(&source->set_aside);
     free(source->program);
     *source = (struct source){0};
 }

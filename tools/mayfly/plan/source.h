@@ -7,6 +7,7 @@
 struct source {
     struct language language;
     struct listed_file file;
+    struct blob set_aside; /* what the file's content is mapped from, if it is */
     char *program;      /* the absolute path of what the compiler makes, or NULL if there is none */
     char test_mark[32]; /* the path that the job's test creates at its end, or empty */
 };

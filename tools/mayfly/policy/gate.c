@@ -179,6 +179,9 @@ static int ask_and_wait(const struct gate *gate, struct result *result)
     CLEANUP(approval_owner_close) struct approval_owner owner = {0};
     struct digest digest;
     TRY(ask(gate, &owner, &digest, result));
+    job_evict(&gate->job);
+    if (gate->before_waiting)
+        gate->before_waiting(gate->context);
     int state = APPROVAL_PENDING;
     while (state == APPROVAL_PENDING) {
         if (poll(&(struct pollfd){.fd = gate->cancel_fd, .events = POLLIN}, 1, POLL_MS) > 0) {

@@ -27,6 +27,8 @@ struct gate {
     struct hold *hold; /* with none, gate_pass waits for approval */
     bool may_be_held;  /* the job has come here before, under the same id */
     void (*on_held)(const char *id, const char *why); /* or NULL */
+    void (*before_waiting)(void *context);            /* for approval; or NULL */
+    void *context;
     enum operation operation;
     struct plan *plan;               /* its limits are lowered to the ceilings */
     const struct timeouts *timeouts; /* as in struct candidate */

@@ -19,6 +19,8 @@ static int prepare(struct admission *admission, const struct job *job,
         .hold = front->hold,
         .may_be_held = front->job_id != NULL,
         .on_held = front->on_held,
+        .before_waiting = front->on_judged,
+        .context = front->context,
         .operation = admission->operation,
         .plan = plan,
         .timeouts = admission->timeouts,
@@ -53,6 +55,17 @@ int admission_pass(struct admission *admission, const struct job *job,
     };
     TRY(prepare(admission, job, front, result));
     return gate_pass(&admission->gate, job, &admission->subject, result);
+}
+
+void admission_settle(struct admission *admission, const struct job_front *front)
+{
+    struct source *source = &admission->plan.source;
+    const struct job *job = &admission->gate.job;
+    int status = blob_set_aside(&source->set_aside, front->streams.room,
+                                (struct bytes *[]){&source->file.content}, 1);
+    job_evict(job);
+    if (status == 0 && !job->lacked_disk && front->on_judged)
+        front->on_judged(front->context);
 }
 
 void admission_close(struct admission *admission)

@@ -27,6 +27,9 @@ int admission_judge(struct admission *admission, const struct job *job,
 int admission_pass(struct admission *admission, const struct job *job,
                    const struct job_front *front, struct result *result);
 
+/* For work that has passed, and has been described: gives back the memory that this took. */
+void admission_settle(struct admission *admission, const struct job_front *front);
+
 void admission_close(struct admission *admission);
 
 /* The memory to reserve on the host while the work goes on. A compiler and its program never run at

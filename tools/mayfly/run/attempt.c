@@ -31,6 +31,7 @@ static int start_and_run(struct attempt *attempt, struct result *result)
     bool is_cold = strcmp(attempt->sandbox.start, "cold") == 0;
     int64_t timeout_ns = is_cold ? COLD_START_NS : WARM_START_NS;
     TRY(sandbox_open_link(&attempt->sandbox, link, spec->cancel_fd, timeout_ns, result));
+    link->room = attempt->streams->room;
     if (attempt->network_request)
         TRY(network_open(&attempt->network, attempt->network_request, &attempt->sandbox,
                          spec->cancel_fd, timeout_ns, result));

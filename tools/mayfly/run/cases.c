@@ -13,7 +13,10 @@ static void run_case(const struct job *job, const struct plan *plan, struct atte
                      const struct test_case *test_case, struct result *outcome)
 {
     struct streams streams;
-    struct stream_ends ends = {.input_fd = -1, .input = &test_case->input, .output_fds = {-1, -1}};
+    struct stream_ends ends = {.input_fd = -1,
+                               .input = &test_case->input,
+                               .output_fds = {-1, -1},
+                               .room = attempt.streams->room};
     streams_open(&streams, &ends, attempt.task->limits.output_bytes);
     attempt.streams = &streams;
     fallback_run(&attempt, job, outcome);
@@ -22,25 +25,30 @@ static void run_case(const struct job *job, const struct plan *plan, struct atte
     streams_close(&streams, attempt.spec->cancel_fd, outcome);
     if (outcome->verdict != VERDICT_OK)
         return;
-    size_t line =
+    ssize_t line =
         comparison_find_difference(&job->comparison, &outcome->output[0], &test_case->expected);
+    if (line < 0)
+        result_fail(outcome, VERDICT_ERROR, "cannot read back stdout: %s", strerror((int)-line));
     if (line > 0)
         result_fail(outcome, VERDICT_WRONG_ANSWER,
-                    "stdout differs from what was expected at line %zu", line);
+                    "stdout differs from what was expected at line %zd", line);
 }
 
-static void keep_within(struct result *outcome, uint64_t room[2])
+/* What all cases keep is in one spool, that of `last`. */
+static void keep_within(struct result *outcome, uint64_t room[2], struct blob *last,
+                        const struct blob_room *disk)
 {
     for (int i = 0; i < 2; i++) {
-        struct bytes *output = &outcome->output[i];
-        size_t kept = MIN(output->size, MAX(room[i], MIN_KEPT));
+        struct blob *output = &outcome->output[i];
+        uint64_t kept = MIN(output->size, MAX(room[i], MIN_KEPT));
         room[i] -= MIN(room[i], kept);
-        struct bytes start = {0};
-        if (kept == output->size || bytes_append(&start, output->data, kept) < 0)
-            continue;
-        bytes_free(output);
-        *output = start;
-        outcome->truncated = true;
+        outcome->truncated |= kept < output->size;
+        int status = blob_pack(output, kept, last, disk);
+        if (status < 0) {
+            result_fail(outcome, VERDICT_ERROR, "cannot keep its output on the host: %s",
+                        strerror(-status));
+            return;
+        }
     }
 }
 
@@ -90,6 +98,7 @@ void cases_run(const struct job *job, const struct plan *plan, const struct atte
     attempt.spec = &spec;
 
     uint64_t room[2] = {plan->task.limits.output_bytes, plan->task.limits.output_bytes};
+    CLEANUP(blob_free) struct blob last = {0};
     result->verdict = VERDICT_OK;
     for (size_t i = 0; i < job->cases.count; i++) {
         if (i > 0 && front->between_cases)
@@ -97,7 +106,7 @@ void cases_run(const struct job *job, const struct plan *plan, const struct atte
         struct result *outcome = &result->cases[result->case_count++];
         spec.jobs_waiting = pattern->spec->jobs_waiting + job->cases.count - result->case_count;
         run_case(job, plan, attempt, &job->cases.items[i], outcome);
-        keep_within(outcome, room);
+        keep_within(outcome, room, &last, pattern->streams->room);
         add_up(result, outcome);
         free(TAKE(outcome->traffic));
         /* Earlier cases left nothing behind, unless they had a network or a lasting sandbox. */

@@ -4,7 +4,7 @@
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 
-/* The product is held in the host's memory. */
+/* The host keeps the product until the job ends. */
 #define MAX_BUILT_BYTES (256 * MIB)
 
 static int keep_product(struct file_list *fetched, struct file_list *built, struct result *compiled)
@@ -16,8 +16,7 @@ static int keep_product(struct file_list *fetched, struct file_list *built, stru
         if (!file)
             return -ENOMEM;
         file->mode = fetched->items[i].mode;
-        file->content = fetched->items[i].content;
-        fetched->items[i].content = (struct bytes){0};
+        file->captured = blob_share(&fetched->items[i].captured);
     }
     return 0;
 }
@@ -43,11 +42,12 @@ static int fetch_product(struct attempt *attempt, const struct plan *plan, struc
 }
 
 static void compile(const struct job *job, const struct plan *plan, struct sandbox_spec spec,
-                    struct file_list *built, struct result *compiled)
+                    const struct blob_room *room, struct file_list *built, struct result *compiled)
 {
     spec.limits = plan->compile.limits;
     struct streams streams;
-    streams_open(&streams, &(struct stream_ends){.input_fd = -1, .output_fds = {-1, -1}},
+    streams_open(&streams,
+                 &(struct stream_ends){.input_fd = -1, .output_fds = {-1, -1}, .room = room},
                  spec.limits.output_bytes);
     struct attempt attempt = {
         .level = plan->level,
@@ -86,6 +86,11 @@ static int fail_as_compiler_did(const struct result *compiled, const struct limi
     }
 }
 
+static int put_as_stderr(void *streams, const void *data, size_t size)
+{
+    return streams_put(streams, 1, data, size) == STREAMS_FLOWING ? 0 : -EPIPE;
+}
+
 int compile_run(const struct job *job, const struct plan *plan, const struct sandbox_spec *spec,
                 struct streams *streams, struct file_list *built, struct result *result)
 {
@@ -93,14 +98,13 @@ int compile_run(const struct job *job, const struct plan *plan, const struct san
     if (!compiled)
         return result_blame(result, VERDICT_ERROR, -ENOMEM);
     compiled->emulated = result->emulated;
-    compile(job, plan, *spec, built, compiled);
+    compile(job, plan, *spec, streams->room, built, compiled);
     if (compiled->verdict == VERDICT_OK)
         return 0;
     result->isolation = compiled->isolation;
     result->start = compiled->start;
     result->may_have_run = compiled->may_have_run;
     for (int i = 0; i < 2; i++)
-        if (compiled->output[i].size > 0)
-            streams_put(streams, 1, compiled->output[i].data, compiled->output[i].size);
+        blob_copy(&compiled->output[i], (struct sink){put_as_stderr, streams});
     return fail_as_compiler_did(compiled, &plan->compile.limits, result);
 }

@@ -37,6 +37,7 @@ static int visit_open(struct visit *visit, const struct job *job, const struct j
         .places = front->places, .attach_to = job->sandbox, .cancel_fd = front->cancel_fd};
     TRY(attached_isolation.start(&visit->sandbox, &spec, result));
     TRY(sandbox_open_link(&visit->sandbox, &visit->link, front->cancel_fd, TIMEOUT_NS, result));
+    visit->link.room = front->streams.room;
     return link_send_text(&visit->link, FRAME_USER, visit->plan.task.user);
 }
 

@@ -18,18 +18,23 @@ static int fetch_one(struct attempt *attempt, const char *path, uint64_t room, i
     link_close(link);
     TRY(sandbox_open_link(&attempt->sandbox, link, attempt->spec->cancel_fd,
                           deadline_ns - monotonic_ns(), fetched));
+    link->room = attempt->streams->room;
     TRY(link_send_text(link, FRAME_USER, attempt->task->user));
     TRY(link_send_parts(link, FRAME_FETCH, &caps, sizeof caps, path, strlen(path)));
     return download_as(link, -1, "file", &caps);
 }
 
-static int keep_file(struct result *result, const char *path, struct bytes *content)
+static int keep_file(struct result *result, const char *path, struct blob *content,
+                     struct blob *last, const struct blob_room *room)
 {
+    int status = blob_pack(content, content->size, last, room);
+    if (status < 0)
+        return result_fail(result, VERDICT_ERROR, "cannot keep a fetched file on the host: %s",
+                           strerror(-status));
     struct listed_file *file = file_list_add(&result->files, path);
     if (!file)
         return result_blame(result, VERDICT_ERROR, -ENOMEM);
-    file->content = *content;
-    *content = (struct bytes){0};
+    file->captured = blob_share(content);
     return 0;
 }
 
@@ -38,6 +43,7 @@ void fetch_files(const struct texts *paths, struct attempt *attempt, struct resu
     uint64_t room = limits_bytes_out(&attempt->task->limits, true);
     int64_t deadline_ns = monotonic_ns() + TIMEOUT_NS;
     bool job_has_say = result->verdict == VERDICT_OK || result->verdict == VERDICT_FAILED;
+    CLEANUP(blob_free) struct blob last = {0};
     for (size_t i = 0; attempt->end_reported && i < paths->count; i++) {
         CLEANUP(result_free) struct result fetched = {0};
         int status = fetch_one(attempt, paths->items[i], room, deadline_ns, &fetched);
@@ -52,8 +58,8 @@ void fetch_files(const struct texts *paths, struct attempt *attempt, struct resu
             texts_add(&result->files_left_out, paths->items[i]);
             continue;
         }
-        room -= MIN(room, file->content.size);
-        if (keep_file(result, paths->items[i], &file->content) < 0)
+        room -= MIN(room, file->captured.size);
+        if (keep_file(result, paths->items[i], &file->captured, &last, attempt->streams->room) < 0)
             return;
     }
 }

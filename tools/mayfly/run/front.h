@@ -25,6 +25,10 @@ struct job_front {
     /* May be NULL. Called with `context` between two cases, when the job has no sandbox. It may
      * block while other jobs have their turn, but not once `cancel_fd` is readable. */
     void (*between_cases)(void *context);
+
+    /* May be NULL. Called with `context`, perhaps twice, once the work has been judged and holds
+     * nothing large in memory. Work that the disk had no room for runs without this call. */
+    void (*on_judged)(void *context);
     void *context;
 
     /* As in struct sandbox_spec. */

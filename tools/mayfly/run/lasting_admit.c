@@ -25,6 +25,7 @@ int lasting_pass(struct admission *admission, const struct job *job, const struc
                  struct result *result)
 {
     TRY(admission_pass(admission, job, front, result));
+    admission_settle(admission, front);
     json_auto_t *description = describe(admission, job, front);
     return job_records_start(&admission->subject, description, result);
 }

@@ -21,7 +21,7 @@ static int refuse_folder(const struct path *path, struct result *result)
 }
 
 int one_file_read(const struct job *job, const char *path, const struct job_front *front,
-                  struct bytes *content, struct result *result)
+                  struct blob *content, struct result *result)
 {
     static const char name[] = "file";
     struct path absolute;
@@ -33,8 +33,7 @@ int one_file_read(const struct job *job, const char *path, const struct job_fron
     /* It may have become a folder in between. */
     if (result->files.count != 1 || strcmp(result->files.items[0].path, name) != 0)
         return refuse_folder(&absolute, result);
-    *content = result->files.items[0].content;
-    result->files.items[0].content = (struct bytes){0};
+    *content = blob_share(&result->files.items[0].captured);
     return 0;
 }
 

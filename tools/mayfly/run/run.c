@@ -111,6 +111,7 @@ void job_run(const struct job *job, const struct job_front *front, struct result
     const struct audit_subject *subject = &admission.subject;
     json_auto_t *description = job_records_describe(job, plan, front->policy->digest.text);
     if (status == 0) {
+        admission_settle(&admission, front);
         if (job_records_start(subject, description, result) < 0)
             return;
         if (job->cases.count == 0)

@@ -31,6 +31,7 @@ struct batch {
     /* The caller sets these over BATCH_EMPTY, and opens the input. */
     const struct batch_options *options;
     const struct places *places;
+    struct blob_room room; /* for the output and files of the jobs that are running */
     bool emulated;
     struct input input;
 

@@ -126,6 +126,7 @@ static int run(const struct invocation *invocation)
         BATCH_EMPTY,
         .options = &options,
         .places = &invocation->places,
+        .room.places = &invocation->places,
         .emulated = emulate_is_active(invocation),
     };
     if (prepare(invocation, &batch, operands.words.items[0], &error) < 0)

@@ -95,26 +95,36 @@ int output_replace(struct output *output, int *fd, const char *path, struct erro
     return 0;
 }
 
-static int write_whole(struct output *output, const struct bytes *line, int cancel_fd)
+struct line_writer {
+    struct output *output;
+    int cancel_fd;
+    size_t written;
+};
+
+static int write_piece(void *context, const void *data, size_t size)
 {
-    for (size_t done = 0; done < line->size;) {
-        ssize_t taken = nonblocking_write(&output->writer, line->data + done, line->size - done);
+    struct line_writer *line = context;
+    struct output *output = line->output;
+    for (size_t done = 0; done < size;) {
+        ssize_t taken = nonblocking_write(&output->writer, (const char *)data + done, size - done);
         TRY(taken);
         done += (size_t)taken;
         struct pollfd fds[] = {{.fd = output->fd, .events = POLLOUT},
-                               {.fd = cancel_fd, .events = POLLIN}};
+                               {.fd = line->cancel_fd, .events = POLLIN}};
         if (taken == 0 && poll(fds, ARRAY_LENGTH(fds), -1) > 0 && !fds[0].revents)
             return -ECANCELED;
     }
+    line->written += size;
     return 0;
 }
 
-int output_write(struct output *output, const struct bytes *line, int cancel_fd,
-                 struct error *error)
+int output_write(struct output *output, int (*produce)(void *context, struct sink sink),
+                 void *context, int cancel_fd, struct error *error)
 {
-    int status = write_whole(output, line, cancel_fd);
+    struct line_writer line = {output, cancel_fd, 0};
+    int status = produce(context, (struct sink){write_piece, &line});
     if (status == 0) {
-        output->size += (off_t)line->size;
+        output->size += (off_t)line.written;
         return 0;
     }
     if (output->is_file)

@@ -1,9 +1,9 @@
 /* Where a batch's results go: stdout or another stream, or a file that can be resumed. */
 #pragma once
 
-#include "mayfly/common/bytes.h"
 #include "mayfly/common/nonblocking.h"
 #include "mayfly/common/places.h"
+#include "mayfly/common/sink.h"
 
 /* Starts as `{.fd = -1}`. */
 struct output {
@@ -24,10 +24,10 @@ int output_truncate(struct output *output, off_t size, struct error *error);
 /* Puts `fd`, which is open for appending at `path`, in the file's place, and takes it. */
 int output_replace(struct output *output, int *fd, const char *path, struct error *error);
 
-/* A file gets the whole line or none of it. Waits for a slow reader until `cancel_fd` is readable.
- * One thread at a time. */
-int output_write(struct output *output, const struct bytes *line, int cancel_fd,
-                 struct error *error);
+/* Writes the line that `produce` gives to its sink. A file gets the whole line or none of it. Waits
+ * for a slow reader until `cancel_fd` is readable. One thread at a time. */
+int output_write(struct output *output, int (*produce)(void *context, struct sink sink),
+                 void *context, int cancel_fd, struct error *error);
 
 /* Waits until a file is on its disk. */
 int output_sync(struct output *output, struct error *error);

@@ -6,6 +6,7 @@
 
 #include "mayfly/common/json.h"
 #include "mayfly/common/json_members.h"
+#include "mayfly/common/json_writer.h"
 #include "mayfly/fronts/batch/decoder.h"
 #include "mayfly/isolation/isolation.h"
 #include "vmm/base/cleanup.h"
@@ -88,27 +89,14 @@ void runner_ask(const char *socket_path, struct batch_task *task, const struct j
     }
 }
 
-static int append_member(struct bytes *line, const char *key, const char *value, size_t size)
+int runner_relabel(const struct bytes *answer, const struct result_label *label,
+                   const struct error *message, struct sink sink)
 {
-    json_auto_t *name = json_string(key);
-    TRY(json_append(line, name));
-    TRY(bytes_append_text(line, ": "));
-    TRY(bytes_append(line, value, size));
-    return bytes_append_text(line, ", ");
-}
-
-static int append_own(struct bytes *line, const char *key, const json_t *own)
-{
-    AUTO_FREE char *value = json_dumps(json_object_get(own, key), JSON_ENCODE_ANY);
-    return value ? append_member(line, key, value, strlen(value)) : -ENOMEM;
-}
-
-int runner_relabel(struct bytes *line, const struct bytes *answer, const json_t *own,
-                   const char *meta)
-{
-    TRY(bytes_append_text(line, "{"));
-    TRY(append_own(line, "line", own));
-    TRY(append_own(line, "id", own));
+    struct json_writer writer;
+    json_writer_start(&writer, sink);
+    json_write_open(&writer, NULL, '{');
+    json_write(&writer, "line", json_integer((json_int_t)label->line));
+    json_write(&writer, "id", json_text(label->id, strlen(label->id)));
     CLEANUP(json_members_free)
     struct json_members members = {.text = answer->data, .size = answer->size};
     struct error unused;
@@ -116,12 +104,13 @@ int runner_relabel(struct bytes *line, const struct bytes *answer, const json_t 
     while ((more = json_members_next(&members, &unused)) > 0) {
         const char *key = json_string_value(members.key);
         if (strcmp(key, "message") == 0)
-            TRY(append_own(line, key, own));
+            json_write(&writer, key, result_words(message));
         else if (strcmp(key, "line") != 0 && strcmp(key, "id") != 0 && strcmp(key, "meta") != 0)
-            TRY(append_member(line, key, members.value_text, members.value_size));
+            json_write_verbatim(&writer, key, members.value_text, members.value_size);
     }
     TRY(more);
-    TRY(bytes_append_text(line, "\"meta\": "));
-    TRY(bytes_append_text(line, meta ?: "null"));
-    return bytes_append_text(line, "}\n");
+    json_write_blob(&writer, "meta", label->meta);
+    json_write_close(&writer, '}');
+    json_write_newline(&writer);
+    return json_writer_finish(&writer);
 }

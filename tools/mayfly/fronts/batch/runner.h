@@ -9,11 +9,9 @@
  * the job's result. */
 #pragma once
 
-#include <jansson.h>
-
 #include "mayfly/fronts/batch/scheduler.h"
 #include "mayfly/job/job.h"
-#include "mayfly/job/result.h"
+#include "mayfly/job/result_json.h"
 
 #define RUNNER_VERSION 1
 
@@ -22,7 +20,6 @@
 void runner_ask(const char *socket_path, struct batch_task *task, const struct job *job,
                 struct bytes *answer, struct result *result);
 
-/* Appends the result's line: `answer`, with the "line", "id" and "message" of `own` in place of the
- * other batch's, and with `meta`, which is JSON text or NULL. */
-int runner_relabel(struct bytes *line, const struct bytes *answer, const json_t *own,
-                   const char *meta);
+/* Writes the result's line: `answer`, with this label and message in place of the other batch's. */
+int runner_relabel(const struct bytes *answer, const struct result_label *label,
+                   const struct error *message, struct sink sink);

@@ -9,19 +9,25 @@
 #include "mayfly/run/run.h"
 #include "vmm/base/cleanup.h"
 
-static int make_line(struct bytes *line, const struct queued_job *job,
-                     const struct job_label *label, const struct result *result,
-                     const struct bytes *answer)
+struct delivery {
+    const struct queued_job *job;
+    const struct job_label *label;
+    const struct result *result;
+    const struct bytes *answer;
+};
+
+static int write_line(void *context, struct sink sink)
 {
+    const struct delivery *delivery = context;
     char number[24];
-    snprintf(number, sizeof number, "%ju", (uintmax_t)job->line);
-    /* `line` comes first, so that a resume need not parse the rest. */
-    json_auto_t *object = json_pack("{sI}", "line", (json_int_t)job->line);
-    if (json_object_update_new(object, result_to_json(result, label->id ?: number)) < 0)
-        return -ENOMEM;
-    if (answer->size > 0)
-        return runner_relabel(line, answer, object, label->meta);
-    return result_append_line(line, json_incref(object), label->meta);
+    snprintf(number, sizeof number, "%ju", (uintmax_t)delivery->job->line);
+    const struct result_label label = {.line = delivery->job->line,
+                                       .id = delivery->label->id ?: number,
+                                       .meta = &delivery->label->meta,
+                                       .ends_line = true};
+    if (delivery->answer->size > 0)
+        return runner_relabel(delivery->answer, &label, &delivery->result->message, sink);
+    return result_write(delivery->result, &label, sink);
 }
 
 /* `answer` is a runner's, or empty. */
@@ -34,14 +40,13 @@ static void deliver(struct batch *batch, const struct queued_job *job,
     if (is_placed && !batch->options->bare_messages)
         fail_within(&result->message, 0, "%s %ju", job->is_item ? "item" : "line",
                     (uintmax_t)job->line);
-    CLEANUP(bytes_free) struct bytes line = {0};
-    struct error error = {"there is no memory for a result"};
-    int status = make_line(&line, job, label, result, answer);
+    struct delivery delivery = {job, label, result, answer};
+    struct error error;
 
     pthread_mutex_lock(&batch->output_lock);
     if (batch->output_failure == 0) {
         batch->output_failure =
-            status ?: output_write(&batch->output, &line, batch->scheduler.cancel_fd, &error);
+            output_write(&batch->output, write_line, &delivery, batch->scheduler.cancel_fd, &error);
         if (batch->output_failure < 0)
             scheduler_stop(&batch->scheduler, error.text);
         else
@@ -61,7 +66,7 @@ static struct job_front make_front(const struct batch *batch)
     return (struct job_front){
         .places = batch->places,
         .policy = &batch->options->policy,
-        .streams = {.input_fd = -1, .output_fds = {-1, -1}},
+        .streams = {.input_fd = -1, .output_fds = {-1, -1}, .room = &batch->room},
         .out_fd = -1,
         .keep_out = true,
         .cancel_fd = batch->scheduler.cancel_fd,

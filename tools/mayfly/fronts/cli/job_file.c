@@ -84,7 +84,7 @@ int job_file_read_sandbox(struct job_file *file, struct job *job, struct timeout
     if (!json_is_object(object))
         return fail(error, EINVAL, "--job: %s must hold a JSON object", file->path);
     take_defaults(file, job);
-    TRY(sandbox_from_json(job, timeouts, object, &file->defaults, error));
+    TRY(sandbox_from_json(job, timeouts, object, &file->defaults, NULL, error));
     restore_options(file, job);
     return 0;
 }

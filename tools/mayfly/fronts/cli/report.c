@@ -76,12 +76,12 @@ static int write_json(const struct report *report, const struct result *result)
     memcpy(id, result->job_id, sizeof id);
     if (!id[0])
         text_random_id(id, AUDIT_ID_DIGITS);
-    CLEANUP(bytes_free) struct bytes line = {0};
-    const struct job_label *label = report->label ?: &(struct job_label){0};
-    TRY(result_append_line(&line, result_to_json(result, label->id ?: id), label->meta));
+    const struct job_label *given = report->label ?: &(struct job_label){0};
+    const struct result_label label = {
+        .id = given->id ?: id, .meta = &given->meta, .ends_line = true};
     if (report->result_fd >= 0)
-        TRY(write_all(report->result_fd, line.data, line.size));
-    return report->json ? write_all(STDOUT_FILENO, line.data, line.size) : 0;
+        TRY(result_write(result, &label, sink_to_fd(report->result_fd)));
+    return report->json ? result_write(result, &label, sink_to_fd(STDOUT_FILENO)) : 0;
 }
 
 static void explain(const struct report *report, const struct result *result)

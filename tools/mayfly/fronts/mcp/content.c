@@ -55,11 +55,14 @@ static int add_picture(json_t *content, const struct bytes *file)
 }
 
 /* The end matters as much as the start: that is where a traceback is. */
-static int add_stream(json_t *content, const char *heading, const struct bytes *stream,
+static int add_stream(json_t *content, const char *heading, const struct blob *captured,
                       size_t budget)
 {
-    if (stream->size == 0)
+    if (captured->size == 0)
         return 0;
+    CLEANUP(bytes_free) struct bytes whole = {0};
+    TRY(blob_copy(captured, sink_to_bytes(&whole)));
+    const struct bytes *stream = &whole;
     CLEANUP(bytes_free) struct bytes text = {0};
     TRY(bytes_append_text(&text, heading));
     size_t head =
@@ -95,19 +98,21 @@ static int add_files(json_t *content, const struct result *result)
     size_t unnamed = result->files_left_out.count;
     for (size_t i = 0; i < result->files.count; i++) {
         const struct listed_file *file = &result->files.items[i];
-        bool is_picture = picture_type(&file->content);
-        bool shown = is_picture && pictures < MAX_PICTURES && file->content.size <= room;
+        CLEANUP(bytes_free) struct bytes data = {0};
+        TRY(blob_copy(&file->captured, sink_to_bytes(&data)));
+        bool is_picture = picture_type(&data);
+        bool shown = is_picture && pictures < MAX_PICTURES && data.size <= room;
         if (!shown && names++ >= MAX_NAMES) {
             unnamed++;
             continue;
         }
         TRY(mcp_content_add_text(content, "/job/out/%s (%zu bytes%s)", escaped(file->path).text,
-                                 file->content.size,
+                                 data.size,
                                  is_picture && !shown ? "; too many or too large to show" : ""));
         if (shown) {
-            TRY(add_picture(content, &file->content));
+            TRY(add_picture(content, &data));
             pictures++;
-            room -= file->content.size;
+            room -= data.size;
         }
     }
     return unnamed ? mcp_content_add_text(content, "and %zu more in /job/out", unnamed) : 0;

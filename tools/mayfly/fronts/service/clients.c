@@ -8,8 +8,6 @@
 #include "vmm/base/io.h"
 
 #define MIN_BYTES_PER_SECOND (4 * KIB)
-#define UPLOAD_BYTES_PER_TENANT (2 * GIB)
-#define MEMORY_BYTES_PER_TENANT (512 * MIB)
 
 void clients_init(struct clients *clients, unsigned limit, int64_t timeout_ns)
 {
@@ -17,7 +15,6 @@ void clients_init(struct clients *clients, unsigned limit, int64_t timeout_ns)
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .limit = limit,
         .timeout_ns = timeout_ns,
-        .memory_freed = PTHREAD_COND_INITIALIZER,
     };
     TAILQ_INIT(&clients->all);
 }
@@ -131,36 +128,4 @@ bool clients_are_idle(struct clients *clients)
         if (!each->is_idle)
             return false;
     return true;
-}
-
-static bool has_memory_for(const struct client *client, uint64_t bytes)
-{
-    const struct clients *clients = client->clients;
-    uint64_t own = 0;
-    for (struct client *each = TAILQ_FIRST(&clients->all); each; each = TAILQ_NEXT(each, link))
-        if (each->memory_bytes && strcmp(each->tenant, client->tenant) == 0)
-            own += each->memory_bytes;
-    return own + bytes <= MEMORY_BYTES_PER_TENANT &&
-           clients->memory_taken + bytes <= 2 * MEMORY_BYTES_PER_TENANT;
-}
-
-void client_take_memory(struct client *client, uint64_t bytes)
-{
-    struct clients *clients = client->clients;
-    bytes = MIN(bytes, MEMORY_BYTES_PER_TENANT);
-    LOCKED(&clients->lock);
-    while (!has_memory_for(client, bytes))
-        pthread_cond_wait(&clients->memory_freed, &clients->lock);
-    clients->memory_taken += client->memory_bytes = bytes;
-}
-
-void client_return_memory(struct client *client)
-{
-    struct clients *clients = client->clients;
-    if (client->memory_bytes == 0)
-        return;
-    LOCKED(&clients->lock);
-    clients->memory_taken -= client->memory_bytes;
-    client->memory_bytes = 0;
-    pthread_cond_broadcast(&clients->memory_freed);
 }

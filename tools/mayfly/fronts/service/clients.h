@@ -8,6 +8,8 @@
 #include "mayfly/fronts/service/caller.h"
 #include "vmm/base/units.h"
 
+#define UPLOAD_BYTES_PER_TENANT (2 * GIB)
+
 struct client {
     TAILQ_ENTRY(client) link;
     struct clients *clients;
@@ -16,7 +18,6 @@ struct client {
     atomic_bool is_idle;         /* it has no request yet that has been let in */
     char tenant[NAME_CAPACITY];  /* of its latest request, under the lock */
     uint64_t upload_bytes;
-    uint64_t memory_bytes;
 };
 
 struct clients {
@@ -25,8 +26,6 @@ struct clients {
     unsigned count;
     unsigned limit;
     int64_t timeout_ns;
-    pthread_cond_t memory_freed;
-    uint64_t memory_taken;
 };
 
 void clients_init(struct clients *clients, unsigned limit, int64_t timeout_ns);
@@ -53,8 +52,3 @@ bool client_reserve_upload(struct client *client, uint64_t bytes);
 void clients_sweep(struct clients *clients);
 
 bool clients_are_idle(struct clients *clients);
-
-/* Waits for a share of the memory that large bodies have between them, of which one tenant gets at
- * most half. The client must hold none. */
-void client_take_memory(struct client *client, uint64_t bytes);
-void client_return_memory(struct client *client);

@@ -33,6 +33,7 @@ struct daemon {
     struct service service;
     struct store store;
     struct clients clients;
+    struct accounts accounts;
     struct upkeep upkeep;
     int lock_fd;
     int signal_fd;
@@ -150,6 +151,7 @@ static int start(struct daemon *daemon, struct error *error)
     store_maintain(&daemon->store);
     clients_init(&daemon->clients, raise_descriptor_limit(), options->client_timeout_ns);
     TRY(open_queue(service, error));
+    TRY(accounts_open(&daemon->accounts, service->places, queue_load(service->queue).slots, error));
     /* Even for none, or each job with cases would open a pool of its own. */
     TRY(ready_pool_open(&service->ready, (unsigned)options->ready, error));
     TRY(worker_recover(service, error));
@@ -216,6 +218,7 @@ static void stop(struct daemon *daemon)
     for (size_t i = 0; i < ARRAY_LENGTH(daemon->servers); i++)
         http_stop(&daemon->servers[i]);
     queue_destroy(service->queue);
+    accounts_close(&daemon->accounts);
     ready_pool_close(&service->ready);
     store_close(&daemon->store);
     service_policy_release(&(const struct policy *){(struct policy *)service->policy});
@@ -237,8 +240,10 @@ int daemon_run(const struct service_options *options, const struct places *place
                     .stop_fd = -1,
                     .store = &daemon.store,
                     .clients = &daemon.clients,
+                    .accounts = &daemon.accounts,
                     .reservation_lock = PTHREAD_MUTEX_INITIALIZER,
                     .policy_lock = PTHREAD_MUTEX_INITIALIZER},
+        .accounts = ACCOUNTS_NONE,
         .lock_fd = -1,
         .signal_fd = -1,
     };

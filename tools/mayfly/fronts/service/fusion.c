@@ -1,11 +1,8 @@
 #include "mayfly/fronts/service/fusion.h"
 
-#include <signal.h>
 #include <string.h>
 
-#include "guest/protocol/frames.h"
 #include "mayfly/common/json.h"
-#include "mayfly/common/places.h"
 #include "vmm/base/cleanup.h"
 
 #define USUAL_TIMEOUT_SECONDS 10
@@ -130,86 +127,11 @@ json_t *fusion_make_job(json_t *request)
     double megabytes = number_at(request, "memory_limit_MB", -1);
     json_int_t bytes = (json_int_t)MIN(MAX(megabytes, MIN_MEGABYTES), MAX_MEGABYTES) << 20;
     json_auto_t *job =
-        json_pack("{sO? sO? so sf sf so?}", "stdin", json_object_get(request, "stdin"), "fetch",
+        json_pack("{sO? sO? sO? so sf sf so?}", "meta", json_object_get(request, "fetch_files"),
+                  "stdin", json_object_get(request, "stdin"), "fetch",
                   json_object_get(request, "fetch_files"), "files_base64", files_to_write(request),
                   "timeout", number_at(request, "run_timeout", USUAL_TIMEOUT_SECONDS),
                   "compile_timeout", number_at(request, "compile_timeout", USUAL_TIMEOUT_SECONDS),
                   "memory", megabytes > 0 ? json_integer(bytes) : NULL);
     return json_object_update_new(job, what_to_run(request)) < 0 ? NULL : json_incref(job);
-}
-
-static bool is_one_of(const json_t *result, const char *const *verdicts)
-{
-    while (*verdicts && strcmp(*verdicts, text_at(result, "verdict")) != 0)
-        verdicts++;
-    return *verdicts;
-}
-
-#define HAS_VERDICT(result, ...) is_one_of(result, (const char *const[]){__VA_ARGS__, NULL})
-
-/* As Python's subprocess gives it: the exit code, or minus the signal. */
-static json_int_t return_code(const json_t *result)
-{
-    if (HAS_VERDICT(result, "ok", "failed"))
-        return json_integer_value(json_object_get(result, "exit_code"));
-    return -(json_integer_value(json_object_get(result, "signal")) ?: SIGKILL);
-}
-
-static json_t *describe_command(const json_t *result)
-{
-    bool late = HAS_VERDICT(result, "timeout", "cpu_limit");
-    return json_pack("{ss sf so? sO sO}", "status", late ? "TimeLimitExceeded" : "Finished",
-                     "execution_time", number_at(result, "wall_ms", 0) / 1000, "return_code",
-                     late ? NULL : json_integer(return_code(result)), "stdout",
-                     json_object_get(result, "stdout"), "stderr",
-                     json_object_get(result, "stderr"));
-}
-
-static json_t *fetched_files(const json_t *fetch_files, const json_t *result)
-{
-    json_auto_t *files = json_object();
-    for (size_t i = 0; i < json_array_size(fetch_files); i++) {
-        const char *name = json_string_value(json_array_get(fetch_files, i));
-        struct path path;
-        struct error unused;
-        if (path_format(&path, &unused, "%s%s", name[0] == '/' ? "" : JOB_FOLDER "/", name) < 0)
-            continue;
-        json_t *content = json_object_get(json_object_get(result, "files_base64"), path.text);
-        if (content && json_object_set(files, name, content) < 0)
-            return NULL;
-    }
-    return json_incref(files);
-}
-
-/* Takes the last three. */
-static json_t *make_reply(const char *status, const char *message, json_t *compiled, json_t *ran,
-                          json_t *files)
-{
-    return json_pack("{ss so so so sn so}", "status", status, "message",
-                     json_text(message, strlen(message)), "compile_result", compiled, "run_result",
-                     ran, "executor_pod_name", "files", files);
-}
-
-static json_t *make_refusal(const char *why)
-{
-    return make_reply("SandboxError", why, json_null(), json_null(), json_object());
-}
-
-json_t *fusion_make_refusal(const struct error *why)
-{
-    return make_refusal(why->text);
-}
-
-json_t *fusion_make_reply(const json_t *fetch_files, const json_t *result)
-{
-    if (HAS_VERDICT(result, "error", "invalid", "denied", "cancelled"))
-        return make_refusal(text_at(result, "message"));
-    const json_t *compile = json_object_get(result, "compile");
-    /* Its own messages are empty, but it has no such endings to explain. */
-    bool killed = HAS_VERDICT(result, "out_of_memory", "output_limit", "crashed");
-    return make_reply(HAS_VERDICT(result, "ok") ? "Success" : "Failed",
-                      killed ? text_at(result, "message") : "",
-                      compile ? describe_command(compile) : json_null(),
-                      HAS_VERDICT(result, "compile_error") ? json_null() : describe_command(result),
-                      fetched_files(fetch_files, result));
 }

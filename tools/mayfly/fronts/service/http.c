@@ -3,7 +3,6 @@
 #include <microhttpd.h>
 #include <string.h>
 
-#include "mayfly/common/files.h"
 #include "mayfly/fronts/service/authenticate.h"
 #include "mayfly/fronts/service/clients.h"
 #include "mayfly/fronts/service/log.h"
@@ -22,7 +21,7 @@ struct exchange {
     char allowed[48];
     uint64_t max_bytes;
     uint64_t received;
-    int spool_fd; /* a large body waits on disk until it is whole */
+    struct blob body; /* until it is whole */
 };
 
 static int refuse_size(struct exchange *exchange)
@@ -48,60 +47,48 @@ static int let_in(struct exchange *exchange, const char *method, const char *pat
     exchange->max_bytes = request->route->max_body_bytes ?: SMALL_BODY_BYTES;
     if (announced_size(request) > exchange->max_bytes)
         return refuse_size(exchange);
-    return bytes_append(&request->body, "", 0);
+    request->account = account_of(request->service->accounts, request->caller.tenant);
+    return request->account ? 0 : -ENOMEM;
 }
 
-static int start_spool(struct exchange *exchange)
+static int reserve_upload(struct exchange *exchange)
 {
     struct request *request = &exchange->request;
     bool is_chunked = request_header(request, "Transfer-Encoding");
-    if (!client_reserve_upload(request->client,
-                               is_chunked ? exchange->max_bytes : announced_size(request)))
+    uint64_t bytes = is_chunked ? exchange->max_bytes : announced_size(request);
+    if (!client_reserve_upload(request->client, bytes))
         return refuse_quota(
             request, "uploads",
             "the tenant has too many large bodies on their way: send fewer at once");
-    AUTO_CLOSE int scratch =
-        places_open_state(request->service->places, SCRATCH_FOLDER, &request->problem.words);
-    TRY(scratch);
-    exchange->spool_fd = nameless_file_open(scratch);
-    return 0;
+    request->client->deadline_ns = 0;
+    int status = claim_disk(&request->body_claim, request->account, &request->account->bodies,
+                            bytes, request_disk_bound(request, UPLOAD_BYTES_PER_TENANT),
+                            request_cancel_fd(request));
+    client_expect(request->client, 0);
+    return status < 0 ? refuse(request, PROBLEM_UNAVAILABLE, GAVE_UP_WAITING) : 0;
 }
 
 static int receive(struct exchange *exchange, const char *data, size_t size)
 {
     struct request *request = &exchange->request;
-    struct bytes *body = &request->body;
     if (exchange->received > exchange->max_bytes)
         return refuse_size(exchange);
-    if (exchange->received <= SMALL_BODY_BYTES)
-        return bytes_append(body, data, size);
-    if (exchange->spool_fd < 0)
-        TRY(start_spool(exchange));
-    int fd = exchange->spool_fd;
-    int status = fd < 0 ? fd : write_all(fd, body->data, body->size) ?: write_all(fd, data, size);
-    bytes_free(body);
-    if (status < 0)
-        return refuse(request, PROBLEM_UNAVAILABLE, "cannot set the body aside: %s",
-                      strerror(-status));
-    return 0;
+    if (exchange->received > MAX_BLOB_IN_MEMORY && !request->body_claim.bytes)
+        TRY(reserve_upload(exchange));
+    return request_blame_disk(request, "body",
+                              blob_append(&exchange->body, &request->account->room, data, size));
 }
 
-static void end_spool(struct exchange *exchange)
+static void drop_body(struct exchange *exchange)
 {
-    if (exchange->request.client->upload_bytes)
-        client_reserve_upload(exchange->request.client, 0);
-    close_fd(&exchange->spool_fd);
+    blob_free(&exchange->body);
+    request_drop_body(&exchange->request);
 }
 
 static int handle(struct exchange *exchange)
 {
     struct request *request = &exchange->request;
-    if (exchange->spool_fd >= 0) {
-        request_make_room(request, exchange->received);
-        lseek(exchange->spool_fd, 0, SEEK_SET);
-        TRY(bytes_read(&request->body, exchange->spool_fd, exchange->max_bytes));
-        end_spool(exchange);
-    }
+    TRY(request_replace_body(request, &exchange->body));
     return request->route->handle(request);
 }
 
@@ -129,8 +116,7 @@ static enum MHD_Result answer(struct exchange *exchange)
     struct counters *counters = &request->service->counters;
     request->client->deadline_ns = 0;
     exchange->is_refused = exchange->is_refused || handle(exchange) < 0;
-    request_drop_body(request);
-    end_spool(exchange);
+    drop_body(exchange);
     if (exchange->is_refused) {
         counters->problems[request->problem.kind]++;
         if (request->problem.kind == PROBLEM_INTERNAL)
@@ -165,7 +151,6 @@ static enum MHD_Result begin(struct service *service, struct MHD_Connection *con
                     .connection = connection,
                     .cancel_fd = -1},
         .started_ns = monotonic_ns(),
-        .spool_fd = -1,
     };
     struct request *request = &exchange->request;
     exchange->is_refused = let_in(exchange, method, path) < 0;
@@ -193,7 +178,7 @@ static enum MHD_Result on_request(void *service, struct MHD_Connection *connecti
     client_credit(exchange->request.client, *size);
     if (!exchange->is_refused && receive(exchange, data, *size) < 0) {
         exchange->is_refused = true;
-        end_spool(exchange);
+        drop_body(exchange);
     }
     *size = 0;
     return exchange->is_refused && exchange->received > exchange->max_bytes + MAX_DISCARDED_BYTES
@@ -213,8 +198,8 @@ static void on_request_end(void *service, struct MHD_Connection *connection, voi
         log_exchange(exchange);
     if (request->response)
         MHD_destroy_response(request->response);
-    request_drop_body(request);
-    end_spool(exchange);
+    drop_body(exchange);
+    claim_release(&request->reply_claim);
     close_fd(&request->cancel_fd);
     for (size_t i = 0; i < MAX_ROUTE_PARAMETERS; i++)
         free(request->parameters[i]);

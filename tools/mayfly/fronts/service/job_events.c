@@ -1,4 +1,4 @@
-/* job_reply_events. A subscriber is a pair of offsets: into the queue's copy of the output while
+/* job_reply_events. A subscriber is a pair of offsets: into the worker's own output while
  * the job runs, and into the database's afterwards. So a slow one holds nothing up, and nothing
  * alive. */
 #include <string.h>
@@ -9,7 +9,8 @@
 #include "mayfly/fronts/service/queue.h"
 #include "vmm/base/cleanup.h"
 
-#define EVENT_BYTES (16 << 10)
+/* Escapes can make it six times as long, and each subscriber holds one of each stream. */
+#define EVENT_BYTES (4 << 10)
 #define KEEP_ALIVE_MS 15000
 
 enum event_stage {

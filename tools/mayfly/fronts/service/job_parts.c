@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "mayfly/common/disk_space.h"
@@ -257,4 +258,42 @@ ssize_t job_store_read(struct store *store, int64_t number, enum job_part part, 
     AUTO_CLOSE int fd = openat(store->folder_fd, path.text, O_RDONLY | O_CLOEXEC);
     ssize_t size = fd < 0 ? -1 : TEMP_FAILURE_RETRY(pread(fd, to, capacity, (off_t)offset));
     return size < 0 ? fail_errno(error, "cannot read " SERVICE_FOLDER "/%s", path.text) : size;
+}
+
+static int map_request(const struct store *store, const char *id, struct stored_request *request,
+                       struct error *error)
+{
+    const struct part_path path = path_of(id, JOB_PART_REQUEST);
+    AUTO_CLOSE int fd = openat(store->folder_fd, path.text, O_RDONLY | O_CLOEXEC);
+    struct stat file;
+    char *start = fd < 0 || fstat(fd, &file) < 0
+                      ? MAP_FAILED
+                      : mmap(NULL, (size_t)file.st_size, PROT_READ, MAP_SHARED, fd, 0);
+    if (start == MAP_FAILED)
+        return fail_errno(error, "cannot read " SERVICE_FOLDER "/%s", path.text);
+    request->mapping = (struct mapping){start, (size_t)file.st_size};
+    request->text = (struct bytes){start, request->mapping.size, 0, &request->mapping};
+    return 0;
+}
+
+int job_store_load_request(struct store *store, const struct stored_job *job,
+                           struct stored_request *request, struct error *error)
+{
+    if (job->flags & JOB_PART_IS_FILE(JOB_PART_REQUEST))
+        return map_request(store, job->id.text, request, error);
+    char piece[PIECE_BYTES];
+    for (ssize_t size = PIECE_BYTES; size == PIECE_BYTES;) {
+        TRY(size = job_store_read(store, job->number, JOB_PART_REQUEST, request->text.size, piece,
+                                  sizeof piece, error));
+        if (bytes_append(&request->text, piece, (size_t)size) < 0)
+            return fail(error, ENOMEM, "there is no memory to read the job");
+    }
+    return 0;
+}
+
+void stored_request_free(struct stored_request *request)
+{
+    bytes_free(&request->text);
+    if (request->mapping.start)
+        munmap(request->mapping.start, request->mapping.size);
 }

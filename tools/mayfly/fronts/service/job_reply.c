@@ -9,11 +9,12 @@
 /* `before`, the result, and `after`. */
 struct wrapped_result {
     struct store *store;
-    int64_t number;
+    struct stored_job job;
     struct bytes before;
     uint64_t result_bytes;
     const char *after;
     uint64_t sent;
+    bool erases;
 };
 
 static ssize_t copy_out(char *to, size_t capacity, const char *data, size_t size)
@@ -29,10 +30,17 @@ static ssize_t read_at(const struct wrapped_result *reply, uint64_t offset, char
         return copy_out(to, capacity, reply->before.data + offset, reply->before.size - offset);
     offset -= reply->before.size;
     if (offset < reply->result_bytes)
-        return job_store_read(reply->store, reply->number, JOB_PART_RESULT, offset, to, capacity,
-                              &(struct error){0});
+        return job_store_read(reply->store, reply->job.number, JOB_PART_RESULT, offset, to,
+                              capacity, &(struct error){0});
     const char *rest = reply->after + (offset - reply->result_bytes);
     return copy_out(to, capacity, rest, strlen(rest));
+}
+
+static void erase_if_asked(struct wrapped_result *reply)
+{
+    if (reply->erases)
+        job_store_erase(reply->store, &reply->job, &(struct error){0});
+    reply->erases = false;
 }
 
 static ssize_t read_wrapped(void *context, char *to, size_t capacity)
@@ -45,25 +53,29 @@ static ssize_t read_wrapped(void *context, char *to, size_t capacity)
         filled += (size_t)size;
         reply->sent += (size_t)size;
     }
+    /* So that a client that has the whole reply finds the job gone. */
+    if (reply->sent >= reply->before.size + reply->result_bytes)
+        erase_if_asked(reply);
     return size < 0 ? size : (ssize_t)filled;
 }
 
 static void release_wrapped(void *context)
 {
     struct wrapped_result *reply = context;
+    erase_if_asked(reply);
     bytes_free(&reply->before);
     free(reply);
 }
 
 /* Takes what `before` holds. */
 static int reply_wrapped(struct request *request, const struct stored_job *job,
-                         struct bytes *before, const char *after)
+                         struct bytes *before, const char *after, bool erases)
 {
     struct wrapped_result *reply = malloc(sizeof *reply);
     if (!reply)
         return -ENOMEM;
     *reply = (struct wrapped_result){
-        request->service->store, job->number, *before, (uint64_t)job->result_bytes, after, 0,
+        request->service->store, *job, *before, (uint64_t)job->result_bytes, after, 0, erases,
     };
     *before = (struct bytes){0};
     uint64_t size = reply->before.size + reply->result_bytes + strlen(after);
@@ -94,12 +106,17 @@ int job_reply_status(struct request *request, unsigned status, const char *id)
     TRY(json_append(&before, summary));
     before.size--; /* reopens the object */
     TRY(bytes_append_text(&before, ", \"result\": "));
-    TRY(reply_wrapped(request, &job, &before, "}\n"));
+    TRY(reply_wrapped(request, &job, &before, "}\n", false));
     request->status = status;
     return 0;
 }
 
 int job_reply_result(struct request *request, const struct stored_job *job)
 {
-    return reply_wrapped(request, job, &(struct bytes){0}, "\n");
+    return reply_wrapped(request, job, &(struct bytes){0}, "\n", false);
+}
+
+int job_reply_result_once(struct request *request, const struct stored_job *job)
+{
+    return reply_wrapped(request, job, &(struct bytes){0}, "\n", true);
 }

@@ -86,7 +86,7 @@ static int write_request(void *context, enum job_part part, struct sink sink)
 {
     (void)part;
     const struct submission *submission = context;
-    return sink_write(sink, submission->text, submission->size);
+    return sink_write_bytes(sink, submission->text);
 }
 
 int job_store_add(struct store *store, struct stored_job *job, const struct new_job *details,
@@ -277,18 +277,4 @@ int job_store_finish(struct store *store, const struct stored_job *job,
     ledger_add(&store->ledgers, job->tenant, ROW_BYTES + drafts.stored_bytes - job->stored_bytes,
                -job->stored_bytes);
     return 0;
-}
-
-int job_store_read_all(struct store *store, int64_t number, enum job_part part, struct bytes *to,
-                       struct error *error)
-{
-    char piece[PIECE_BYTES];
-    for (uint64_t offset = 0;; offset += PIECE_BYTES) {
-        ssize_t size = job_store_read(store, number, part, offset, piece, sizeof piece, error);
-        TRY(size);
-        if (bytes_append(to, piece, (size_t)size) < 0)
-            return fail(error, ENOMEM, "there is no memory to read the job");
-        if (size < PIECE_BYTES)
-            return 0;
-    }
 }

@@ -116,8 +116,16 @@ int job_store_finish(struct store *store, const struct stored_job *job,
 /* Returns how much was read, which is 0 only at the end, and -ENOENT if the job has been erased. */
 ssize_t job_store_read(struct store *store, int64_t number, enum job_part part, uint64_t offset,
                        char *to, size_t capacity, struct error *error);
-int job_store_read_all(struct store *store, int64_t number, enum job_part part, struct bytes *to,
-                       struct error *error);
+
+/* A job's request, which is mapped if it is large. Starts as all zeros, and must not be moved. */
+struct stored_request {
+    struct bytes text;
+    struct mapping mapping;
+};
+
+int job_store_load_request(struct store *store, const struct stored_job *job,
+                           struct stored_request *request, struct error *error);
+void stored_request_free(struct stored_request *request);
 
 int job_store_erase(struct store *store, const struct stored_job *job, struct error *error);
 

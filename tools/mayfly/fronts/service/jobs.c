@@ -31,17 +31,6 @@ static int await_done(struct request *request, const char *id, int cancel_fd,
     return 0;
 }
 
-int jobs_await(struct request *request, const char *id, struct bytes *result)
-{
-    struct stored_job job;
-    request_drop_body(request);
-    TRY(job_reply_find(request, id, &job, NULL));
-    TRY(await_done(request, id, request_cancel_fd(request), &job));
-    request_make_room(request, (uint64_t)job.result_bytes);
-    return job_store_read_all(request->service->store, job.number, JOB_PART_RESULT, result,
-                              &request->problem.words);
-}
-
 /* A job that ends by itself meanwhile keeps its own verdict. */
 static int cancel(struct request *request, struct stored_job *job)
 {
@@ -50,7 +39,7 @@ static int cancel(struct request *request, struct stored_job *job)
     return await_done(request, id.text, request->service->stop_fd, job);
 }
 
-void jobs_forget(struct request *request, const char *id)
+static void forget(struct request *request, const char *id)
 {
     const struct problem kept = request->problem;
     struct stored_job job;
@@ -58,6 +47,16 @@ void jobs_forget(struct request *request, const char *id)
         (job.state == JOB_DONE || cancel(request, &job) == 0))
         job_store_erase(request->service->store, &job, &request->problem.words);
     request->problem = kept;
+}
+
+int jobs_reply_and_forget(struct request *request, const char *id)
+{
+    struct stored_job job;
+    int status = await_done(request, id, request_cancel_fd(request), &job)
+                     ?: job_reply_result_once(request, &job);
+    if (status < 0)
+        forget(request, id);
+    return status;
 }
 
 static int reply_with_result(struct request *request, const char *id)
@@ -81,8 +80,7 @@ static int post_job(struct request *request)
 {
     int wait = request_flag(request, "wait");
     TRY(wait);
-    return jobs_submit_and_reply(
-        request, (struct submission){.text = request->body.data, .size = request->body.size}, wait);
+    return jobs_submit_and_reply(request, (struct submission){.text = &request->body}, wait);
 }
 
 static int get_job(struct request *request)

@@ -10,26 +10,23 @@ struct job_id {
 };
 
 struct submission {
-    const char *text; /* the job as JSON */
-    size_t size;
+    const struct bytes *text; /* the request's body, which is the job as JSON */
     const char *sandbox; /* a lasting sandbox to run in, or NULL; such a job never runs twice */
     bool keep;           /* these two are as in struct job */
     bool detach;
     const char *idempotency_key; /* or NULL */
-    /* Nobody can come back for its result: it is not listed, ends with the daemon, and waits
-     * where a quota would refuse it. The caller must follow with jobs_forget. */
+    /* Nobody can come back for its result, which has the form of /run_code's reply: it is not
+     * listed, ends with the daemon, and waits where a quota would refuse it. The caller must follow
+     * with jobs_reply_and_forget. */
     bool transient;
 };
 
 /* Once this returns 0, a job that is not transient is on disk. It may free the request's body. */
 int jobs_submit(struct request *request, const struct submission *submission, struct job_id *id);
 
-/* Waits until the job is done, and appends its result as a line of JSON. If the client goes away
- * first this fails, and the job carries on. */
-int jobs_await(struct request *request, const char *id, struct bytes *result);
-
-/* Cancels a job that is not done, and erases it. */
-void jobs_forget(struct request *request, const char *id);
+/* Waits for a transient job, and replies with its result. However that ends, the job is cancelled
+ * if it is not done, and erased. */
+int jobs_reply_and_forget(struct request *request, const char *id);
 
 /* All of POST /v1/jobs: honours Idempotency-Key, and replies with 202, or with the result if
  * `wait` is set. */

@@ -38,8 +38,8 @@ static int get_metrics(struct request *request)
 
 static int get_openapi(struct request *request)
 {
-    return reply_bytes(request, 200, "application/json", openapi_text,
-                       (size_t)((uintptr_t)openapi_end - (uintptr_t)openapi_text));
+    return reply_constant(request, "application/json", openapi_text,
+                          (size_t)((uintptr_t)openapi_end - (uintptr_t)openapi_text));
 }
 
 const struct route operation_routes[] = {

@@ -46,8 +46,7 @@ struct live_job {
     TAILQ_ENTRY(live_job) pause_link;
     struct storage_promise promise;
     LIST_HEAD(, watcher) watchers;
-    struct bytes output[2];
-    bool lost_output;
+    struct blob output[2]; /* shared with the worker */
 };
 
 /* Called on a new thread, which then holds the job. One with no slot must not get as far as a
@@ -95,7 +94,7 @@ void queue_set_sandboxes(struct queue *queue, uint64_t count, uint64_t memory_by
 struct service_load queue_load(struct queue *queue);
 
 /* For the job's worker. */
-void queue_add_output(struct live_job *job, int index, const void *data, size_t size);
+void queue_add_output(struct live_job *job, int index, const struct blob *so_far);
 
 /* It is no failure if there is no such job. */
 int watcher_start(struct watcher *watcher, struct queue *queue, const char *id);

@@ -2,16 +2,16 @@
 #include <microhttpd.h>
 #include <string.h>
 
-#include "mayfly/common/files.h"
 #include "mayfly/common/json.h"
 #include "mayfly/common/text.h"
 #include "mayfly/fronts/service/clients.h"
 #include "mayfly/fronts/service/route.h"
 #include "mayfly/fronts/service/service.h"
 #include "vmm/base/cleanup.h"
-#include "vmm/base/io.h"
 
-#define STREAM_BLOCK_BYTES (64 << 10)
+#define STREAM_BLOCK_BYTES (32 << 10)
+#define REPLY_BYTES_PER_TENANT (512 * MIB)
+#define UNRESERVED_BYTES (64 * MIB)
 
 static int take_response(struct request *request, unsigned status, const char *content_type,
                          struct MHD_Response *response)
@@ -77,32 +77,68 @@ int reply_stream(struct request *request, const char *content_type, struct reply
     return take_response(request, 200, content_type, response);
 }
 
-static ssize_t read_file(void *fd, char *to, size_t capacity)
+struct blob_reply {
+    struct blob blob;
+    uint64_t sent;
+};
+
+static ssize_t read_blob(void *context, char *to, size_t capacity)
 {
-    return read((int)(intptr_t)fd, to, capacity);
+    struct blob_reply *reply = context;
+    ssize_t size = blob_read(&reply->blob, reply->sent, to, capacity);
+    reply->sent += (uint64_t)MAX(size, 0);
+    return size;
 }
 
-static void close_file(void *fd)
+static void release_blob(void *context)
 {
-    close((int)(intptr_t)fd);
+    struct blob_reply *reply = context;
+    blob_free(&reply->blob);
+    free(reply);
 }
 
-/* So that a slow reader holds disk, and not memory. */
-static int reply_through_file(struct request *request, const char *content_type, const void *data,
-                              size_t size)
+int reply_reserve(struct request *request, uint64_t bytes)
 {
-    struct error *error = &request->problem.words;
-    AUTO_CLOSE int scratch = places_open_state(request->service->places, SCRATCH_FOLDER, error);
-    TRY(scratch);
-    AUTO_CLOSE int fd = nameless_file_open(scratch);
-    int status = fd < 0 ? fd : write_all(fd, data, size);
-    if (status < 0)
-        return refuse(request, PROBLEM_UNAVAILABLE, "cannot set the reply aside: %s",
-                      strerror(-status));
-    lseek(fd, 0, SEEK_SET);
-    void *context = (void *)(intptr_t)take_fd(&fd);
-    return reply_stream(request, content_type,
-                        (struct reply_source){read_file, close_file, context, size});
+    if (claim_disk(&request->reply_claim, request->account, &request->account->replies, bytes,
+                   request_disk_bound(request, REPLY_BYTES_PER_TENANT),
+                   request_cancel_fd(request)) < 0)
+        return refuse(request, PROBLEM_UNAVAILABLE, GAVE_UP_WAITING);
+    return 0;
+}
+
+/* A reply that has been made already would have to wait in memory. */
+static int reserve_at_once(struct request *request, uint64_t bytes)
+{
+    uint64_t max_bytes = request_disk_bound(request, REPLY_BYTES_PER_TENANT) + UNRESERVED_BYTES;
+    if (claim_disk_now(&request->reply_claim, request->account, &request->account->replies, bytes,
+                       max_bytes))
+        return 0;
+    return refuse_quota(request, "replies",
+                        "the tenant has too many large replies that it has not read: read them, or "
+                        "close their connections");
+}
+
+int reply_blob(struct request *request, unsigned status, const char *content_type,
+               const struct blob *borrowed)
+{
+    claim_shrink(&request->reply_claim, borrowed->size);
+    if (borrowed->size == 0)
+        return reply_bytes(request, status, content_type, "", 0);
+    struct blob_reply *reply = malloc(sizeof *reply);
+    if (!reply)
+        return -ENOMEM;
+    *reply = (struct blob_reply){blob_share(borrowed), 0};
+    TRY(reply_stream(request, content_type,
+                     (struct reply_source){read_blob, release_blob, reply, borrowed->size}));
+    request->status = status;
+    return 0;
+}
+
+int reply_constant(struct request *request, const char *content_type, const void *data, size_t size)
+{
+    return take_response(
+        request, 200, content_type,
+        MHD_create_response_from_buffer(size, (void *)data, MHD_RESPMEM_PERSISTENT));
 }
 
 int reply_bytes(struct request *request, unsigned status, const char *content_type,
@@ -112,9 +148,12 @@ int reply_bytes(struct request *request, unsigned status, const char *content_ty
         return take_response(
             request, status, content_type,
             MHD_create_response_from_buffer(size, (void *)(data ?: ""), MHD_RESPMEM_MUST_COPY));
-    TRY(reply_through_file(request, content_type, data, size));
-    request->status = status;
-    return 0;
+    /* So that a slow reader holds disk, and not memory. */
+    TRY(reserve_at_once(request, size));
+    CLEANUP(blob_free) struct blob blob = {0};
+    TRY(request_blame_disk(request, "reply",
+                           blob_append(&blob, &request->account->room, data, size)));
+    return reply_blob(request, status, content_type, &blob);
 }
 
 int reply_json(struct request *request, unsigned status, json_t *value)

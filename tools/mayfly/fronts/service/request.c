@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 
+#include "mayfly/common/json.h"
 #include "mayfly/fronts/service/clients.h"
 #include "mayfly/fronts/service/route.h"
 #include "mayfly/fronts/service/service.h"
@@ -15,7 +16,9 @@
 
 /* Enough for the most files and cases that a job may have. */
 #define MAX_JSON_VALUES 400000
-#define BYTES_PER_JSON_VALUE 256
+#define COUNTING_BYTES (4 * MIB)
+
+#define MIN_DISK_BOUND_BYTES (128 * MIB)
 
 const char *request_header(const struct request *request, const char *name)
 {
@@ -57,34 +60,48 @@ int request_page(struct request *request, int64_t *limit, int64_t *cursor)
     return read_number(request, "cursor", INT64_MAX, cursor);
 }
 
-int request_check_json_size(struct request *request, const char *text, size_t size)
+static int refuse_unless_claimed(struct request *request, int status)
 {
-    size_t values = 0;
-    bool quoted = false;
-    for (size_t i = 0; size > MAX_JSON_VALUES && i < size; i++) {
-        if (text[i] == '"')
-            quoted = !quoted;
-        else if (quoted)
-            i += text[i] == '\\';
-        else
-            values += text[i] == ',' || text[i] == '[' || text[i] == '{';
-    }
+    return status < 0 ? refuse(request, PROBLEM_UNAVAILABLE, GAVE_UP_WAITING) : 0;
+}
+
+int request_make_room_for_json(struct request *request)
+{
+    const struct bytes *body = &request->body;
+    if (!body->mapping || request->memory_claim.bytes > 0)
+        return 0;
+    /* A text is counted under a claim too, so that many cannot be read at once. */
+    TRY(refuse_unless_claimed(request,
+                              claim_memory(&request->memory_claim, request->account, COUNTING_BYTES,
+                                           false, request_cancel_fd(request))));
+    size_t values = json_count_values(body);
+    request_return_memory(request);
     if (values > MAX_JSON_VALUES)
         return refuse(request, PROBLEM_TOO_LARGE,
                       "the body has more than %d JSON values: send bulk data as a string",
                       MAX_JSON_VALUES);
-    return 0;
+    return refuse_unless_claimed(request, claim_for_json(&request->memory_claim, request->account,
+                                                         body->size, values, false,
+                                                         request_cancel_fd(request)));
+}
+
+int request_make_room(struct request *request)
+{
+    if (!request->body.mapping)
+        return 0;
+    return refuse_unless_claimed(request, claim_memory(&request->memory_claim, request->account,
+                                                       2 * request->body.size, false,
+                                                       request_cancel_fd(request)));
 }
 
 int request_json(struct request *request, json_t **object)
 {
     const struct bytes *body = &request->body;
-    TRY(request_check_json_size(request, body->data, body->size));
+    TRY(request_make_room_for_json(request));
     json_error_t mistake;
-    json_auto_t *value =
-        body->size == 0
-            ? json_object()
-            : json_loadb(body->data, body->size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &mistake);
+    json_auto_t *value = body->size == 0
+                             ? json_object()
+                             : json_parse(body, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &mistake);
     if (!value && body->size > 0)
         return refuse(request, PROBLEM_BAD_REQUEST, "the body is not JSON: %s, at byte %d",
                       mistake.text, mistake.position);
@@ -94,20 +111,50 @@ int request_json(struct request *request, json_t **object)
     return 0;
 }
 
-void request_drop_body(struct request *request)
+void request_return_memory(struct request *request)
 {
-    bytes_free(&request->body);
-    client_return_memory(request->client);
+    bytes_evict(&request->body);
+    claim_release(&request->memory_claim);
 }
 
-void request_make_room(struct request *request, uint64_t bytes)
+int request_replace_body(struct request *request, struct blob *blob)
 {
-    request_drop_body(request);
-    if (bytes <= SMALL_BODY_BYTES)
-        return;
-    /* The text, the parser's buffer, its strings, and the job's copies of them. */
-    client_take_memory(request->client,
-                       4 * bytes + MIN(bytes / 3, MAX_JSON_VALUES) * BYTES_PER_JSON_VALUE);
+    struct blob taken = *blob;
+    *blob = (struct blob){0};
+    request_return_memory(request);
+    bytes_free(&request->body);
+    blob_free(&request->spooled_body);
+    request->spooled_body = taken;
+    claim_shrink(&request->body_claim, taken.size);
+    int status = blob_map(&request->spooled_body, &request->body);
+    if (!request->body.mapping)
+        blob_free(&request->spooled_body);
+    return request_blame_disk(request, "body", status);
+}
+
+void request_drop_body(struct request *request)
+{
+    request_return_memory(request);
+    bytes_free(&request->body);
+    blob_free(&request->spooled_body);
+    claim_release(&request->body_claim);
+    if (request->client->upload_bytes)
+        client_reserve_upload(request->client, 0);
+}
+
+uint64_t request_disk_bound(struct request *request, uint64_t max_bytes)
+{
+    CLEANUP(service_policy_release) const struct policy *policy = service_policy(request->service);
+    uint64_t quota = policy_quotas(policy, request->caller.tenant).storage_bytes;
+    return MIN(MAX(quota, MIN_DISK_BOUND_BYTES), max_bytes);
+}
+
+int request_blame_disk(struct request *request, const char *what, int status)
+{
+    if (status >= 0 || status == -ENOMEM)
+        return status;
+    return refuse(request, PROBLEM_UNAVAILABLE, "cannot set the %s aside on the host's disk: %s",
+                  what, strerror(-status));
 }
 
 int request_cancel_fd(struct request *request)

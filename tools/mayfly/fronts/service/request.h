@@ -6,18 +6,21 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "mayfly/common/bytes.h"
-#include "mayfly/fronts/service/caller.h"
+#include "mayfly/fronts/service/accounts.h"
 #include "mayfly/fronts/service/problem.h"
 
 #define MAX_ROUTE_PARAMETERS 2
+
+#define GAVE_UP_WAITING \
+    "the client hung up, or the service stopped, while the request waited for room"
 
 struct request {
     struct service *service;
     const struct route *route;
     struct caller caller;                   /* empty on an ACCESS_OPEN route */
+    struct account *account;                /* of the caller's tenant */
     char *parameters[MAX_ROUTE_PARAMETERS]; /* the route's {names} in order, decoded, with no NUL */
-    struct bytes body;                      /* whole; `data` is never NULL */
+    struct bytes body;                      /* whole, and mapped if it is large */
     struct problem problem;                 /* the answer, if the handler fails */
     char location[48]; /* a header of the answer, even of a failure, unless it is empty */
 
@@ -27,6 +30,8 @@ struct request {
     struct MHD_Response *response;
     unsigned status;
     int cancel_fd;
+    struct blob spooled_body;
+    struct claim body_claim, memory_claim, reply_claim;
 };
 
 /* For `return refuse(request, PROBLEM_NOT_FOUND, "...")`. 429 and 503 get a Retry-After. */
@@ -50,24 +55,44 @@ int request_page(struct request *request, int64_t *limit, int64_t *cursor);
 /* The body as a JSON object, which the caller releases. An empty body is an empty object. */
 int request_json(struct request *request, json_t **object);
 
-/* Refuses JSON with so many values that it would take far more memory parsed than as text. */
-int request_check_json_size(struct request *request, const char *text, size_t size);
+/* Waits until there is memory to parse and judge the body. Refuses JSON with so many values that it
+ * would take far more memory parsed than as text. */
+int request_make_room_for_json(struct request *request);
 
-/* Waits until there is memory for this much JSON, in place of the body, which it frees. */
-void request_make_room(struct request *request, uint64_t bytes);
+/* The same for a body that is only judged. */
+int request_make_room(struct request *request);
 
-/* Frees the body. Large ones share a budget of memory, so do this before a long wait. */
+/* Gives that memory back, which must be done before a long wait. */
+void request_return_memory(struct request *request);
+
+/* These do so too. The first makes `blob` the body, and leaves it empty. */
+int request_replace_body(struct request *request, struct blob *blob);
 void request_drop_body(struct request *request);
+
+/* The most that the tenant's bodies, or its replies, may take of the disk: `max_bytes`, or less if
+ * it may store less. */
+uint64_t request_disk_bound(struct request *request, uint64_t max_bytes);
+
+/* Refuses the request because `what` could not be written to the disk, with this errno. */
+int request_blame_disk(struct request *request, const char *what, int status);
 
 /* A borrowed descriptor that is readable once the client has gone or the service has given up
  * draining, or -1 if there is none to spare. */
 int request_cancel_fd(struct request *request);
+
+/* For a handler that is about to make a reply of up to `bytes`: waits while the tenant has too many
+ * that it has not read. Without this, a large reply is refused then. */
+int reply_reserve(struct request *request, uint64_t bytes);
 
 /* A handler that succeeds calls one of these. reply_json releases `value`, and fails for NULL. */
 int reply_json(struct request *request, unsigned status, json_t *value);
 int reply_page(struct request *request, const char *name, json_t *borrowed, int64_t cursor_or_0);
 int reply_bytes(struct request *request, unsigned status, const char *content_type,
                 const void *data, size_t size);
+int reply_blob(struct request *request, unsigned status, const char *content_type,
+               const struct blob *borrowed);
+int reply_constant(struct request *request, const char *content_type, const void *data,
+                   size_t size);
 int reply_nothing(struct request *request); /* 204 */
 
 /* A 200 whose body comes after the handler has returned. `read` may block, and returns how much it

@@ -5,11 +5,19 @@
 #include "mayfly/plan/sandbox_json.h"
 #include "mayfly/run/lasting.h"
 
+static void return_memory(void *request)
+{
+    request_return_memory(request);
+}
+
 struct sandbox_call sandbox_call_begin(struct request *request)
 {
     const struct policy *policy = service_policy(request->service);
     struct job_front front = service_front(request->service, policy, request_cancel_fd(request));
     front.actor = request->caller.actor;
+    front.streams.room = &request->account->room;
+    front.on_judged = return_memory;
+    front.context = request;
     return (struct sandbox_call){
         .request = request,
         .policy = policy,
@@ -49,9 +57,12 @@ int sandbox_call_read_setup(struct sandbox_call *call, struct timeouts *timeouts
     struct request *request = call->request;
     json_auto_t *body = NULL;
     TRY(request_json(request, &body));
-    TRY(problem_blame(
-        &request->problem, PROBLEM_BAD_REQUEST,
-        sandbox_from_json(&call->job, timeouts, body, &call->defaults, &request->problem.words)));
+    int status = sandbox_from_json(&call->job, timeouts, body, &call->defaults,
+                                   &request->account->room, &request->problem.words);
+    TRY(problem_blame(&request->problem,
+                      status == -ENOSPC ? PROBLEM_UNAVAILABLE : PROBLEM_BAD_REQUEST, status));
+    if (call->job.lacked_disk)
+        return request_blame_disk(request, "files", -ENOSPC);
     if (strcmp(call->job.tenant, request->caller.tenant) != 0)
         return refuse(request, PROBLEM_FORBIDDEN,
                       "\"tenant\" is not '%s', for whom this request acts: leave it out",

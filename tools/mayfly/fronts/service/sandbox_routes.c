@@ -1,7 +1,6 @@
 /* /v1/sandboxes and /v1/snapshots. Keepers and files hold the state, so it outlives the daemon. */
 #include <string.h>
 
-#include "mayfly/fronts/service/clients.h"
 #include "mayfly/fronts/service/jobs.h"
 #include "mayfly/fronts/service/quota.h"
 #include "mayfly/fronts/service/route.h"
@@ -111,11 +110,8 @@ static int exec_in_sandbox(struct request *request)
     TRY(detach = request_flag(request, "detach"));
     if (request_query(request, "wait"))
         TRY(wait = request_flag(request, "wait"));
-    const struct submission submission = {.text = request->body.data,
-                                          .size = request->body.size,
-                                          .sandbox = record.id.text,
-                                          .keep = keep,
-                                          .detach = detach};
+    const struct submission submission = {
+        .text = &request->body, .sandbox = record.id.text, .keep = keep, .detach = detach};
     return jobs_submit_and_reply(request, submission, wait);
 }
 
@@ -124,20 +120,20 @@ static int get_file(struct request *request)
     AUTO_SANDBOX_CALL(call, request);
     TRY(sandbox_call_enter(&call));
     call.job.limits.output_bytes = MAX_FILE_BYTES;
-    request_drop_body(request);
-    client_take_memory(request->client, MAX_FILE_BYTES);
-    CLEANUP(bytes_free) struct bytes file = {0};
+    TRY(reply_reserve(request, MAX_FILE_BYTES));
+    CLEANUP(blob_free) struct blob file = {0};
     int status = one_file_read(&call.job, request->parameters[1], &call.front, &file, &call.result);
     if (status < 0 && status != -EISDIR && call.result.verdict == VERDICT_INVALID)
         status = -ENOENT;
     TRY(sandbox_call_blame(&call, status));
-    return reply_bytes(request, 200, "application/octet-stream", file.data, file.size);
+    return reply_blob(request, 200, "application/octet-stream", &file);
 }
 
 static int put_file(struct request *request)
 {
     AUTO_SANDBOX_CALL(call, request);
     TRY(sandbox_call_enter(&call));
+    TRY(request_make_room(request));
     TRY(sandbox_call_blame(&call, one_file_write(&call.job, request->parameters[1], &request->body,
                                                  &call.front, &call.result)));
     return reply_nothing(request);

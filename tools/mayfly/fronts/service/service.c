@@ -4,7 +4,8 @@
 #include "mayfly/fronts/service/queue.h"
 #include "vmm/base/units.h"
 
-/* Captured output is in the daemon's own memory, several times over. */
+/* Captured output waits on the disk until it is stored, where escapes can make it six times as
+ * long. */
 #define MAX_OUTPUT_BYTES (64 * MIB)
 
 struct shared_policy {

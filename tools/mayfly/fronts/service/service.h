@@ -42,6 +42,7 @@ struct service {
     struct store *store;
     struct queue *queue;
     struct clients *clients;
+    struct accounts *accounts;
     struct ready_pool *ready;
 
     pthread_mutex_t reservation_lock;

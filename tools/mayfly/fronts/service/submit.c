@@ -44,7 +44,8 @@ static int digest_submission(struct job_draft *draft)
     crypto_hash_sha256_state hash;
     crypto_hash_sha256_init(&hash);
     crypto_hash_sha256_update(&hash, (unsigned char *)target, (size_t)length);
-    crypto_hash_sha256_update(&hash, (const unsigned char *)submission->text, submission->size);
+    crypto_hash_sha256_update(&hash, (const unsigned char *)submission->text->data,
+                              submission->text->size);
     draft->digest = digest_finish(&hash);
     return 0;
 }
@@ -91,18 +92,18 @@ static int judge(struct job_draft *draft, const struct job *job)
     draft->stored.max_result_bytes = storage_max_result(job, &admission.plan);
     /* All that an exec adds to the host's memory is its request. */
     draft->stored.memory_bytes =
-        (int64_t)(job->sandbox ? draft->submission->size : admission_memory(&admission));
+        (int64_t)((job->sandbox ? draft->submission->text->size : admission_memory(&admission)) +
+                  job_weigh(job) / MIB * MIB);
     return 0;
 }
 
 static int examine(struct job_draft *draft)
 {
     struct request *request = draft->request;
-    const struct submission *submission = draft->submission;
-    TRY(request_check_json_size(request, submission->text, submission->size));
     CLEANUP(job_free) struct job job = {0};
-    int status = worker_read_job(request->service, &draft->stored, submission->text,
-                                 submission->size, &job, &draft->label, &request->problem.words);
+    int status = worker_read_job(request->service, &draft->stored, draft->submission->text, NULL,
+                                 &job, &draft->label, &request->problem.words);
+    blob_free(&draft->label.meta); /* it may be large, and the draft may have to wait */
     TRY(problem_blame(&request->problem, status == -EPERM ? PROBLEM_FORBIDDEN : PROBLEM_INVALID_JOB,
                       status));
     return judge(draft, &job);
@@ -133,7 +134,7 @@ static int store_and_queue(struct job_draft *draft, struct job_id *id, struct li
     int found = find_first(draft, id);
     if (found != 0)
         return found;
-    TRY(storage_check(request, draft->submission->size));
+    TRY(storage_check(request, draft->submission->text->size));
     TRY(enter(draft, live));
     const struct new_job details = {
         draft->submission,
@@ -205,6 +206,7 @@ int jobs_submit(struct request *request, const struct submission *submission, st
     };
     if (!draft.ledger)
         return -ENOMEM;
+    TRY(request_make_room_for_json(request));
     if (submission->idempotency_key)
         TRY(digest_submission(&draft));
     int found = find_first(&draft, id);
@@ -212,8 +214,10 @@ int jobs_submit(struct request *request, const struct submission *submission, st
         return MIN(found, 0);
     TRY(check_not_draining(request));
     TRY(examine(&draft));
+    request_return_memory(request);
     struct live_job *live = NULL;
     TRY((submission->transient ? store_when_quotas_allow : store_and_queue)(&draft, id, &live));
+    request_drop_body(request);
     if (live)
         worker_run_under(request->service, live, draft.policy);
     return 0;

@@ -1,15 +1,14 @@
 /* Following a job of the queue. Its worker never waits for a watcher. */
 #include <poll.h>
-#include <string.h>
 #include <sys/eventfd.h>
 
 #include "mayfly/fronts/service/queue_state.h"
 
-void queue_add_output(struct live_job *job, int index, const void *data, size_t size)
+void queue_add_output(struct live_job *job, int index, const struct blob *so_far)
 {
     LOCKED(&job->queue->lock);
-    /* After a gap, watchers get the rest from the result. */
-    job->lost_output = job->lost_output || bytes_append(&job->output[index], data, size) < 0;
+    blob_free(&job->output[index]);
+    job->output[index] = blob_share(so_far);
     for (struct watcher *each = LIST_FIRST(&job->watchers); each; each = LIST_NEXT(each, link))
         if (each->wants_output)
             eventfd_write(each->fd, 1);
@@ -21,8 +20,8 @@ void watchers_release(struct live_job *job)
         each->job = NULL;
         eventfd_write(each->fd, 1);
     }
-    bytes_free(&job->output[0]);
-    bytes_free(&job->output[1]);
+    blob_free(&job->output[0]);
+    blob_free(&job->output[1]);
 }
 
 int watcher_start(struct watcher *watcher, struct queue *queue, const char *id)
@@ -42,16 +41,20 @@ bool watcher_has_job(struct watcher *watcher)
     return watcher->job;
 }
 
-ssize_t watcher_read(struct watcher *watcher, int index, uint64_t offset, char *to, size_t capacity)
+static int share_output(struct watcher *watcher, int index, struct blob *output)
 {
     LOCKED(&watcher->queue->lock);
     if (!watcher->job)
         return -ENOENT;
-    const struct bytes *output = &watcher->job->output[index];
-    size_t size = MIN(capacity, output->size - offset);
-    if (size > 0)
-        memcpy(to, output->data + offset, size);
-    return (ssize_t)size;
+    *output = blob_share(&watcher->job->output[index]);
+    return 0;
+}
+
+ssize_t watcher_read(struct watcher *watcher, int index, uint64_t offset, char *to, size_t capacity)
+{
+    CLEANUP(blob_free) struct blob output = {0};
+    TRY(share_output(watcher, index, &output));
+    return blob_read(&output, offset, to, capacity);
 }
 
 int watcher_wait(struct watcher *watcher, int cancel_fd, int timeout_ms)

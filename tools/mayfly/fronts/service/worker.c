@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "mayfly/audit/log.h"
+#include "mayfly/common/json.h"
+#include "mayfly/fronts/service/fusion.h"
 #include "mayfly/fronts/service/host_fault.h"
 #include "mayfly/fronts/service/log.h"
 #include "mayfly/job/result_json.h"
@@ -16,8 +18,8 @@
 #define STORE_RETRY_MS 1000
 
 int worker_read_job(const struct service *service, const struct stored_job *stored,
-                    const char *text, size_t size, struct job *job, struct job_label *label,
-                    struct error *error)
+                    const struct bytes *text, const struct blob_room *room, struct job *job,
+                    struct job_label *label, struct error *error)
 {
     struct job defaults = service_defaults(service, stored->tenant);
     if (stored->sandbox[0]) /* it got its settings when it was created */
@@ -27,7 +29,7 @@ int worker_read_job(const struct service *service, const struct stored_job *stor
             .compile_args = defaults.compile_args,
             .compile_timeout_ns = defaults.compile_timeout_ns,
         };
-    int status = job_from_json(job, label, text, size, &defaults, error);
+    int status = job_from_text(job, label, text, &defaults, room, error);
     job->defaults = &service->options->defaults;
     TRY(status);
     if (strcmp(job->tenant, stored->tenant) != 0)
@@ -48,6 +50,8 @@ struct work {
     struct result result;
     struct sandbox_meter meter;
     struct hold hold;
+    struct account *account;
+    struct claim memory; /* from the loading of a large job until it has been judged */
 };
 
 static void work_free(struct work *work)
@@ -55,18 +59,24 @@ static void work_free(struct work *work)
     job_free(&work->job);
     job_label_free(&work->label);
     result_free(&work->result);
+    claim_release(&work->memory);
 }
 
 static int load(struct work *work)
 {
+    struct service *service = work->service;
     const struct stored_job *stored = &work->live->stored;
     struct result *result = &work->result;
-    CLEANUP(bytes_free) struct bytes text = {0};
-    TRY(job_store_read_all(work->service->store, stored->number, JOB_PART_REQUEST, &text,
-                           &result->message));
-    return result_blame(result, VERDICT_INVALID,
-                        worker_read_job(work->service, stored, text.data, text.size, &work->job,
-                                        &work->label, &result->message));
+    if (!(work->account = account_of(service->accounts, stored->tenant)))
+        return result_blame(result, VERDICT_ERROR, -ENOMEM);
+    CLEANUP(stored_request_free) struct stored_request request = {0};
+    TRY(job_store_load_request(service->store, stored, &request, &result->message));
+    const struct bytes *text = &request.text;
+    claim_for_json(&work->memory, work->account, text->size,
+                   text->size > MAX_BLOB_IN_MEMORY ? json_count_values(text) : 0, true, -1);
+    int status = worker_read_job(service, stored, text, &work->account->room, &work->job,
+                                 &work->label, &result->message);
+    return result_blame(result, VERDICT_INVALID, status);
 }
 
 /* A request holds the job's code and variables, and must not outlast it. */
@@ -93,15 +103,23 @@ static void end_unrun(struct work *work, enum verdict verdict, const char *cause
     result_fail(&work->result, verdict, "%s", cause);
 }
 
-static void pass_output(void *live, int index, const void *data, size_t size)
+static void pass_output(void *live, int index, const struct blob *so_far)
 {
-    queue_add_output(live, index, data, size);
+    queue_add_output(live, index, so_far);
+}
+
+static void return_memory(void *context)
+{
+    struct work *work = context;
+    claim_release(&work->memory);
 }
 
 static void share_slot(void *context)
 {
     const struct work *work = context;
-    queue_yield(work->live);
+    /* Those who took the slots might be waiting for the memory. */
+    if (work->memory.bytes == 0)
+        queue_yield(work->live);
 }
 
 static void run(struct work *work, const struct policy *policy)
@@ -121,6 +139,8 @@ static void run(struct work *work, const struct policy *policy)
     front.streams.on_output = stored->flags & JOB_TRANSIENT ? NULL : pass_output;
     front.streams.context = live;
     front.between_cases = share_slot;
+    front.streams.room = &work->account->room;
+    front.on_judged = return_memory;
     front.context = work;
     front.job_id = stored->id.text;
     front.label = work->label.id;
@@ -140,13 +160,12 @@ static int write_part(void *context, enum job_part part, struct sink sink)
     const struct work *work = context;
     const char *id = work->live->stored.id.text;
     if (part != JOB_PART_RESULT)
-        return sink_write(sink, work->result.output[part].data, work->result.output[part].size);
-    json_auto_t *object = json_pack("{ss}", "job_id", id);
-    CLEANUP(bytes_free) struct bytes line = {0};
-    if (json_object_update_new(object, result_to_json(&work->result, work->label.id ?: id)) < 0 ||
-        result_append_line(&line, json_incref(object), work->label.meta) < 0)
-        return -ENOMEM;
-    return sink_write(sink, line.data, line.size - 1);
+        return blob_copy(&work->result.output[part], sink);
+    if (work->live->stored.flags & JOB_TRANSIENT)
+        return fusion_write_reply(&work->result, &work->label.meta, sink);
+    const struct result_label label = {
+        .job_id = id, .id = work->label.id ?: id, .meta = &work->label.meta};
+    return result_write(&work->result, &label, sink);
 }
 
 static int store_result(struct work *work, struct error *error)
@@ -202,6 +221,8 @@ static void report(const struct work *work)
 
 static void finish(struct work *work)
 {
+    job_free(&work->job);
+    claim_release(&work->memory);
     if (!work->result.start) /* it may have failed before it reached the gate */
         withdraw_request(work->service, &work->live->stored);
     /* No result may outlive its records. A transient job's is not synced either. */

@@ -5,10 +5,10 @@
 #include "mayfly/job/job_json.h"
 
 /* Fills an empty job from its JSON, the service's defaults and what is stored about it. Both it and
- * `label` must be freed, even if this fails. */
+ * `label` must be freed, even if this fails. `room` is as for job_from_text. */
 int worker_read_job(const struct service *service, const struct stored_job *stored,
-                    const char *text, size_t size, struct job *job, struct job_label *label,
-                    struct error *error);
+                    const struct bytes *text, const struct blob_room *room, struct job *job,
+                    struct job_label *label, struct error *error);
 
 job_worker worker_run;
 
