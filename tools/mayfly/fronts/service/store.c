@@ -122,7 +122,10 @@ uint64_t store_room(struct store *store)
     struct disk_space space;
     if (store->log_is_in_memory || disk_space_read(store->folder_fd, &space) < 0)
         return 0;
-    return space.room - MIN(space.room, SMALL_RESULT_BYTES);
+    /* The next checkpoint may add as much to the database as its log holds. */
+    struct stat log = {0};
+    fstatat(store->folder_fd, DATABASE_NAME "-wal", &log, 0);
+    return space.room - MIN(space.room, SMALL_RESULT_BYTES + (uint64_t)log.st_size);
 }
 
 void store_scrub(struct store *store)
