@@ -194,3 +194,20 @@ def test_health_tells_of_a_damaged_database(serve, fresh_mayfly, damage):
             file.write(os.urandom(4096 if damage == "header" else path.stat().st_size - 4096))
     eventually(lambda: "damaged" in service.get("/healthz").body.decode())
     service.get("/healthz").refused(503, "unavailable")
+
+
+def test_what_cannot_be_set_aside_gets_a_clear_error(service, disk):
+    result = service.run(shell_job("head -c 63m /dev/zero", max_output="64M"))
+    assert result["verdict"] == "error" and "No space left" in result["message"]
+    assert "No space left" in service.post("/v1/jobs", bytes(63 * MIB)).refused(503, "unavailable")
+    assert service.run(loud(MIB))["verdict"] == "ok"
+
+
+def test_an_accepted_job_runs_with_no_room_to_set_it_aside(disk, serve, fresh_mayfly):
+    service = serve("-j", 1, mayfly=fresh_mayfly, policy={"tenants": {"*": {"max_storage": "1T"}}})
+    running, text = service.occupy(), "x" * (4 * MIB)
+    job = service.submit(shell_job("wc -c", stdin=text))
+    with open(disk.folder / "filler", "wb") as filler:
+        filler.write(bytes(disk.free - RESERVE_BYTES - 3 * MIB))
+    service.delete(f"/v1/jobs/{running}")
+    assert service.result(job)["stdout"] == f"{len(text)}\n"
