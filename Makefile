@@ -13,10 +13,11 @@ ifeq ($(wildcard $(ARCH_FOLDER)/arch_host.h),)
 $(error Mayfly has not been ported to $(ARCH))
 endif
 
-WARNINGS := -Wall -Wextra -Werror -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes \
-	-Wmissing-prototypes -Wno-format-truncation
-HARDENING := -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection \
-	-fcf-protection -fPIE
+WARNINGS := -Wall -Wextra $(shell tools/werror $(CC)) -Wshadow -Wformat=2 -Wvla \
+	-Wstrict-prototypes -Wmissing-prototypes -Wno-format-truncation
+# Ubuntu's compiler sets a level of its own.
+HARDENING := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -fstack-protector-strong \
+	-fstack-clash-protection -fcf-protection -fPIE
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -Itools -iquote $(ARCH_FOLDER)
 CFLAGS ?= -O2 -g
 ALL_CFLAGS = $(LANGUAGE) $(WARNINGS) $(HARDENING) -ffunction-sections -fdata-sections $(CFLAGS)
@@ -34,6 +35,13 @@ define link
 @echo "  LINK    $@"
 @$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $(filter %.o %.a,$^) $(1)
 endef
+
+# $(call from_debian,NAME,PACKAGES) is a command that prints a folder of the cache. That holds the
+# packages' files, as the release in rootfs/release has them.
+from_debian = tools/cached $(1) --source rootfs/release --text $(2) -- rootfs/debian unpack $(2)
+
+# Headers and libraries that must not vary with the host. Rules that use them depend on this folder.
+SYSROOT := $(BUILD)/sysroot
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
@@ -53,13 +61,18 @@ demo:
 
 test:
 	@tools/setup --dev
-	@$(MAKE) --no-print-directory -j$$(nproc) all
+	@$(MAKE) --no-print-directory -j$$(nproc) all rig
 	@$(MAKE) --no-print-directory check
 
 check: $(CHECKS)
 
 clean:
 	rm -rf $(BUILD)
+
+$(SYSROOT): rootfs/release
+	@files=$$($(call from_debian,sysroot,libc6-dev linux-libc-dev libelf-dev)) && \
+		rm -rf $@ $@.partial && mkdir -p $(@D) && cp -r "$$files" $@.partial && mv $@.partial $@
+	@echo "  COPY    $@"
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)

@@ -27,10 +27,11 @@ $(PYTHON_RUNNER): $(PYTHON_RUNNER_SOURCES:%.c=$(BUILD)/runners/%.o)
 
 $(BUILD)/runners/guest/runners/python/interpreter.o: guest/runners/python/support.py
 
-$(BUILD)/runners/%.o: %.c
+# A newer glibc's headers would rename functions to ones that the images' glibc lacks.
+$(BUILD)/runners/%.o: %.c $(SYSROOT)
 	@mkdir -p $(@D)
 	@echo "  CC      $< (runner)"
-	@$(CC) $(ALL_CFLAGS) -fPIC -fvisibility=hidden -MMD -MP -c -o $@ $<
+	@$(CC) $(ALL_CFLAGS) --sysroot=$(SYSROOT) -fPIC -fvisibility=hidden -MMD -MP -c -o $@ $<
 
 $(LIB)/initrd.cpio: $(LIB)/mayfly-init guest/init/pack-initrd
 	@echo "  PACK    $@"

@@ -1,4 +1,6 @@
-KERNEL_SOURCE := $(or $(MAYFLY_KERNEL_SOURCE),/usr/src/linux-source-6.12.tar.xz)
+KERNEL_PACKAGE := linux-source-6.12
+DEBIAN_KERNEL_SOURCE = \
+	$$($(call from_debian,linux-source,$(KERNEL_PACKAGE)))/usr/src/$(KERNEL_PACKAGE).tar.xz
 KERNEL_INPUTS := kernel-config/build $(wildcard kernel-config/*.config)
 
 ASSETS += $(LIB)/vmlinux
@@ -6,10 +8,8 @@ ASSETS += $(LIB)/vmlinux
 .PHONY: kernel
 kernel: $(LIB)/vmlinux
 
-$(LIB)/vmlinux: $(KERNEL_INPUTS) $(KERNEL_SOURCE)
-	@built=$$(tools/cached kernel --source $(KERNEL_INPUTS) --file $(KERNEL_SOURCE) \
-		-- kernel-config/build) && install -D -m 644 "$$built/vmlinux" $@
+$(LIB)/vmlinux: $(KERNEL_INPUTS) $(or $(MAYFLY_KERNEL_SOURCE),rootfs/release)
+	@source=$(or $(MAYFLY_KERNEL_SOURCE),$(DEBIAN_KERNEL_SOURCE)) && \
+		built=$$(MAYFLY_KERNEL_SOURCE=$$source tools/cached kernel --source $(KERNEL_INPUTS) \
+		--file "$$source" -- kernel-config/build) && install -D -m 644 "$$built/vmlinux" $@
 	@echo "  COPY    $@"
-
-$(KERNEL_SOURCE):
-	@echo "$@ is missing; run tools/setup" >&2; false

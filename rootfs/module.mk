@@ -1,7 +1,7 @@
 IMAGE_NAMES := $(basename $(notdir $(wildcard rootfs/*.recipe)))
-IMAGE_SCRIPTS := rootfs/build rootfs/base.sh rootfs/packages.sh
+IMAGE_SCRIPTS := rootfs/build rootfs/base.sh rootfs/packages.sh rootfs/release
 # Installed so that mayfly can build an image on its first use.
-INSTALLED_ROOTFS := $(addprefix $(LIB)/,$(IMAGE_SCRIPTS) rootfs/provide \
+INSTALLED_ROOTFS := $(addprefix $(LIB)/,$(IMAGE_SCRIPTS) rootfs/debian rootfs/provide \
 	$(IMAGE_NAMES:%=rootfs/%.recipe))
 # `mayfly image build` runs these.
 INSTALLED_ROOTFS += $(addprefix $(LIB)/,rootfs/extend $(wildcard rootfs/extend.d/*.py rootfs/extend.d/*.sh))
@@ -13,14 +13,13 @@ images: $(IMAGE_NAMES:%=$(LIB)/images/%/image.json)
 
 # image.json comes last: where it exists, the image is whole.
 $(LIB)/images/%/image.json: rootfs/%.recipe $(IMAGE_SCRIPTS)
-	@built=$$(tools/cached image-$* --source $^ \
-		--text "$$(. /etc/os-release && echo "$$VERSION_CODENAME")" -- rootfs/build $*) && \
+	@built=$$(tools/cached image-$* --source $^ -- rootfs/build $*) && \
 		rm -f $@ && install -D -m 644 -t $(@D) \
 		"$$built/rootfs.tar" "$$built/rootfs.erofs" "$$built/image.json"
 	@echo "  COPY    $(@D)"
 
 $(INSTALLED_ROOTFS): $(LIB)/%: %
-	@install -D -m $(if $(filter rootfs/build rootfs/provide rootfs/extend,$<),755,644) $< $@
+	@install -D -m $$(test -x $< && echo 755 || echo 644) $< $@
 
 $(LIB)/rootfs/cached: tools/cached
 	@install -D -m 755 $< $@

@@ -1,18 +1,6 @@
 # shellcheck shell=bash
 # Unpacks Debian packages into a folder. None of their scripts runs.
 
-# Prints the host's sources for its own Debian release, whichever format they are written in.
-packages_sources() {
-	local release=$1 found
-	# shellcheck disable=SC2016 # apt expands these.
-	local list=(apt-get indextargets --format '$(REPO_URI) $(RELEASE) $(COMPONENT)')
-	found=$("${list[@]}" 'Identifier: Packages' 'Origin: Debian')
-	# Before the first apt-get update, apt knows no origins. The keyring still keeps others out.
-	[ -n "$found" ] || found=$("${list[@]}" --no-release-info 'Identifier: Packages')
-	grep -E " ($release|(old)*stable)(-updates|-security)? main$" <<<"$found" | sort -u |
-		sed 's|^|deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] |'
-}
-
 # Tells apt and dpkg what the image holds, so that packages added later bring only what is
 # missing, and their scripts do not take its files for strays.
 packages_record() {
@@ -31,12 +19,10 @@ packages_record() {
 
 # packages_extract ROOT PACKAGE...
 packages_extract() {
-	local root=$1 release
+	local root=$1 here=${BASH_SOURCE[0]%/*} release
 	shift
-	# shellcheck source=/dev/null
-	release=$(. /etc/os-release && echo "$VERSION_CODENAME")
-	packages_sources "$release" >"$root.list" ||
-		fail "apt has no source for Debian $release main; add one under /etc/apt"
+	release=$(<"$here/release")
+	"$here/debian" sources >"$root.list"
 	apt-config dump Acquire::http Acquire::https >"$root.conf"
 
 	# shellcheck disable=SC2016 # mmdebstrap passes the root to its hooks.
@@ -44,7 +30,7 @@ packages_extract() {
 		--aptopt="$root.conf" --skip=cleanup/apt \
 		--setup-hook='for d in bin sbin lib lib64; do mkdir -p "$1/usr/$d"; ln -s "usr/$d" "$1"; done' \
 		"$release" "$root" "$root.list" </dev/null ||
-		fail "cannot fetch the packages; check that apt-get update works on this host"
+		fail "cannot fetch the packages; check the network, and apt's proxy"
 	packages_record "$root"
 
 	# Nothing of the host stays: its mirror, proxy and name servers are in these.

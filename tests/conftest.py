@@ -9,7 +9,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.command import Mayfly  # noqa: E402
-from support.host import IN_RIG, has_virtualization  # noqa: E402
+from support.host import IN_RIG, kvm_works  # noqa: E402
 from support.service import serve  # noqa: E402, F401
 from support.sharing import Sharing  # noqa: E402
 
@@ -43,8 +43,8 @@ def pytest_collection_modifyitems(config, items):
         for marker in list(item.iter_markers("differs_at")):
             if level in marker.args:
                 item.add_marker(pytest.mark.skip(reason=f"at {level}, {marker.kwargs['reason']}"))
-    if (level or "microvm") in VM_LEVELS and not has_virtualization():
-        skip = pytest.mark.skip(reason="this CPU shows neither vmx nor svm: use tools/rig")
+    if (level or "microvm") in VM_LEVELS and not kvm_works():
+        skip = pytest.mark.skip(reason="KVM is unusable here: use tools/rig")
         for item in items:
             if VM_TESTS in item.path.parents:
                 item.add_marker(skip)

@@ -6,5 +6,6 @@ VMM_SOURCES := $(wildcard vmm/*.c $(addsuffix /*.c,vmm/common vmm/devices vmm/ar
 	$(ARCH_FOLDER) vmm/core))
 PROGRAMS += $(BIN)/mayfly-vmm
 
-$(BIN)/mayfly-vmm: $(call objects,$(VMM_SOURCES) $(JAIL_SOURCES) $(BASE_SOURCES))
-	$(call link,$(STATIC_LINK) -pthread -lelf -lz -lfdt -luring)
+# libelf is the pinned release's, because Debian 13's static one lacks some of its own functions.
+$(BIN)/mayfly-vmm: $(call objects,$(VMM_SOURCES) $(JAIL_SOURCES) $(BASE_SOURCES)) $(SYSROOT)
+	$(call link,$(STATIC_LINK) -pthread $(SYSROOT)/usr/lib/$(ARCH)-linux-gnu/libelf.a -lz -lfdt -luring)

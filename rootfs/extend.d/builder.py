@@ -23,7 +23,8 @@ def unpack(request: Request, sandbox: Sandbox, folder: Path) -> None:
         outcome = sandbox.with_host_tools(step("unpack"), stdin=archive.fileno())
     if reason := outcome.find(r"^bwrap: (.*)"):
         cure = (f"set TMPDIR to a folder that all users can reach, unlike {folder.parent}"
-                if str(folder) in reason else "allow unprivileged user namespaces")
+                if str(folder) in reason else
+                "allow unprivileged user namespaces (on Ubuntu, see 'AppArmor' in docs/install.md)")
         raise BuildError(f"cannot start the build's sandbox: {reason}; {cure}")
     if not outcome.ok:
         raise BuildError(f"cannot unpack '{request.base}' in {folder.parent} (TMPDIR): "

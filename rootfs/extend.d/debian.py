@@ -1,7 +1,6 @@
 """Debian packages: the host's apt chooses and fetches them, and the image's dpkg installs them."""
 
 import os
-import platform
 import re
 import shutil
 from contextlib import suppress
@@ -18,6 +17,7 @@ ASSUMED = """bash coreutils dash debianutils diffutils dpkg findutils grep gzip 
     libc-bin mawk perl-base sed tar usr-is-merged""".split()
 NAME = re.compile(r"[a-z0-9][a-z0-9+.-]+(=[A-Za-z0-9.+:~-]+)?")
 ACTION = re.compile(r"^(Inst|Conf) ([^\s:]+)\S* (\[)?", re.MULTILINE)
+RELEASE = (HERE.parent / "release").read_text().strip()
 HOST_LISTS = Path("/var/lib/apt/lists")
 # The host's mirrors, proxy and keys, but none of its state, pins or hooks.
 CONFIGURATION = """
@@ -55,15 +55,14 @@ class Apt:
     def get(self, *arguments: str) -> Outcome:
         return self.run("apt-get", "-q", "-c", self.folder / "apt.conf", *arguments)
 
-    def update(self, release: str) -> None:
-        sources = self.run("bash", "-c", '. "$0" && packages_sources "$1"',
-                           HERE.parent / "packages.sh", release)
+    def update(self) -> None:
+        sources = self.run(HERE.parent / "debian", "sources")
         lines = re.findall(r"^deb .*\n", sources.output, re.MULTILINE)
         if not lines:
-            raise BuildError(f"apt has no source for Debian {release} main; add one under /etc/apt")
+            raise BuildError(f"cannot find a mirror of Debian {RELEASE}: {sources.reason()}")
         (self.folder / "sources.list").write_text("".join(lines))
         # With the host's lists to start from, only those that have changed are fetched.
-        for known in HOST_LISTS.glob("*_dists_*"):
+        for known in HOST_LISTS.glob(f"*_dists_{RELEASE}*"):
             with suppress(OSError):
                 shutil.copy2(known, self.folder / "lists")
         outcome = self.get("update")
@@ -95,6 +94,18 @@ class Apt:
             debs[self.run("dpkg-deb", "--field", path, "Package").output.strip()] = Path(path)
         return debs
 
+    def unpack(self, *packages: str) -> Path:
+        """Returns a folder with these packages' files, which are for the build, not the image."""
+        folder = self.folder / "tools"
+        folder.mkdir()
+        outcome = self.run("sh", "-ec", 'cd "$0"; apt-get -q -c ../apt.conf download "$@"; '
+                           'for deb in *.deb; do dpkg-deb --extract "$deb" .; done',
+                           folder, *packages)
+        if not outcome.ok:
+            raise BuildError(f"cannot fetch {packages[0]}: {outcome.reason(r'^E: (.*)')}; "
+                             "check that apt-get works on this host")
+        return folder
+
 
 def check_packages(packages: list[str]) -> list[str]:
     """Returns them as apt takes them: by name, or by absolute path."""
@@ -107,16 +118,16 @@ def check_packages(packages: list[str]) -> list[str]:
     return [os.path.abspath(each) if each.endswith(".deb") else each for each in packages]
 
 
-def read_status(base: str, sandbox: Sandbox, release: str, copy: Path) -> str:
+def read_status(base: str, sandbox: Sandbox, copy: Path) -> str:
     described = sandbox.with_host_tools(["head", "-c", "4096", "usr/lib/os-release"])
-    if described.find(r'^VERSION_CODENAME="?(\w+)') == release:
+    if described.find(r'^VERSION_CODENAME="?(\w+)') == RELEASE:
         with copy.open("wb") as file:
             done = sandbox.with_host_tools(["head", "-c", "64M", "var/lib/dpkg/status"],
                                            stdout=file.fileno())
         if done.ok:
             return copy.read_text(errors="replace")
-    raise BuildError(f"--apt needs a base of this host's release, Debian {release}, with its dpkg "
-                     f"database, and '{base}' is not one; use --base python, or --pip")
+    raise BuildError(f"--apt needs a base of Debian {RELEASE}, with its dpkg database, "
+                     f"and '{base}' is not one; use --base python, or --pip")
 
 
 def dpkg_actions(plan: list[Action]) -> list[str]:
@@ -131,17 +142,18 @@ def dpkg_actions(plan: list[Action]) -> list[str]:
 
 def install(wanted: list[str], base: str, sandbox: Sandbox, runner: Runner, folder: Path) -> None:
     if not shutil.which("apt-get", path=SEARCH_PATH):
-        raise BuildError("--apt needs a Debian host; build the image on one, or import it")
-    release = platform.freedesktop_os_release().get("VERSION_CODENAME", "unknown")
+        raise BuildError("--apt needs a host with apt; build the image on one, or import it")
     apt = Apt(folder / "apt", runner)
-    status = read_status(base, sandbox, release, apt.folder / "status")
+    status = read_status(base, sandbox, apt.folder / "status")
     lacking = [name for name in ASSUMED if f"\nPackage: {name}\n" not in "\n" + status]
 
     runner.progress("fetching Debian packages")
-    apt.update(release)
+    apt.update()
     plan = apt.plan(lacking + wanted)
     for name, path in apt.download(lacking + wanted).items():
         sandbox.give(path, f"debs/{name}.deb")
+    # The host's fakeroot may need a newer glibc than the image has.
+    sandbox.give_fakeroot(apt.unpack("fakeroot", "libfakeroot"), "image")
 
     runner.progress("installing Debian packages")
     # dpkg cannot install the tools that it runs on, so their files go in first.

@@ -16,8 +16,8 @@ from workplace import unprivileged_user
 HERE = Path(__file__).parent
 SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 SETTINGS = {"PATH": SEARCH_PATH, "HOME": "/tmp", "LANG": "C.UTF-8"}
-FAKEROOT = {"faked": "/usr/bin/faked-sysv",
-            "libfakeroot.so": "/usr/lib/x86_64-linux-gnu/libfakeroot/libfakeroot-sysv.so"}
+FAKEROOT = {"faked": "usr/bin/faked-sysv",
+            "libfakeroot.so": "usr/lib/x86_64-linux-gnu/libfakeroot/libfakeroot-sysv.so"}
 # Both sandboxes have a read-only folder of what the build hands in, and one for steps.sh's notes.
 GIVEN, NOTES = "/run/given", "/run/notes"
 MOUNT_POINTS = ("dev", "proc", "run", "tmp")
@@ -38,15 +38,14 @@ class Sandbox:
         self._bwrap = shutil.which("bwrap", path=SEARCH_PATH) or ""
         if not self._bwrap:
             raise BuildError("bwrap is missing; install the package bubblewrap")
-        if not all(map(os.path.exists, FAKEROOT.values())):
+        if not all(Path("/", path).exists() for path in FAKEROOT.values()):
             raise BuildError("fakeroot is missing; install the package fakeroot")
         self._folder.mkdir(0o700)
         for name in ("", "root", "tmp", "notes", "etc", "given"):
             (self._folder / name).mkdir(exist_ok=True)
             if self._user is not None:
                 os.chown(self._folder / name, self._user, self._user)
-        for name, source in FAKEROOT.items():
-            self.give(Path(source), name).chmod(0o755)
+        self.give_fakeroot(Path("/"), "host")
         self.give(HERE / "steps.sh", "steps.sh")
 
     def give(self, source: Path, name: str) -> Path:
@@ -54,6 +53,11 @@ class Sandbox:
         copy = self._folder / "given" / name
         copy.parent.mkdir(parents=True, exist_ok=True)
         return shutil.copyfile(source, copy)
+
+    def give_fakeroot(self, root: Path, side: str) -> None:
+        """Hands in the fakeroot below `root`, for the programs of the "host" or of the "image"."""
+        for name, path in FAKEROOT.items():
+            self.give(root / path, f"{side}/{name}").chmod(0o755)
 
     def _run(self, options: Sequence[Word], command: Sequence[str], variables: Mapping[str, str],
              stdin: int = subprocess.DEVNULL, stdout: int | None = None) -> Outcome:

@@ -38,18 +38,18 @@ restore_owners() {
 	((${#batch[@]} == 0)) || set_owners "${batch[@]}"
 }
 
-# The daemon ends with the sandbox.
+# fake_root host|image, by whose programs will run. The daemon ends with the sandbox.
 fake_root() {
 	local started
-	started=$("$given/faked")
-	export FAKEROOTKEY=${started%:*} FAKEROOTDONTTRYCHOWN=1 LD_PRELOAD=$given/libfakeroot.so
+	started=$("$given/$1/faked")
+	export FAKEROOTKEY=${started%:*} FAKEROOTDONTTRYCHOWN=1 LD_PRELOAD=$given/$1/libfakeroot.so
 	restore_owners
 }
 
 # These run with the host's tools.
 
 step_unpack() {
-	fake_root
+	fake_root host
 	tar -xpf - --numeric-owner --anchored --exclude='./dev/*' --exclude='dev/*'
 	mkdir -p dev proc run
 	[ -e tmp ] || install -d -m 1777 tmp
@@ -78,7 +78,7 @@ step_copy_etc() {
 
 step_pack() {
 	local record
-	fake_root
+	fake_root host
 	# A job gets no way up that the base did not have.
 	image_files -type f -perm /6000 -exec chmod ug-s {} +
 	while IFS= read -rd '' record; do
@@ -96,7 +96,7 @@ step_install_debs() {
 		--path-include='/usr/share/doc/*/copyright' --path-include='/usr/share/man/man[1-9]'
 		--path-exclude='/usr/lib/python3*/EXTERNALLY-MANAGED')
 	export DEBIAN_FRONTEND=noninteractive
-	fake_root
+	fake_root image
 	if [ -e "$no_services" ]; then
 		no_services=
 	else

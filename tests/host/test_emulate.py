@@ -4,7 +4,7 @@ import pytest
 from support.batches import by_line, jsonl, sh
 from support.command import Result
 from support.files import tree
-from support.host import has_virtualization
+from support.host import kvm_works
 from support.shapes import SMALL
 
 
@@ -12,7 +12,7 @@ def templates(mayfly):
     return {path: path.stat().st_mtime_ns for path in mayfly.home.rglob("*.snapshot")}
 
 
-@pytest.mark.skipif(has_virtualization(), reason="this CPU needs no emulation")
+@pytest.mark.skipif(kvm_works(), reason="this host needs no emulation")
 @pytest.mark.hang_guard(600)
 def test_streams_files_and_templates_cross_into_the_rig(mayfly, tmp_path_factory):
     elsewhere = tmp_path_factory.mktemp("elsewhere")
@@ -32,7 +32,7 @@ def test_streams_files_and_templates_cross_into_the_rig(mayfly, tmp_path_factory
     assert templates(mayfly) == built
 
 
-@pytest.mark.skipif(has_virtualization(), reason="this CPU needs no emulation")
+@pytest.mark.skipif(kvm_works(), reason="this host needs no emulation")
 @pytest.mark.hang_guard(600)
 def test_a_batch_runs_in_one_rig_and_resumes_outside_it(mayfly, tmp_path_factory):
     elsewhere = tmp_path_factory.mktemp("elsewhere")

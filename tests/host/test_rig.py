@@ -14,13 +14,13 @@ from subprocess import DEVNULL, PIPE
 
 import pytest
 
-from support.host import descendants, has_virtualization, is_alive, wait_until
+from support.host import descendants, is_alive, kvm_works, wait_until
 from support.paths import LIB, ROOT
 
 RIG = ROOT / "tools" / "rig"
 NOBODY = 65534
 
-emulated = pytest.mark.skipif(has_virtualization(), reason="with vmx or svm nothing is emulated")
+emulated = pytest.mark.skipif(kvm_works(), reason="where KVM works nothing is emulated")
 
 
 def environment(folder, **extra):

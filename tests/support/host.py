@@ -1,8 +1,11 @@
 """Looks at the machine that the tests run on: its CPU and its processes."""
 import functools
 import os
+import subprocess
 import time
 from pathlib import Path
+
+from support.paths import ROOT
 
 IN_RIG = os.environ.get("MAYFLY_IN_RIG") == "1"
 
@@ -11,6 +14,12 @@ IN_RIG = os.environ.get("MAYFLY_IN_RIG") == "1"
 def has_virtualization():
     """Without these flags /dev/kvm is a software back end, on which no guest may start."""
     return not {"vmx", "svm"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
+
+
+@functools.cache
+def kvm_works():
+    """Whether this user's guests run on this machine itself, and not in a rig."""
+    return subprocess.run([ROOT / "tools/rig.d/kvm-works"]).returncode == 0
 
 
 def wait_until(condition):

@@ -8,7 +8,7 @@ import pytest
 
 from support.batches import by_line
 from support.command import Result, python
-from support.host import has_virtualization
+from support.host import kvm_works
 from support.sandbox import Sandbox, succeed
 from support.service import FOREVER, shell_job
 from support.shapes import SMALL
@@ -27,8 +27,8 @@ READ_NOTES = ["--no-entrypoint", "--", "sh", "-c", "cat /tmp/note /srv/note; bus
 
 @pytest.fixture(scope="module")
 def stored(release, level, tmp_path_factory):
-    if level == "microvm" and not has_virtualization():
-        pytest.skip("this CPU shows neither vmx nor svm: use tools/rig")
+    if level == "microvm" and not kvm_works():
+        pytest.skip("KVM is unusable here: use tools/rig")
     folder = tmp_path_factory.mktemp("stored")
     with command_of(folder / "prefix", folder, level) as mayfly:
         yield store_and_upgrade(release, mayfly, level)

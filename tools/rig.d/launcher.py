@@ -10,15 +10,15 @@ from exports import plan_exports
 from machine import Machine, RigError
 from session import Session, Spec
 
-USAGE = "usage: rig [--write DIR]... [--] COMMAND..."
+USAGE = "usage: rig [--emulate] [--write DIR]... [--] COMMAND..."
 HERE = os.path.dirname(os.path.realpath(__file__))
 EXIT_RIG_FAILED, EXIT_CANNOT_RUN, EXIT_NOT_FOUND = 125, 126, 127
 DEFAULT_LINUX = "6.12"
 
 
-def parse_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
-    """Returns the folders given with --write, and the command."""
-    folders = []
+def parse_arguments(arguments: list[str]) -> tuple[bool, list[str], list[str]]:
+    """Returns whether --emulate was given, the folders given with --write, and the command."""
+    emulate, folders = False, []
     while arguments and arguments[0].startswith("-"):
         option, *arguments = arguments
         if option == "--":
@@ -26,7 +26,9 @@ def parse_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
         if option in ("-h", "--help"):
             print(f"{USAGE}\n{__doc__}")
             sys.exit(0)
-        if option.startswith("--write="):
+        if option == "--emulate":
+            emulate = True
+        elif option.startswith("--write="):
             folders.append(option.removeprefix("--write="))
         elif option != "--write":
             raise RigError(f"unknown option '{option}'; {USAGE}")
@@ -37,12 +39,11 @@ def parse_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
     for folder in folders:
         if not os.path.isdir(folder):
             raise RigError(f"--write: '{folder}' is not a folder; create it first")
-    return folders, arguments
+    return emulate, folders, arguments
 
 
-def has_virtualization() -> bool:
-    with open("/proc/cpuinfo") as cpuinfo:
-        return bool(re.search(r"^flags\s*:.* (vmx|svm)( |$)", cpuinfo.read(), re.MULTILINE))
+def kvm_works() -> bool:
+    return subprocess.run([os.path.join(HERE, "kvm-works")]).returncode == 0
 
 
 def caller_environment() -> dict[bytes, bytes]:
@@ -96,17 +97,21 @@ def linux_version() -> str:
 
 
 def boot_files(linux: str) -> list[str]:
-    """The kernel and the initramfs. A checkout builds them, and an installation has them."""
+    """The kernel, the initramfs and virtiofsd. A checkout builds them; an installation has them."""
     builder = os.path.join(HERE, "build")
     if not os.path.exists(builder):
         if linux != DEFAULT_LINUX:
             raise RigError(f"MAYFLY_RIG_LINUX is '{linux}', and an installed rig has only "
                            f"Linux {DEFAULT_LINUX}; use tools/rig in Mayfly's source")
-        return [os.path.join(HERE, name) for name in ("vmlinux", "initramfs")]
+        files = [os.path.join(HERE, name) for name in ("vmlinux", "initramfs", "virtiofsd")]
+        if not all(map(os.path.exists, files)):
+            raise RigError("KVM is unusable here, and this Mayfly was built without the rig; "
+                           "run 'tools/setup --rig && make rig' in its source")
+        return files
     built = subprocess.run([builder, linux], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                            text=True)
     if built.returncode != 0:
-        raise RigError("cannot build the rig's kernel and initramfs; run tools/setup first")
+        raise RigError("cannot build the rig's kernel and initramfs; run tools/setup --rig first")
     return built.stdout.splitlines()
 
 
@@ -130,10 +135,10 @@ def run_emulated(folders: list[str], command: list[str], counted: bool, linux: s
     spec += [("arg", argument) for argument in command]
     spec += [("env", b"%b=%b" % entry) for entry in environment.items()]
 
-    kernel, initramfs = boot_files(linux)
+    kernel, initramfs, virtiofsd = boot_files(linux)
     machine = Machine()
     try:
-        machine.start(kernel, initramfs, memory, exports, counted)
+        machine.start(kernel, initramfs, virtiofsd, memory, exports, counted)
         return Session(machine).run(spec)
     finally:
         machine.stop()
@@ -145,9 +150,9 @@ def main() -> int:
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        folders, command = parse_arguments(sys.argv[1:])
+        emulate, folders, command = parse_arguments(sys.argv[1:])
         counted, linux = wants_counted_clock(), linux_version()
-        if os.environ.get("MAYFLY_IN_RIG") == "1" or has_virtualization():
+        if os.environ.get("MAYFLY_IN_RIG") == "1" or (not emulate and kvm_works()):
             return run_directly(command)
         # A closed standard stream must not lend its number to one of our sockets.
         while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:

@@ -51,8 +51,8 @@ class Machine:
         self._processes: list[subprocess.Popen[bytes]] = []
         self._log = os.memfd_create("rig-log")
 
-    def start(self, kernel: str, initramfs: str, memory: str, exports: list[Export],
-              counted: bool) -> None:
+    def start(self, kernel: str, initramfs: str, virtiofsd: str, memory: str,
+              exports: list[Export], counted: bool) -> None:
         """Call from the main thread, before any other exists: children die with this thread."""
         command = [
             "qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot",
@@ -74,7 +74,7 @@ class Machine:
             devices.append((f"virtserialport,nr={number}", theirs))
         for export in exports:
             devices.append((f"vhost-user-fs-pci,queue-size=1024,tag={export.tag}",
-                            self._serve(export)))
+                            self._serve(virtiofsd, export)))
         for index, (device, peer) in enumerate(devices):
             command += ["-chardev", f"socket,id=peer{index},fd={peer.fileno()}",
                         "-device", f"{device},chardev=peer{index}"]
@@ -92,10 +92,11 @@ class Machine:
         return "\n".join(line for line in text.splitlines()
                          if line and "TCG doesn't support" not in line)
 
-    def _serve(self, export: Export) -> socket.socket:
+    def _serve(self, virtiofsd: str, export: Export) -> socket.socket:
         listener, client = connected_listener()
         try:
-            self._spawn(export.command(listener.fileno()), [listener], export.prepare_server)
+            self._spawn(export.command(virtiofsd, listener.fileno()), [listener],
+                        export.prepare_server)
         except subprocess.SubprocessError:
             raise RigError(explain_failure()) from None
         return client

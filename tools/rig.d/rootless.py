@@ -62,8 +62,16 @@ def enter_user_namespace() -> None:
         libc.prctl(PR_CAP_AMBIENT, *map(ctypes.c_ulong, (PR_CAP_AMBIENT_RAISE, capability, 0, 0)))
 
 
+def has_apparmor_profile() -> bool:
+    with open("/proc/self/attr/apparmor/current") as label:
+        return label.read().startswith("mayfly-")
+
+
 def explain_failure() -> str:
     """The likeliest reason why enter_user_namespace failed, with its cure."""
+    with suppress(OSError), open("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") as limit:
+        if limit.read() == "1\n" and not has_apparmor_profile():
+            return "AppArmor restricts user namespaces here; see 'AppArmor' in docs/install.md"
     if os.getgroups() and not shutil.which("newgidmap", path=os.defpath):
         return "newgidmap is missing; install the package uidmap"
     if os.getgroups() and subordinate_gid() is None:

@@ -1,19 +1,41 @@
 #include "mayfly/command/emulate.h"
 
 #include <libgen.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "vmm/api/monitor.h"
 #include "vmm/base/cleanup.h"
-#include "vmm/base/host.h"
 
 static bool in_rig(void)
 {
     return strcmp(getenv("MAYFLY_IN_RIG") ?: "", "1") == 0;
 }
 
+/* Unlike the CPU itself, Linux leaves the flag out where the firmware has turned it off. */
+static bool linux_shows_virtualization(void)
+{
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    if (!file)
+        return false;
+    char word[32];
+    bool shown = false;
+    while (!shown && fscanf(file, "%31s", word) == 1)
+        shown = strcmp(word, "vmx") == 0 || strcmp(word, "svm") == 0;
+    fclose(file);
+    return shown;
+}
+
+/* The order matters: without the flag, /dev/kvm is a software back end and must not be opened. */
+static bool kvm_works(void)
+{
+    struct error ignored;
+    return linux_shows_virtualization() && monitor_check_host(&ignored) == 0;
+}
+
 bool emulate_is_needed(const struct invocation *invocation)
 {
-    return invocation->emulate && !in_rig() && !host_has_virtualization();
+    return invocation->emulate && !in_rig() && !kvm_works();
 }
 
 bool emulate_is_active(const struct invocation *invocation)
@@ -42,6 +64,8 @@ static int build_command(struct texts *argv, const struct invocation *invocation
     TRY(path_format(&rig, error, "%s/rig", invocation->places.library.text));
     TRY(path_format(&mayfly, error, "%s/mayfly", invocation->places.programs.text));
     TRY(set_appended(argv, rig.text, error));
+    /* A rig that judged KVM otherwise would start this program again, for ever. */
+    TRY(set_appended(argv, "--emulate", error));
     for (size_t i = 0; i < writable->count; i++) {
         TRY(set_appended(argv, "--write", error));
         TRY(set_appended(argv, writable->items[i], error));

@@ -4,7 +4,7 @@
 #include "mayfly/command/command.h"
 #include "mayfly/common/texts.h"
 
-/* Whether it was asked for, and no microVM can run here without it. */
+/* Whether it was asked for, and KVM is unusable for this user, for whatever reason. */
 bool emulate_is_needed(const struct invocation *invocation);
 
 /* Whether this process is the one inside the rig. */

@@ -72,7 +72,7 @@ static int find_shortcut(struct path *shortcut, const struct places *places, con
 {
     struct path path;
     CLEANUP(bytes_free) struct bytes inputs = {0};
-    const char *const parts[] = {name, "build", "base.sh", "packages.sh"};
+    const char *const parts[] = {name, "build", "base.sh", "packages.sh", "release"};
     for (size_t i = 0; i < ARRAY_LENGTH(parts); i++) {
         TRY(path_format(&path, error, "%s/rootfs/%s%s", places->library.text, parts[i],
                         i == 0 ? RECIPE_SUFFIX : ""));
