@@ -1,7 +1,6 @@
 # The rig, laid out in $(LIB) as it is in tools/, with its boot files in place of their sources.
 RIG_SCRIPTS := $(patsubst tools/%,$(LIB)/%,tools/rig tools/rig.d/kvm-works $(wildcard tools/rig.d/*.py))
-RIG_BOOT_FILES := $(addprefix $(LIB)/rig.d/,vmlinux initramfs virtiofsd)
-
+RIG_BOOT_FILES := $(addprefix $(LIB)/rig.d/,vmlinux initramfs qemu/ld.so)
 
 # Where KVM works, only `make rig` and the targets that depend on it fetch and build the machine.
 ASSETS += $(RIG_SCRIPTS) $(shell tools/rig.d/kvm-works || echo $(RIG_BOOT_FILES))
@@ -13,11 +12,11 @@ check-host deb: rig
 $(RIG_SCRIPTS): $(LIB)/%: tools/%
 	@install -D -m $(if $(filter %.py,$@),644,755) $< $@
 
-$(RIG_BOOT_FILES) &: $(addprefix tools/rig.d/,build fetch-kernel pack-initramfs) rootfs/release \
-		$(wildcard tools/rig.d/*.[ch] tools/rig.d/kmod/*.c)
+$(RIG_BOOT_FILES) &: $(addprefix tools/rig.d/,build fetch-kernel fetch-qemu pack-initramfs) \
+		rootfs/release $(wildcard tools/rig.d/*.[ch] tools/rig.d/kmod/*.c)
 	@built=$$(tools/rig.d/build) && \
-		echo "$$built" | xargs -d '\n' install -D -m 644 -t $(LIB)/rig.d
-	@chmod 755 $(LIB)/rig.d/virtiofsd
+		echo "$$built" | head -n 2 | xargs -d '\n' install -D -m 644 -t $(LIB)/rig.d && \
+		rm -rf $(LIB)/rig.d/qemu && cp -r "$$(echo "$$built" | tail -n 1)" $(LIB)/rig.d/qemu
 	@echo "  COPY    $(RIG_BOOT_FILES)"
 
 ASSETS += $(LIB)/apparmor

@@ -135,7 +135,7 @@ def test_the_package_has_every_part_and_names_what_it_needs(package):
         "root/root"}
     assert "libext2fs2" in run("dpkg-deb", "-f", path, "Depends").stdout
     recommended = run("dpkg-deb", "-f", path, "Recommends").stdout
-    assert all(name in recommended for name in ("qemu-system-x86", "bubblewrap", "runsc"))
+    assert all(name in recommended for name in ("uidmap", "bubblewrap", "runsc"))
     run("dpkg-checkbuilddeps", "-d", run("dpkg-deb", "-f", path, "Depends").stdout, "/dev/null")
 
 

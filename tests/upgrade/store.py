@@ -101,8 +101,10 @@ def store_service(mayfly, level, app):
         queued = [user.submit(shell_job("cat - note", stdin=f"{number} ", files={"note": "queued"}))
                   for number in range(2)]
         queued_exec = user.post(f"{box.path}/exec?wait=false", {"command": "cat note"}).json(202)
-        held = [user.await_state(user.submit(shell_job(f"echo risky {number}")), "pending_approval")
-                for number in range(2)]
+        # An approval covers the image, and only a built-in one can change with an upgrade.
+        held = [user.await_state(user.submit(shell_job(f"echo risky {number}", image=image)),
+                                 "pending_approval")
+                for number, image in enumerate(["app", "app", "python"])]
         paths = [box.path, "/v1/snapshots", *(f"/v1/jobs/{job}" for job in done + held)]
         return SimpleNamespace(
             tokens=tokens, box=box.path, done=done, running=running, queued=queued, held=held,

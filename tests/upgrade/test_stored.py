@@ -9,6 +9,7 @@ import pytest
 from support.batches import by_line
 from support.command import Result, python
 from support.host import kvm_works
+from support.paths import LIB
 from support.sandbox import Sandbox, succeed
 from support.service import FOREVER, shell_job
 from support.shapes import SMALL
@@ -181,12 +182,22 @@ def test_unfinished_jobs_run(stored, user):
 
 @every_level
 def test_held_jobs_can_be_decided(stored, service, user):
-    approved, denied = stored.service.held
+    approved, denied, on_built_in = stored.service.held
     approver = service.tcp.using(token=stored.service.tokens["approver"])
     approver.post(f"/v1/approvals/{approved}/approve").json()
     approver.post(f"/v1/approvals/{denied}/deny").json()
     assert user.result(approved)["stdout"] == "risky 0\n"
     assert user.result(denied)["verdict"] == "denied"
+
+    (shown,) = (each for each in stored.service.approvals["approvals"]
+                if on_built_in in json.dumps(each))
+    today = json.loads((LIB / "images/python/image.json").read_text())["digest"]
+    approver.post(f"/v1/approvals/{on_built_in}/approve").json()
+    result = user.result(on_built_in)
+    if today.removeprefix("sha256:") in json.dumps(shown):
+        assert result["stdout"] == "risky 2\n"
+    else:
+        assert result["verdict"] == "denied" and "submit it again" in result["message"]
 
 
 @every_level

@@ -23,12 +23,12 @@ class Export(NamedTuple):
     writable: bool
     stale_seconds: int  # how long the rig trusts a name or a modification time
 
-    def command(self, virtiofsd: str, listener: int) -> list[str]:
+    def command(self, listener: int) -> list[str]:
         # File contents stay in the rig's page cache until their modification time changes.
         options = "sandbox=chroot,cache=always,no_readdirplus,log_level=err"
         options += f",timeout={self.stale_seconds},{'flock' if self.writable else 'no_flock'}"
         source = self.path.replace("\\", "\\\\").replace(",", "\\,")
-        return [virtiofsd, f"--fd={listener}", "--rlimit-nofile=0",
+        return ["virtiofsd", f"--fd={listener}", "--rlimit-nofile=0",
                 "-o", options, "-o", f"source={source}"]
 
     def prepare_server(self) -> None:

@@ -97,13 +97,13 @@ def linux_version() -> str:
 
 
 def boot_files(linux: str) -> list[str]:
-    """The kernel, the initramfs and virtiofsd. A checkout builds them; an installation has them."""
+    """The kernel, the initramfs and QEMU's folder. Only a checkout has to build them."""
     builder = os.path.join(HERE, "build")
     if not os.path.exists(builder):
         if linux != DEFAULT_LINUX:
             raise RigError(f"MAYFLY_RIG_LINUX is '{linux}', and an installed rig has only "
                            f"Linux {DEFAULT_LINUX}; use tools/rig in Mayfly's source")
-        files = [os.path.join(HERE, name) for name in ("vmlinux", "initramfs", "virtiofsd")]
+        files = [os.path.join(HERE, name) for name in ("vmlinux", "initramfs", "qemu")]
         if not all(map(os.path.exists, files)):
             raise RigError("KVM is unusable here, and this Mayfly was built without the rig; "
                            "run 'tools/setup --rig && make rig' in its source")
@@ -135,10 +135,10 @@ def run_emulated(folders: list[str], command: list[str], counted: bool, linux: s
     spec += [("arg", argument) for argument in command]
     spec += [("env", b"%b=%b" % entry) for entry in environment.items()]
 
-    kernel, initramfs, virtiofsd = boot_files(linux)
-    machine = Machine()
+    kernel, initramfs, qemu = boot_files(linux)
+    machine = Machine(qemu)
     try:
-        machine.start(kernel, initramfs, virtiofsd, memory, exports, counted)
+        machine.start(kernel, initramfs, memory, exports, counted)
         return Session(machine).run(spec)
     finally:
         machine.stop()

@@ -46,16 +46,18 @@ class RigError(Exception):
 
 
 class Machine:
-    def __init__(self) -> None:
+    def __init__(self, qemu: str) -> None:
+        """`qemu` is the folder that fetch-qemu fills."""
+        self._qemu = qemu
         self.ports: list[socket.socket] = []
         self._processes: list[subprocess.Popen[bytes]] = []
         self._log = os.memfd_create("rig-log")
 
-    def start(self, kernel: str, initramfs: str, virtiofsd: str, memory: str,
-              exports: list[Export], counted: bool) -> None:
+    def start(self, kernel: str, initramfs: str, memory: str, exports: list[Export],
+              counted: bool) -> None:
         """Call from the main thread, before any other exists: children die with this thread."""
         command = [
-            "qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot",
+            "qemu-system-x86_64", "-L", self._qemu, "-nodefaults", "-no-user-config", "-no-reboot",
             "-accel", "tcg", "-cpu", "EPYC,+svm,+npt",
             *(COUNTED_CLOCK_OPTIONS if counted else []),
             # With two CPUs, nested guests crash the rig's kernel.
@@ -74,7 +76,7 @@ class Machine:
             devices.append((f"virtserialport,nr={number}", theirs))
         for export in exports:
             devices.append((f"vhost-user-fs-pci,queue-size=1024,tag={export.tag}",
-                            self._serve(virtiofsd, export)))
+                            self._serve(export)))
         for index, (device, peer) in enumerate(devices):
             command += ["-chardev", f"socket,id=peer{index},fd={peer.fileno()}",
                         "-device", f"{device},chardev=peer{index}"]
@@ -92,11 +94,10 @@ class Machine:
         return "\n".join(line for line in text.splitlines()
                          if line and "TCG doesn't support" not in line)
 
-    def _serve(self, virtiofsd: str, export: Export) -> socket.socket:
+    def _serve(self, export: Export) -> socket.socket:
         listener, client = connected_listener()
         try:
-            self._spawn(export.command(virtiofsd, listener.fileno()), [listener],
-                        export.prepare_server)
+            self._spawn(export.command(listener.fileno()), [listener], export.prepare_server)
         except subprocess.SubprocessError:
             raise RigError(explain_failure()) from None
         return client
@@ -111,14 +112,14 @@ class Machine:
             if os.getppid() != parent:
                 os._exit(1)
 
+        program, *arguments = command
+        loader = [f"{self._qemu}/ld.so", "--library-path", "$ORIGIN", f"{self._qemu}/{program}"]
         try:
             # The command's environment is not for these, and neither is the terminal's Ctrl-C.
             self._processes.append(subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log,
-                env={"PATH": "/usr/bin:/bin"}, pass_fds=[each.fileno() for each in sockets],
+                loader + arguments, stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log,
+                env={"QEMU_MODULE_DIR": self._qemu}, pass_fds=[each.fileno() for each in sockets],
                 start_new_session=True, preexec_fn=before_exec))
-        except FileNotFoundError:
-            raise RigError(f"{command[0]} is missing; install qemu-system-x86") from None
         finally:
             for each in sockets:
                 each.close()

@@ -6,7 +6,6 @@
 #include "mayfly/command/options.h"
 #include "mayfly/command/signals.h"
 #include "mayfly/common/json.h"
-#include "mayfly/common/program.h"
 #include "mayfly/common/text.h"
 #include "mayfly/fronts/cli/commands.h"
 #include "mayfly/fronts/cli/self_test.h"
@@ -72,13 +71,16 @@ static bool check_policy(const struct isolation *chosen, struct findings *findin
     return true;
 }
 
-static void check_emulation(struct findings *findings)
+static void check_emulation(const struct places *places, struct findings *findings)
 {
     struct error error;
     struct path qemu;
-    bool found = program_find("qemu-system-x86_64", "qemu-system-x86", &qemu, &error) == 0;
+    bool found = path_format(&qemu, &error, "%s/rig.d/qemu", places->library.text) == 0 &&
+                 access(qemu.text, X_OK) == 0;
     findings_add(findings, "emulation", found, "%s",
-                 found ? "`mayfly --emulate` can try microVMs where there is no KVM" : error.text);
+                 found ? "`mayfly --emulate` can try microVMs where there is no KVM"
+                       : "this Mayfly was built without the rig, which only `--emulate` needs: run "
+                         "`tools/setup --rig && make rig` in its source");
 }
 
 static bool self_test(const struct places *places, struct findings *findings)
@@ -152,7 +154,7 @@ static int doctor(const struct invocation *invocation)
         if (!(*level)->base)
             works &= (*level)->diagnose(&invocation->places, &findings) ||
                      *level != isolation_base(chosen);
-    check_emulation(&findings);
+    check_emulation(&invocation->places, &findings);
     if (options.self_test)
         works &= self_test(&invocation->places, &findings);
 
