@@ -46,7 +46,9 @@ class RigError(Exception):
 
 
 class Machine:
-    def __init__(self) -> None:
+    def __init__(self, qemu: str) -> None:
+        """`qemu` is the folder that fetch-qemu fills."""
+        self._qemu = qemu
         self.ports: list[socket.socket] = []
         self._processes: list[subprocess.Popen[bytes]] = []
         self._log = os.memfd_create("rig-log")
@@ -55,7 +57,7 @@ class Machine:
               counted: bool) -> None:
         """Call from the main thread, before any other exists: children die with this thread."""
         command = [
-            "qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot",
+            "qemu-system-x86_64", "-L", self._qemu, "-nodefaults", "-no-user-config", "-no-reboot",
             "-accel", "tcg", "-cpu", "EPYC,+svm,+npt",
             *(COUNTED_CLOCK_OPTIONS if counted else []),
             # With two CPUs, nested guests crash the rig's kernel.
@@ -110,14 +112,14 @@ class Machine:
             if os.getppid() != parent:
                 os._exit(1)
 
+        program, *arguments = command
+        loader = [f"{self._qemu}/ld.so", "--library-path", "$ORIGIN", f"{self._qemu}/{program}"]
         try:
             # The command's environment is not for these, and neither is the terminal's Ctrl-C.
             self._processes.append(subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log,
-                env={"PATH": "/usr/bin:/bin"}, pass_fds=[each.fileno() for each in sockets],
+                loader + arguments, stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log,
+                env={"QEMU_MODULE_DIR": self._qemu}, pass_fds=[each.fileno() for each in sockets],
                 start_new_session=True, preexec_fn=before_exec))
-        except FileNotFoundError:
-            raise RigError(f"{command[0]} is missing; install qemu-system-x86") from None
         finally:
             for each in sockets:
                 each.close()
