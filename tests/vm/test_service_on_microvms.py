@@ -1,6 +1,8 @@
 """What of the service depends on the monitor: surviving kills, metering, and snapshots."""
 import base64
 
+import pytest
+
 from support.service import eventually, shell_job
 from support.service_load import check_load
 from support.shapes import SMALL
@@ -42,6 +44,7 @@ def test_a_tenants_snapshot_and_usage_are_its_own(serve):
     assert owner.delete("/v1/snapshots/private").status == 204
 
 
+@pytest.mark.hang_guard(450)  # It writes two snapshots, which is slow under emulation.
 def test_snapshots_and_large_results_share_max_storage(serve):
     service = serve(SMALL, isolation="microvm", policy={})
     path = "/v1/sandboxes/" + service.post("/v1/sandboxes", {}).json(201)["id"]
