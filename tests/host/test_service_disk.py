@@ -7,7 +7,7 @@ import pytest
 
 from support.command import MIB
 from support.disks import blocks_under, small_disk
-from support.service import eventually, shell_job
+from support.service import FOREVER, eventually, shell_job
 from support.service_sandboxes import Box
 
 DISK_BYTES = 64 * MIB
@@ -86,6 +86,24 @@ def test_with_no_byte_free_it_starts_answers_deletes_and_expires(service, disk, 
     eventually((disk.folder / "service/ballast").exists)
     assert not log_links(disk) and not any(map(Path.exists, spare_files))
     assert service.sql("PRAGMA integrity_check") == [("ok",)]
+
+
+def test_with_no_byte_free_a_large_meta_keeps_no_job_from_ending(service, disk):
+    box = Box.create(service)
+    try:
+        meta = "m" * 65_400  # With it, a result is just too large for the database.
+        interrupted = service.post(f"{box.path}/exec?wait=false", {**FOREVER, "meta": meta * 2})
+        interrupted = service.await_state(interrupted.json(202)["job_id"], "running")
+        service.occupy()
+        queued = [service.submit(shell_job("", meta=meta * times)) for times in (1, 2, 30)]
+        disk.fill()
+        assert {service.delete(f"/v1/jobs/{job}").json()["state"] for job in queued} == {"done"}
+        service.kill()
+        disk.fill()
+        service.start()
+        assert service.result(interrupted)["verdict"] == "error"
+    finally:
+        service.mayfly("rm", box.path.rpartition("/")[2])
 
 
 def test_with_no_byte_free_a_sandbox_is_removed_and_none_is_made(service, disk):

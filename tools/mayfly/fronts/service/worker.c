@@ -179,6 +179,15 @@ static int store_result(struct work *work, struct error *error)
     return job_store_finish(work->service->store, &work->live->stored, &outcome, error);
 }
 
+/* For a result with no output. Only its `meta` can keep it off a full disk, so that may go. */
+static int store_small_result(struct work *work, struct error *error)
+{
+    if (store_result(work, error) == 0)
+        return 0;
+    blob_free(&work->label.meta);
+    return store_result(work, error);
+}
+
 /* The slot stays taken meanwhile, so that no more work is done that cannot be kept. */
 static bool store_some_result(struct work *work)
 {
@@ -192,7 +201,7 @@ static bool store_some_result(struct work *work)
     result_fail(&work->result, VERDICT_ERROR, "the job ended as `%s`, but its result was lost: %s",
                 verdict, error.text);
     struct pollfd stop = {.fd = work->service->stop_fd, .events = POLLIN};
-    while (store_result(work, &error) < 0)
+    while (store_small_result(work, &error) < 0)
         if (poll(&stop, 1, STORE_RETRY_MS) > 0)
             return false;
     return true;
@@ -287,7 +296,7 @@ static int recover(struct service *service, const struct stored_job *stored, str
         CLEANUP(work_free) struct work work = {.service = service, .live = live};
         load(&work); /* for its label */
         end_unrun(&work, VERDICT_ERROR, cause);
-        int status = store_result(&work, error);
+        int status = store_small_result(&work, error);
         if (status == 0)
             report(&work);
         queue_drop(live);
