@@ -7,8 +7,8 @@ from subprocess import PIPE
 import pytest
 
 from support.batches import by_line, jsonl, record_of, sh
-from support.command import complaint
-from support.host import wait_until
+from support.command import MIB, complaint
+from support.host import peak_memory, wait_until
 
 JOBS = jsonl(sh(f"echo {number}") for number in range(3))
 OUTPUTS = ["0\n", "1\n", "2\n"]
@@ -132,3 +132,15 @@ def test_an_output_is_overwritten_only_if_asked(mayfly, begun, tmp_path, out):
     assert mayfly("batch", "jobs", "-o", "out", "--overwrite").returncode == 0
     assert by_line(out.read_bytes(), "stdout") == OUTPUTS
     assert json.loads((tmp_path / "out.resume").read_text()) == record_of(JOBS)
+
+
+def test_long_results_are_kept_without_being_held(mayfly, begun, out, tmp_path):
+    jobs = jsonl([sh("true"), sh("true"), sh("sleep 1000")])
+    (tmp_path / "jobs").write_bytes(jobs)
+    (tmp_path / "out.resume").write_text(json.dumps(record_of(jobs)))
+    kept = jsonl([{"line": 1, "verdict": "ok", "stdout": "x" * 20 * MIB},
+                  {"stdout": "sorted" * 9999, "line": 2, "verdict": "ok"}])
+    out.write_bytes(result(3, "error") + kept)
+    batch = mayfly.popen(RESUME)
+    wait_until(lambda: out.stat().st_size == len(kept))
+    assert out.read_bytes() == kept and peak_memory(batch.pid) < 16 * MIB

@@ -163,6 +163,19 @@ def test_a_job_of_many_cases_counts_for_the_memory_of_their_results(serve):
 
 
 @slow
+def test_unread_lists_are_bounded_too(serve):
+    service = serve(policy={"tenants": {"*": {"max_storage": "128M"}},
+                            "rules": [rule("approve", match="^#")]})
+    greedy = service.tenant("greedy", "approver")
+    greedy.submit(shell_job("#" * 40 * MIB))
+    unread = [greedy.send("GET", "/v1/approvals").getresponse() for _ in range(4)]
+    assert greedy.get("/v1/approvals").json(429)["error"]["quota"] == "replies"
+    assert service.get("/v1/approvals").status == 200
+    unread.pop().read()
+    eventually(lambda: greedy.get("/v1/approvals").status == 200)
+
+
+@slow
 def test_the_daemon_stays_under_200m_while_one_tenant_does_all_at_once(serve):
     service = serve("-j", 8, "--memory", "16M", "--host-memory", "2G")
     greedy, other = service.tenant("greedy"), service.tenant("other")

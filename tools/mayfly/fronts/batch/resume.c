@@ -6,6 +6,8 @@
 #include "mayfly/common/json_members.h"
 #include "vmm/base/cleanup.h"
 
+#define HEAD_BYTES (16 << 10)
+
 struct stocktaking {
     struct finished *finished;
     const struct output *output;
@@ -28,12 +30,54 @@ static FILE *open_stream(int fd, const char *mode)
     return stream;
 }
 
-/* Both fields come early in a result, so its output is never parsed. */
-static bool read_result(const char *text, size_t size, uint64_t last_line, uint64_t *line,
+/* A line of the results, of which only the start is held. */
+struct result_line {
+    off_t start;
+    size_t size;
+    bool has_nul;
+    char end[2];
+    char head[HEAD_BYTES];
+};
+
+static bool scan_line(FILE *results, struct result_line *line)
+{
+    line->start += (off_t)line->size;
+    line->size = 0;
+    line->has_nul = false;
+    line->end[1] = '\0';
+    for (int byte; line->end[1] != '\n' && (byte = getc_unlocked(results)) != EOF; line->size++) {
+        if (line->size < sizeof line->head)
+            line->head[line->size] = (char)byte;
+        line->has_nul |= byte == '\0';
+        line->end[0] = line->end[1];
+        line->end[1] = (char)byte;
+    }
+    return line->size > 0;
+}
+
+static int copy_line(const struct result_line *line, int fd, struct sink sink)
+{
+    char piece[HEAD_BYTES];
+    TRY(sink_write(sink, line->head, MIN(line->size, sizeof line->head)));
+    for (size_t at = sizeof line->head; at < line->size;) {
+        ssize_t size =
+            pread(fd, piece, MIN(sizeof piece, line->size - at), line->start + (off_t)at);
+        if (size <= 0)
+            return size < 0 ? -errno : -ENODATA;
+        TRY(sink_write(sink, piece, (size_t)size));
+        at += (size_t)size;
+    }
+    return 0;
+}
+
+static int write_stream(void *stream, const void *data, size_t size)
+{
+    return fwrite(data, size, 1, stream) == 1 ? 0 : -errno;
+}
+
+static bool read_fields(const char *text, size_t size, uint64_t last_line, uint64_t *line,
                         enum verdict *verdict)
 {
-    if (size < 2 || strcmp(text + size - 2, "}\n") != 0 || memchr(text, '\0', size))
-        return false;
     CLEANUP(json_members_free) struct json_members members = {.text = text, .size = size};
     struct error unused;
     *line = 0;
@@ -49,10 +93,25 @@ static bool read_result(const char *text, size_t size, uint64_t last_line, uint6
     return *line && *verdict != VERDICT_COUNT;
 }
 
-/* A crash of the host can leave zeros where the last write should be. */
-static bool may_be_torn(const char *text, size_t size)
+/* Both fields come early in a result, unless another program has rewritten it. */
+static bool read_result(const struct result_line *text, int fd, uint64_t last_line, uint64_t *line,
+                        enum verdict *verdict)
 {
-    return text[0] == '{' || text[0] == '\0' || text[size - 1] != '\n';
+    if (memcmp(text->end, "}\n", 2) != 0 || text->has_nul)
+        return false;
+    if (read_fields(text->head, MIN(text->size, sizeof text->head), last_line, line, verdict) &&
+        (text->size <= sizeof text->head ||
+         strncmp(text->head, "{\"line\"", strlen("{\"line\"")) == 0))
+        return true;
+    CLEANUP(bytes_free) struct bytes whole = {0};
+    return copy_line(text, fd, sink_to_bytes(&whole)) == 0 &&
+           read_fields(whole.data, whole.size, last_line, line, verdict);
+}
+
+/* A crash of the host can leave zeros where the last write should be. */
+static bool may_be_torn(const struct result_line *text)
+{
+    return text->head[0] == '{' || text->head[0] == '\0' || text->end[1] != '\n';
 }
 
 static bool keep(struct finished *finished, uint64_t line, enum verdict verdict)
@@ -76,25 +135,23 @@ static int take_stock(struct stocktaking *stock, FILE *copy, struct error *error
     CLEANUP(close_stream) FILE *results = open_stream(output->fd, "r");
     if (!results || fseek(results, 0, SEEK_SET) < 0)
         return fail_errno(error, "cannot read %s", output->name);
-    AUTO_FREE char *text = NULL;
-    size_t capacity = 0;
-    ssize_t size;
+    struct result_line text = {0};
     off_t at = 0;
-    for (uintmax_t number = 1; (size = getline(&text, &capacity, results)) > 0; number++) {
+    for (uintmax_t number = 1; scan_line(results, &text); number++) {
         uint64_t line;
         enum verdict verdict;
-        bool is_result = read_result(text, (size_t)size, finished->last_line, &line, &verdict);
-        at += size;
-        if (!is_result && (at < output->size || !may_be_torn(text, (size_t)size)))
+        bool is_result = read_result(&text, output->fd, finished->last_line, &line, &verdict);
+        at += (off_t)text.size;
+        if (!is_result && (at < output->size || !may_be_torn(&text)))
             return fail(error, EINVAL,
                         "line %ju of %s is not a result of this batch: delete that line, and "
                         "resume again",
                         number, output->name);
         if (!is_result || !keep(finished, line, verdict))
             continue;
-        stock->kept_bytes += size;
+        stock->kept_bytes += (off_t)text.size;
         stock->has_gaps |= stock->kept_bytes != at;
-        if (copy && fwrite(text, (size_t)size, 1, copy) != 1)
+        if (copy && copy_line(&text, output->fd, (struct sink){write_stream, copy}) < 0)
             return fail_errno(error, "cannot write a copy of %s", output->name);
     }
     return feof(results) ? 0 : fail_errno(error, "cannot read %s", output->name);
