@@ -275,6 +275,7 @@ int job_attend(struct channel *channel, struct process *process, struct kept *ke
                             : (start->flags & START_LASTING) && job.killed_for == 0 &&
                                   group_has_processes(&process->group) &&
                                   !was_stopped(describe_exit(&job, wall_ns).cause);
+    process->lingering_cpu_ns = start->flags & START_BOUNDS_LEFTOVERS ? start->cpu_time_ns : 0;
     if (!process->lingers)
         group_empty(&process->group);
     TRY(drain(&job, STDOUT_FILENO));

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "guest/init/linger.h"
 #include "guest/runners/embed.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
@@ -231,8 +232,22 @@ void kept_settle(struct kept *kept)
     }
 }
 
+/* Returns when to look again. */
+static int64_t enforce_cpu_time(struct kept *kept)
+{
+    if (linger_is_past_cpu_time(&kept->process)) {
+        discard(kept);
+        kept->lost_unseen = true;
+    }
+    return kept->process.lingering_cpu_ns ? monotonic_ns() + LINGER_CPU_LOOK_NS : INT64_MAX;
+}
+
 void kept_idle(struct kept *kept, int fd)
 {
-    while (!tend(kept, fd, -1))
-        continue;
+    /* The count starts afresh, or a call that was interrupted at its limit could not survive. */
+    if (kept->process.lingering_cpu_ns)
+        kept->process.spent_cpu_ns = group_cpu_ns(&kept->process.group);
+    for (int64_t look_ns = enforce_cpu_time(kept); !tend(kept, fd, poll_timeout_until(look_ns));)
+        if (monotonic_ns() >= look_ns)
+            look_ns = enforce_cpu_time(kept);
 }

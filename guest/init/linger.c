@@ -28,6 +28,12 @@ void linger_begin(const struct process *process)
     }
 }
 
+bool linger_is_past_cpu_time(const struct process *process)
+{
+    return process->lingering_cpu_ns > 0 &&
+           group_cpu_ns(&process->group) - process->spent_cpu_ns > process->lingering_cpu_ns;
+}
+
 static void discard(int *fd)
 {
     char unused[STREAM_CHUNK];
@@ -52,9 +58,9 @@ void linger_until_end(struct process *process, int64_t deadline_ns)
     int64_t end_ns = deadline_ns ?: INT64_MAX;
     for (int64_t look_ns = 0, now_ns; (now_ns = monotonic_ns()) < end_ns;) {
         if (now_ns >= look_ns) {
-            if (!group_has_processes(&process->group))
+            if (!group_has_processes(&process->group) || linger_is_past_cpu_time(process))
                 return;
-            look_ns = now_ns + LOOK_INTERVAL_NS;
+            look_ns = now_ns + (process->lingering_cpu_ns ? LINGER_CPU_LOOK_NS : LOOK_INTERVAL_NS);
         }
         struct pollfd watched[STREAM_COUNT] = {
             {.fd = process->exits, .events = POLLIN},

@@ -135,6 +135,8 @@ enum start_flag {
     START_LASTING = 1 << 6,
     /* With LASTING: EXIT, with 0, comes as soon as the command is running. */
     START_DETACHED = 1 << 7,
+    /* What runs on is killed once it and the job together have used up the job's CPU time. */
+    START_BOUNDS_LEFTOVERS = 1 << 8,
 };
 
 /* Limits for all later jobs together. */

@@ -1,10 +1,15 @@
 """/v1/sandboxes at the container level. Forks and snapshots are in tests/vm/test_service.py."""
+import json
+import os
 import random
+import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support.command import MIB
+from support.host import read_proc
 from support.openapi import described  # noqa: F401
 from support.service import eventually
 from support.service_sandboxes import SMALL, Box, tidy  # noqa: F401
@@ -134,6 +139,59 @@ def test_the_quota_of_sandboxes_holds_against_requests_at_once(serve):
     Box.create(service.tenant("other"))
     assert acme.delete(first).status == 204
     Box.create(acme)
+
+
+def test_a_sandbox_keeps_a_bounded_env(serve):
+    service = serve()
+    env = {f"V{number}": "x" * 100_000 for number in range(11)}
+    assert "1M" in service.post("/v1/sandboxes", {"env": env}).refused(400, "bad_request")
+    del env["V10"]
+    assert Box.create(service, env=env).sh("echo ${#V9}") == "100000\n"
+
+
+def test_the_list_follows_the_command_line_and_killed_keepers(serve, mayfly):
+    service = serve()
+    first = Box.create(service).id
+    made = mayfly("create", "--json", "--isolation", "container")
+    second = json.loads(made.stdout)
+    third = Box.create(service)
+    assert ids(service) == [first, second["id"], third.id]
+    assert service.get("/v1/sandboxes").json()["sandboxes"][2] == third.description
+    mayfly("rm", first)
+    assert ids(service) == [second["id"], third.id]
+    os.kill(second["keeper_pid"], signal.SIGKILL)
+    eventually(lambda: ids(service) == [third.id])
+    service.delete(third.path)
+    shutil.rmtree(mayfly.home / "sandboxes")
+    last = Box.create(service).id
+    assert ids(service) == [last]
+
+
+def test_a_large_record_of_an_earlier_release_is_read_only_once(serve, mayfly):
+    service = serve(policy={"tenants": {"*": {"max_sandboxes": 1}}})
+    large, other = service.tenant("large"), service.tenant("other")
+    box = Box.create(large)
+    path = mayfly.home / f"sandboxes/{box.id}.json"
+    record = json.loads(path.read_text())
+    record["env"] += [f"V{number}={'x' * 100_000}" for number in range(15)]
+    path.write_text(json.dumps(record))
+    service.kill()
+    service.start()
+    large, other = service.tenant("large"), service.tenant("other")
+    assert ids(large) == [box.id]
+
+    def bytes_read():
+        return int(read_proc(service.process.pid, "io").split()[1])
+    before = bytes_read()
+    mine = Box.create(other)
+    assert ids(other) == [mine.id] and mine.sh("echo hi") == "hi\n"
+    assert b"\nmayfly_sandboxes 2\n" in service.get("/metrics").body
+    large.post("/v1/sandboxes").refused(429, "quota_exceeded")
+    eventually(lambda: service.sql("SELECT * FROM sandbox_meters WHERE id = ?", mine.id))
+    assert bytes_read() - before < path.stat().st_size
+    box.client = large
+    box.write("file", b"still works")
+    assert box.sh("cat file; echo ${#V14}") == "still works100000\n"
 
 
 def test_sandboxes_fit_the_hosts_memory(serve):

@@ -3,9 +3,12 @@ import base64
 
 import pytest
 
+from support import kvm_faults
 from support.service import eventually, shell_job
 from support.service_load import check_load
 from support.shapes import SMALL
+
+KVM_CREATE_VCPU = 0xAE41
 
 
 def test_every_job_has_one_result_after_three_kills(serve):
@@ -20,6 +23,21 @@ def test_large_input_and_output_pass_through_the_disk(serve):
                                    meta=text))
     assert result["stdout"] == result["stderr"] == result["meta"] == text
     assert base64.b64decode(result["files_base64"]["f"]).decode() == text
+
+
+def test_jobs_and_cases_wait_while_kvm_refuses_and_an_exec_does_not(serve):
+    service = serve(SMALL, "-j", 1, "--ready", 0, isolation="microvm")
+    path = "/v1/sandboxes/" + service.post("/v1/sandboxes", {}).json(201)["id"]
+    cases = [{"stdin": "", "expected_stdout": ""}] * 2
+    try:
+        with kvm_faults.injected(refused_ioctl=KVM_CREATE_VCPU):
+            jobs = [service.submit(shell_job("", cases=cases)), service.submit(shell_job(""))]
+            service.await_event("job_deferred")
+            assert service.post(f"{path}/exec", shell_job("")).json()["verdict"] == "ok"
+            assert [service.state(job) for job in jobs] == ["queued", "queued"]
+    finally:
+        service.delete(path)
+    assert [service.result(job)["verdict"] for job in jobs] == ["ok", "ok"]
 
 
 def test_a_tenants_snapshot_and_usage_are_its_own(serve):

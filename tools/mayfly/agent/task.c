@@ -15,10 +15,7 @@
  * sandbox can go. This is more than an honest guest's pipes and sockets hold. */
 #define MAX_HELD_WHILE_STOPPING (8 * MIB)
 
-/* The host's count of processor time includes the guest's kernel and its devices, so it only backs
- * up the agent's. */
 #define CPU_CHECK_NS NS_PER_SECOND
-#define CPU_BACKSTOP_NS(limit) (2 * (limit) + 5 * NS_PER_SECOND)
 
 struct running {
     const struct task *task;

@@ -3,6 +3,11 @@
 
 #include "mayfly/agent/link.h"
 #include "mayfly/agent/streams.h"
+#include "vmm/base/io.h"
+
+/* The host's count of processor time includes the guest's kernel and its devices, so it only backs
+ * up the agent's. */
+#define CPU_BACKSTOP_NS(limit) (2 * (limit) + 5 * NS_PER_SECOND)
 
 /* Borrows all that it points to. */
 struct task {

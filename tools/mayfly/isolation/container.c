@@ -20,6 +20,7 @@ static bool container_diagnose(const struct places *places, struct findings *fin
 
 const struct isolation container_isolation = {
     .name = "container",
+    .idle_cpu_percent = 10, /* with cgroup v1, the agent polls each background job's memory */
     .start = container_start,
     .connect = hosted_connect,
     .cpu_ns = hosted_cpu_ns,

@@ -62,6 +62,7 @@ static bool gvisor_diagnose(const struct places *places, struct findings *findin
 
 const struct isolation gvisor_isolation = {
     .name = "gvisor",
+    .idle_cpu_percent = 50, /* the agent polls the memory of each background job, at about 3% */
     .start = gvisor_start,
     .connect = hosted_connect,
     .cpu_ns = hosted_cpu_ns,

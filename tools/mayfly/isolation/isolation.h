@@ -30,7 +30,9 @@ struct sandbox_spec {
     const struct frozen
         *from;             /* to go on from, in place of `image`; only if the level can freeze */
     const char *attach_to; /* the id of a lasting sandbox to use, in place of a new one */
-    int cancel_fd;         /* readable when the caller gives up, or -1 */
+    /* With it: the tenant's ceiling from now on, in which 0 is none. NULL changes nothing. */
+    const int64_t *max_cpu_time_ns;
+    int cancel_fd;               /* readable when the caller gives up, or -1 */
     struct sandbox_meter *meter; /* is added to, unless it is NULL */
     struct ready_pool *ready;    /* or NULL */
     uint64_t jobs_waiting;       /* how many are known to want a sandbox after this one */
@@ -48,6 +50,9 @@ struct isolation {
     const char *name;
     bool needs_virtualization; /* for all that it can do */
     bool needs_dedicated_host; /* one that the policy binds to the job's tenant */
+
+    /* How much of one CPU a sandbox may cost the host while its processes all sleep. */
+    int idle_cpu_percent;
 
     /* A level with a `base` uses that one's sandboxes, and has no functions of its own. */
     const struct isolation *base;

@@ -279,6 +279,7 @@ static unsigned microvm_collect_garbage(const struct places *places)
 
 const struct isolation microvm_isolation = {
     .name = "microvm",
+    .idle_cpu_percent = 5,
     .needs_virtualization = true,
     .check_host = check_host_and_settings,
     .start = microvm_start,

@@ -1,5 +1,7 @@
 #include "mayfly/plan/plan.h"
 
+#include <string.h>
+
 #include "mayfly/plan/keep.h"
 #include "mayfly/sandbox/lasting_network.h"
 #include "mayfly/sandbox/origin.h"
@@ -10,6 +12,10 @@
 
 /* A job's tight limits are meant for its program, and no compiler would fit in them. */
 #define MIN_COMPILER_MEMORY GIB
+
+/* They are in a sandbox's record, which each call on that sandbox reads. */
+#define MAX_KEPT_ENV_BYTES MIB
+#define MAX_KEPT_VARIABLES 8192
 
 /* As in Docker: the job's command takes the place of CMD, and follows ENTRYPOINT. */
 static int add_image_command(struct plan *plan, const struct job *job, struct error *error)
@@ -147,6 +153,28 @@ int plan_make_limits(struct plan *plan, const struct job *job, const struct plac
     return plan_limits(plan, job, places, true, error);
 }
 
+static size_t size_of(const struct texts *texts)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < texts->count; i++)
+        size += strlen(texts->items[i]) + 1;
+    return size;
+}
+
+/* What an earlier release let a sandbox or snapshot have is kept, but cannot grow. */
+static int check_kept_env(const struct plan *plan, struct error *error)
+{
+    const struct texts *env = &plan->task.env;
+    const struct texts *inherited = plan->origin ? &plan->image.env : &(struct texts){0};
+    if (size_of(env) <= MAX(MAX_KEPT_ENV_BYTES, size_of(inherited)) &&
+        env->count <= MAX(MAX_KEPT_VARIABLES, inherited->count))
+        return 0;
+    return fail(
+        error, E2BIG,
+        "\"env\": a sandbox keeps at most %d variables, of %s in all: put the rest in a file",
+        MAX_KEPT_VARIABLES, format_size(MAX_KEPT_ENV_BYTES).text);
+}
+
 int plan_make_idle(struct plan *plan, const struct job *job, const struct places *places,
                    struct error *error)
 {
@@ -155,7 +183,8 @@ int plan_make_idle(struct plan *plan, const struct job *job, const struct places
         TRY(language_choose(&plan->source.language, job, "", error));
     TRY(plan_setting(plan, job, places, false, error));
     /* These variables go into snapshots, which have no network. */
-    return merge_env(plan, job, false);
+    TRY(merge_env(plan, job, false));
+    return check_kept_env(plan, error);
 }
 
 int plan_make(struct plan *plan, const struct job *job, const struct places *places, bool captured,

@@ -14,6 +14,7 @@ struct plan {
     const struct texts *allow; /* the job's destinations, or those of its lasting sandbox */
     bool has_network;          /* those, or a published port */
     int64_t max_lifetime_ns;   /* of a new lasting sandbox, by the policy, or 0 */
+    int64_t max_cpu_time_ns;   /* by the policy, or 0 */
     struct task task;
     struct source source;
     bool compiles;

@@ -272,6 +272,11 @@ static void lower_defaults(const struct ceilings *ceilings, struct job *job, str
             *field_of(&job->limits, bound) = *field_of(&plan->task.limits, bound);
     if (job->detach && max->timeout_ns)
         lower((uint64_t *)&plan->task.detached_ns, (uint64_t)max->timeout_ns);
+    if (max->cpu_time_ns) {
+        lower((uint64_t *)&plan->max_cpu_time_ns, (uint64_t)max->cpu_time_ns);
+        plan->task.flags |= START_BOUNDS_LEFTOVERS;
+        plan->compile.flags |= plan->compiles ? START_BOUNDS_LEFTOVERS : 0;
+    }
     if (ceilings->max_lifetime_ns)
         lower((uint64_t *)&plan->max_lifetime_ns, (uint64_t)ceilings->max_lifetime_ns);
     job->limits.read_only |= max->read_only;

@@ -26,7 +26,7 @@ static int freeze(const struct plan *plan, const struct job_front *front, int st
                   struct frozen *frozen, struct result *result)
 {
     AUTO_CLOSE int keeper =
-        wire_ask(front->places, &plan->origin->record.id, WIRE_FREEZE, state_fd, result);
+        wire_ask(front->places, &plan->origin->record.id, WIRE_FREEZE, NULL, state_fd, result);
     TRY(keeper);
     struct wire_message answer;
     return wire_await(keeper, front->cancel_fd, &answer, frozen, result);
@@ -108,6 +108,7 @@ static int create(const struct admission *admission, const struct job_front *fro
         .record = &record,
         .asked = job->limits,
         .from = job->from ? &plan->origin->frozen : &parent,
+        .max_cpu_time_ns = plan->max_cpu_time_ns,
         .cold = job->cold,
         .shares_disk = front->shares_disk,
         .cancel_fd = front->cancel_fd,
@@ -154,7 +155,7 @@ int lasting_remove(const struct places *places, const char *tenant, const char *
     struct result result = {0};
     struct wire_message answer;
     CLEANUP(frozen_close) struct frozen files = FROZEN_NONE;
-    AUTO_CLOSE int keeper = wire_ask(places, &record.id, WIRE_REMOVE, -1, &result);
+    AUTO_CLOSE int keeper = wire_ask(places, &record.id, WIRE_REMOVE, NULL, -1, &result);
     int status = keeper < 0 ? keeper : wire_await(keeper, cancel_fd, &answer, &files, &result);
     *error = result.message;
     const struct audit_subject subject = {

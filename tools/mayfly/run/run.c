@@ -61,6 +61,7 @@ static void run_plan(const struct job *job, const struct plan *plan, const struc
         .shares_disk = front->shares_disk,
         .from = job->from ? &plan->origin->frozen : NULL,
         .attach_to = job->sandbox,
+        .max_cpu_time_ns = &plan->max_cpu_time_ns,
         .cancel_fd = front->cancel_fd,
         .meter = front->meter,
         .ready = front->ready,

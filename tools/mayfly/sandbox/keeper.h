@@ -3,6 +3,7 @@
 
 #include "mayfly/agent/link.h"
 #include "mayfly/isolation/isolation.h"
+#include "mayfly/sandbox/cpu_budget.h"
 #include "mayfly/sandbox/lasting_network.h"
 #include "mayfly/sandbox/wire.h"
 
@@ -15,6 +16,7 @@ struct keeper {
     struct sandbox_meter template_meter;
     struct link link;        /* stays open, since its end is how the sandbox's is noticed */
     struct network *network; /* or NULL */
+    struct cpu_budget budget;
     struct result result;
     int folder;
     int record_fd;

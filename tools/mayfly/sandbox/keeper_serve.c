@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "mayfly/audit/audit.h"
 #include "mayfly/sandbox/keeper.h"
 #include "mayfly/sandbox/meter.h"
 #include "vmm/base/io.h"
@@ -39,9 +40,13 @@ struct keeper_loop {
     struct meter meter;
 };
 
-static void hand_out_stream(struct keeper_loop *loop, int client)
+static void hand_out_stream(struct keeper_loop *loop, int client, const char *ceiling)
 {
     struct sandbox *sandbox = &loop->keeper->sandbox;
+    struct cpu_budget *budget = &loop->keeper->budget;
+    if (ceiling[0])
+        budget->limit_ns = MAX(strtoll(ceiling, NULL, 10), 0);
+    cpu_budget_grant(budget, sandbox, loop->client_count);
     struct result result = {0};
     AUTO_CLOSE int stream =
         loop->client_count > MAX_STREAMS
@@ -66,6 +71,7 @@ static int freeze(struct keeper_loop *loop, int client, int fd)
     CLEANUP(frozen_close) struct frozen frozen = FROZEN_NONE;
     int status = sandbox->level->freeze(sandbox, fd, &frozen, &result);
     loop->frozen_ns = monotonic_ns();
+    cpu_budget_forgive(&keeper->budget);
     if (status < 0)
         wire_send_failure(client, status, &result);
     else
@@ -89,7 +95,7 @@ static int serve_client(struct keeper_loop *loop, int client)
     if (status < 0)
         return status != -EAGAIN;
     if (request.type == WIRE_CONNECT) {
-        hand_out_stream(loop, client);
+        hand_out_stream(loop, client, request.text);
     } else if (request.type == WIRE_FREEZE && loop->keeper->sandbox.level->freeze) {
         return freeze(loop, client, files.fds[0]);
     } else if (request.type == WIRE_TRAFFIC) {
@@ -148,6 +154,20 @@ static int check_agent(struct keeper_loop *loop)
     return keeper_hold(keeper, -1, REHOLD_NS);
 }
 
+/* Nobody may be there to be told, so it also goes into the audit log. */
+static int end_for_cpu_time(struct keeper *keeper)
+{
+    const struct record *record = &keeper->record;
+    const struct audit_subject subject = {
+        .places = &keeper->places, .tenant = record->setup.tenant, .job_id = record->id.text};
+    audit_write(&subject, "limit", json_pack("{ss}", "limit", "cpu_time"), &(struct error){0});
+    return result_fail(
+        &keeper->result, VERDICT_CPU_LIMIT,
+        "the sandbox was destroyed, since what ran in it went far past the %s of CPU "
+        "time that a job may have (max_cpu_time)",
+        format_duration(keeper->budget.limit_ns).text);
+}
+
 /* Returns a timeout for poll. */
 static int check_timeouts(struct keeper_loop *loop)
 {
@@ -165,7 +185,10 @@ static int check_timeouts(struct keeper_loop *loop)
         return result_fail(&keeper->result, VERDICT_INVALID,
                            "the sandbox has ended, after %s with nothing to do (--idle-timeout)",
                            format_duration(timeouts->idle_ns).text);
-    return poll_timeout_until(now + MIN(MIN(life_left, idle_left), meter_left));
+    int64_t check_left = cpu_budget_check(&keeper->budget, &keeper->sandbox);
+    if (check_left < 0)
+        return end_for_cpu_time(keeper);
+    return poll_timeout_until(now + MIN(MIN(life_left, idle_left), MIN(meter_left, check_left)));
 }
 
 static void take_meter(struct keeper_loop *loop)
@@ -210,6 +233,7 @@ void keeper_serve(struct keeper *keeper, int stop_fd)
     };
     loop.started_ns = loop.busy_ns = monotonic_ns();
     take_meter(&loop);
+    cpu_budget_grant(&keeper->budget, &keeper->sandbox, 1);
     while (turn(&loop) == 0)
         continue;
     take_meter(&loop);

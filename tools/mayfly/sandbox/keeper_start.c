@@ -36,6 +36,7 @@ static int read_request(struct keeper *keeper, int creator, struct frozen *origi
     pid_t owner = (pid_t)json_integer_value(json_object_get(request, "owner"));
     if (owner && (keeper->owner = pidfd_open(owner, 0)) < 0)
         return fail_errno(error, "cannot tie the sandbox to its creator");
+    keeper->budget.limit_ns = json_integer_value(json_object_get(request, "max_cpu_time_ns"));
     TRY(places_find(&keeper->places, error));
     const struct setup *setup = &keeper->record.setup;
     const struct isolation *level;

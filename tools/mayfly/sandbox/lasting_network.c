@@ -75,7 +75,7 @@ struct traffic *lasting_network_ask(const struct places *places, const struct re
     struct wire_message answer;
     CLEANUP(frozen_close) struct frozen files = FROZEN_NONE;
     AUTO_FREE struct traffic *traffic = malloc(sizeof *traffic);
-    AUTO_CLOSE int keeper = wire_ask(places, &record->id, WIRE_TRAFFIC, -1, &unused);
+    AUTO_CLOSE int keeper = wire_ask(places, &record->id, WIRE_TRAFFIC, NULL, -1, &unused);
     if (!traffic || keeper < 0 || wire_await(keeper, cancel_fd, &answer, &files, &unused) < 0 ||
         pread(files.fds[0], traffic, sizeof *traffic, 0) != sizeof *traffic)
         return NULL;

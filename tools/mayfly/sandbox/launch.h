@@ -9,6 +9,7 @@ struct keeper_launch {
     struct limits asked;
     const struct frozen *from; /* FROZEN_NONE for a fresh sandbox */
     bool cold, shares_disk;
+    int64_t max_cpu_time_ns; /* the tenant's, or 0 */
     int cancel_fd;
 };
 

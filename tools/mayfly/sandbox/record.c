@@ -119,6 +119,20 @@ int record_find(struct record *record, const struct places *places, const char *
     return status;
 }
 
+bool record_has_ended(const struct places *places, const char *id)
+{
+    struct sandbox_id parsed;
+    AUTO_CLOSE int folder =
+        parse_id(id, "", &parsed) ? open_folder(places, &(struct error){0}) : -ENOENT;
+    AUTO_CLOSE int fd = folder < 0 ? folder : open_living(folder, &parsed);
+    return fd == -ENOENT || fd == -ESTALE;
+}
+
+bool record_parse_name(const char *name, struct sandbox_id *id)
+{
+    return parse_id(name, ".json", id);
+}
+
 int record_each(const struct places *places, const char *tenant,
                 int (*visit)(const struct record *record, void *context), void *context,
                 struct error *error)
@@ -129,7 +143,7 @@ int record_each(const struct places *places, const char *tenant,
     CLEANUP(folder_close) DIR *listing = folder_list(folder);
     for (const char *name; (name = folder_next(listing));) {
         CLEANUP(record_free) struct record record = {0};
-        if (!parse_id(name, ".json", &record.id) || load(&record, folder, tenant) < 0)
+        if (!record_parse_name(name, &record.id) || load(&record, folder, tenant) < 0)
             continue;
         int status = visit(&record, context);
         if (status < 0)
@@ -146,7 +160,7 @@ unsigned record_collect_garbage(const struct places *places)
     unsigned removed = 0;
     for (const char *name; (name = folder_next(listing));) {
         struct sandbox_id id;
-        AUTO_CLOSE int fd = parse_id(name, ".json", &id) ? open_living(folder, &id) : -1;
+        AUTO_CLOSE int fd = record_parse_name(name, &id) ? open_living(folder, &id) : -1;
         removed += fd == -ESTALE;
     }
     return removed;

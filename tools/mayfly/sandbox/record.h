@@ -44,6 +44,12 @@ void record_free(struct record *record);
 int record_find(struct record *record, const struct places *places, const char *tenant,
                 const char *id, struct error *error);
 
+/* Parses nothing, so it is quick. False if that cannot be told. */
+bool record_has_ended(const struct places *places, const char *id);
+
+/* Whether a name in the folder is that of a record. */
+bool record_parse_name(const char *name, struct sandbox_id *id);
+
 /* Calls `visit` with each record that record_find would give, until it fails. */
 int record_each(const struct places *places, const char *tenant,
                 int (*visit)(const struct record *record, void *context), void *context,

@@ -46,8 +46,8 @@ int wire_receive(int socket, struct wire_message *message, struct frozen *files)
     return size > 0 ? 0 : size == 0 ? -EPIPE : (int)size;
 }
 
-int wire_ask(const struct places *places, const struct sandbox_id *id, enum wire_type type, int fd,
-             struct result *result)
+int wire_ask(const struct places *places, const struct sandbox_id *id, enum wire_type type,
+             const char *text, int fd, struct result *result)
 {
     AUTO_CLOSE int folder = places_open_state(places, SANDBOX_FOLDER, &result->message);
     TRY(result_blame(result, VERDICT_ERROR, folder));
@@ -55,7 +55,7 @@ int wire_ask(const struct places *places, const struct sandbox_id *id, enum wire
     AUTO_CLOSE int keeper = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     int status = keeper < 0 || connect(keeper, (struct sockaddr *)&address, sizeof address) < 0
                      ? -errno
-                     : wire_send(keeper, type, NULL, fd);
+                     : wire_send(keeper, type, text, fd);
     if (status == -ENOENT || status == -ECONNREFUSED || status == -EPIPE || status == -ECONNRESET)
         return result_blame(result, VERDICT_INVALID,
                             fail(&result->message, ENOENT, "sandbox %s has just ended", id->text));

@@ -16,7 +16,10 @@ enum wire_type {
     WIRE_LAUNCH = 1,
     WIRE_ORIGIN = 2,
 
-    WIRE_CONNECT = 3, /* answered with a stream to the agent */
+    /* Answered with a stream to the agent. Its text, if it has any, is the tenant's max_cpu_time
+     * from now on, in nanoseconds, or 0 for none. A keeper of 0.1.0 ignores that. */
+    WIRE_CONNECT = 3,
+
     WIRE_FREEZE = 4,  /* has an empty file, and is answered with a `struct frozen` */
     WIRE_REMOVE = 5,  /* answered once the sandbox is gone */
     WIRE_CONDEMN = 6, /* may follow CONNECT: the guest has not shown that a job has ended */
@@ -43,8 +46,8 @@ int wire_send_failure(int socket, int status, const struct result *result);
 int wire_receive(int socket, struct wire_message *message, struct frozen *files);
 
 /* Returns a connection to a sandbox's keeper, on which the request has been sent. */
-int wire_ask(const struct places *places, const struct sandbox_id *id, enum wire_type type, int fd,
-             struct result *result);
+int wire_ask(const struct places *places, const struct sandbox_id *id, enum wire_type type,
+             const char *text, int fd, struct result *result);
 
 /* Waits for an answer, and fails with any other outcome. */
 int wire_await(int socket, int cancel_fd, struct wire_message *answer, struct frozen *files,

@@ -15,6 +15,7 @@
 #include "mayfly/fronts/service/http.h"
 #include "mayfly/fronts/service/listener.h"
 #include "mayfly/fronts/service/log.h"
+#include "mayfly/fronts/service/sandbox_index.h"
 #include "mayfly/fronts/service/upkeep.h"
 #include "mayfly/fronts/service/worker.h"
 #include "mayfly/run/capacity.h"
@@ -79,8 +80,9 @@ static int open_queue(struct service *service, struct error *error)
     service->queue = queue_create(service, worker_run, capacity.slots,
                                   options->memory_bytes ?: capacity.memory_bytes / OVERCOMMIT);
     service->stop_fd = eventfd(0, EFD_CLOEXEC);
-    return service->queue && service->stop_fd >= 0 ? 0
-                                                   : fail_errno(error, "cannot start the queue");
+    service->sandboxes = sandbox_index_create(service->places);
+    bool is_whole = service->queue && service->sandboxes && service->stop_fd >= 0;
+    return is_whole ? 0 : fail_errno(error, "cannot start the queue");
 }
 
 static int read_pem(const char *path, struct bytes *text, struct error *error)
@@ -219,6 +221,7 @@ static void stop(struct daemon *daemon)
         http_stop(&daemon->servers[i]);
     queue_destroy(service->queue);
     accounts_close(&daemon->accounts);
+    sandbox_index_destroy(service->sandboxes);
     ready_pool_close(&service->ready);
     store_close(&daemon->store);
     service_policy_release(&(const struct policy *){(struct policy *)service->policy});

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "mayfly/common/version.h"
+#include "mayfly/fronts/service/sandbox_index.h"
 #include "mayfly/fronts/service/service.h"
-#include "mayfly/run/lasting.h"
 #include "mayfly/sandbox/snapshot_store.h"
 #include "vmm/base/io.h"
 
@@ -122,11 +122,12 @@ static uint64_t sum_of(const json_t *objects, const char *key)
 
 int metrics_write_tenant(FILE *to, struct service *service, const char *tenant, struct error *error)
 {
-    json_auto_t *sandboxes = json_array(), *snapshots = json_array();
-    TRY(lasting_list(service->places, tenant, sandboxes, error));
+    json_auto_t *snapshots = json_array();
+    struct sandbox_count sandboxes;
+    TRY(sandbox_index_count(service->sandboxes, tenant, &sandboxes, error));
     TRY(snapshot_list(service->places, tenant, snapshots, error));
     add(begin(to, "gauge", "build_info", "Always 1."), "version", MAYFLY_VERSION, 1);
-    write_one(to, "gauge", "sandboxes", "Lasting sandboxes.", json_array_size(sandboxes));
+    write_one(to, "gauge", "sandboxes", "Lasting sandboxes.", sandboxes.tenants_own);
     write_one(to, "gauge", "snapshots", "Saved sandboxes.", json_array_size(snapshots));
     write_one(to, "gauge", "snapshot_bytes", "The disk that they take.",
               sum_of(snapshots, "size_bytes"));

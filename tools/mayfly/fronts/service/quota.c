@@ -4,39 +4,20 @@
 
 #include "mayfly/common/lock.h"
 #include "mayfly/fronts/service/queue.h"
+#include "mayfly/fronts/service/sandbox_index.h"
 #include "mayfly/run/admission.h"
 #include "mayfly/run/lasting.h"
-#include "mayfly/sandbox/record.h"
 #include "vmm/base/units.h"
 
-struct sandbox_count {
-    const char *tenant; /* or NULL */
-    uint64_t tenants_own;
-    uint64_t count;
-    uint64_t memory_bytes;
-};
-
-static void count(struct sandbox_count *counted, const char *tenant, uint64_t memory_bytes)
+static int count_sandboxes(struct service *service, const char *tenant,
+                           struct sandbox_count *counted, struct error *error)
 {
-    counted->tenants_own += counted->tenant && strcmp(counted->tenant, tenant) == 0;
-    counted->count++;
-    counted->memory_bytes += memory_bytes;
-}
-
-static int count_record(const struct record *record, void *counted)
-{
-    count(counted, record->setup.tenant,
-          limits_with_defaults(&record->setup.limits, false).memory_bytes);
-    return 0;
-}
-
-/* From the records, since sandboxes also end by themselves, and `mayfly create` makes them too. */
-static int count_sandboxes(struct service *service, struct sandbox_count *counted,
-                           struct error *error)
-{
-    TRY(record_each(service->places, NULL, count_record, counted, error));
-    for (const struct reservation *each = service->reservations; each; each = each->next)
-        count(counted, each->tenant, each->memory_bytes);
+    TRY(sandbox_index_count(service->sandboxes, tenant, counted, error));
+    for (const struct reservation *each = service->reservations; each; each = each->next) {
+        counted->tenants_own += !tenant || strcmp(tenant, each->tenant) == 0;
+        counted->count++;
+        counted->memory_bytes += each->memory_bytes;
+    }
     queue_set_sandboxes(service->queue, counted->count, counted->memory_bytes);
     return 0;
 }
@@ -44,7 +25,7 @@ static int count_sandboxes(struct service *service, struct sandbox_count *counte
 void quota_count_sandboxes(struct service *service)
 {
     LOCKED(&service->reservation_lock);
-    count_sandboxes(service, &(struct sandbox_count){0}, &(struct error){0});
+    count_sandboxes(service, NULL, &(struct sandbox_count){0}, &(struct error){0});
 }
 
 /* Room for one job stays free, since a job starts whenever no other runs. */
@@ -77,9 +58,9 @@ int quota_reserve_sandbox(struct reservation *reservation, struct request *reque
     uint64_t quota = policy_quotas(policy, tenant).sandboxes;
     uint64_t memory_bytes =
         admission_foresee_memory(lasting_operation_of(job), job, service->places, policy);
-    struct sandbox_count counted = {.tenant = tenant};
+    struct sandbox_count counted;
     LOCKED(&service->reservation_lock);
-    TRY(count_sandboxes(service, &counted, &request->problem.words));
+    TRY(count_sandboxes(service, tenant, &counted, &request->problem.words));
     if (counted.tenants_own >= quota)
         return refuse_quota(request, "max_sandboxes",
                             "the tenant may have %ju sandboxes (max_sandboxes): remove one",

@@ -5,6 +5,7 @@
 #include "mayfly/fronts/service/quota.h"
 #include "mayfly/fronts/service/route.h"
 #include "mayfly/fronts/service/sandbox_call.h"
+#include "mayfly/fronts/service/sandbox_index.h"
 #include "mayfly/fronts/service/storage.h"
 #include "mayfly/job/job_json.h"
 #include "mayfly/job/json_values.h"
@@ -75,12 +76,12 @@ static int fork_sandbox(struct request *request)
 
 static int list_sandboxes(struct request *request)
 {
-    json_auto_t *all = json_array();
-    TRY(lasting_list(request->service->places, request->caller.tenant, all,
-                     &request->problem.words));
-    for (size_t i = 0; i < json_array_size(all); i++)
-        json_object_del(json_array_get(all, i), "keeper_pid");
-    return reply_json(request, 200, json_pack("{sO}", "sandboxes", all));
+    CLEANUP(bytes_free) struct bytes text = {0};
+    TRY(bytes_append_text(&text, "{\"sandboxes\": "));
+    TRY(sandbox_index_list(request->service->sandboxes, request->caller.tenant, &text,
+                           &request->problem.words));
+    TRY(bytes_append_text(&text, "}\n"));
+    return reply_bytes(request, 200, "application/json", text.data, text.size);
 }
 
 static int get_sandbox(struct request *request)
@@ -94,10 +95,10 @@ static int remove_sandbox(struct request *request)
 {
     CLEANUP(record_free) struct record record = {0};
     TRY(sandbox_find(request, request->parameters[0], &record));
-    quota_count_sandboxes(request->service);
     int status =
         lasting_remove(request->service->places, request->caller.tenant, request->caller.actor,
                        record.id.text, request_cancel_fd(request), &request->problem.words);
+    quota_count_sandboxes(request->service);
     return status < 0 && status != -ENOENT ? status : reply_nothing(request);
 }
 

@@ -1,11 +1,16 @@
 #include "mayfly/fronts/service/sandbox_usage.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "mayfly/common/files.h"
 #include "mayfly/fronts/service/usage.h"
 #include "mayfly/sandbox/meter.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
+
+/* A file's times lag the clock. Totals that are missed even so are part of the next. */
+#define CLOCK_SLACK_NS (100 * NS_PER_MS)
 
 /* What the reading has beyond that which is counted. A loss of power can set a meter back. */
 static int find_news(struct store *store, const char *id, const struct meter_reading *reading,
@@ -40,17 +45,21 @@ static int count(struct store *store, const char *id, const struct meter_reading
     return transaction_commit(&transaction, error);
 }
 
-static bool has_ended(const struct places *places, const char *id)
+static bool has_changed(int folder, const char *id, int64_t since_ns)
 {
-    CLEANUP(record_free) struct record record = {0};
-    return record_find(&record, places, NULL, id, &(struct error){0}) == -ENOENT;
+    struct stat status;
+    return fstatat(folder, id, &status, 0) < 0 ||
+           status.st_ctim.tv_sec * NS_PER_SECOND + status.st_ctim.tv_nsec >=
+               since_ns - CLOCK_SLACK_NS;
 }
 
 static int collect(struct store *store, const struct places *places, int folder, const char *id,
-                   struct error *error)
+                   int64_t since_ns, struct error *error)
 {
     /* In this order, since a keeper writes its last totals before it removes its record. */
-    bool is_last = has_ended(places, id);
+    bool is_last = record_has_ended(places, id);
+    if (!is_last && !has_changed(folder, id, since_ns))
+        return 0;
     struct meter_reading reading;
     int status = meter_read(folder, id, &reading);
     if (status == 0)
@@ -63,13 +72,16 @@ static int collect(struct store *store, const struct places *places, int folder,
     return 0;
 }
 
-int sandbox_usage_collect(struct store *store, const struct places *places, struct error *error)
+int sandbox_usage_collect(struct store *store, const struct places *places, int64_t *collected_ns,
+                          struct error *error)
 {
+    int64_t began_ns = realtime_ns();
     AUTO_CLOSE int folder = places_open_state(places, METER_FOLDER, error);
     TRY(folder);
     CLEANUP(folder_close) DIR *listing = folder_list(folder);
     for (const char *id; (id = folder_next(listing));)
         if (id[0] != '.')
-            TRY(collect(store, places, folder, id, error));
+            TRY(collect(store, places, folder, id, *collected_ns, error));
+    *collected_ns = began_ns;
     return 0;
 }

@@ -41,6 +41,7 @@ struct service {
     struct host_watch host;
     struct store *store;
     struct queue *queue;
+    struct sandbox_index *sandboxes;
     struct clients *clients;
     struct accounts *accounts;
     struct ready_pool *ready;

@@ -24,10 +24,10 @@ static void erase_old_jobs(struct service *service)
         log_failure("erasing_failed", error.text);
 }
 
-static void meter_sandboxes(struct service *service)
+static void meter_sandboxes(struct upkeep *upkeep, struct service *service)
 {
     struct error error;
-    if (sandbox_usage_collect(service->store, service->places, &error) < 0)
+    if (sandbox_usage_collect(service->store, service->places, &upkeep->metered_ns, &error) < 0)
         log_failure("metering_failed", error.text);
 }
 
@@ -39,7 +39,7 @@ void upkeep_run(struct upkeep *upkeep, struct service *service)
         upkeep->chores_due_ns = now + CHORES_EVERY_NS;
         quota_count_sandboxes(service);
         queue_review_held(service->queue, NULL);
-        meter_sandboxes(service);
+        meter_sandboxes(upkeep, service);
         erase_old_jobs(service);
         store_maintain(service->store);
         storage_review(service);

@@ -6,6 +6,7 @@
 /* Starts as all zeros. */
 struct upkeep {
     int64_t chores_due_ns;
+    int64_t metered_ns;
 };
 
 /* Does whatever is due. Call it a few times a second. */
