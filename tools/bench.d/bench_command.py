@@ -28,6 +28,8 @@ def parse_arguments(groups: dict[str, Group]) -> argparse.Namespace:
         prog="bench", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter,
         epilog=f"groups:\n{listing}\nexample:\n  tools/rig tools/bench --rounds 10 warm")
     parser.add_argument("groups", metavar="GROUP", nargs="*", help="default: all of them")
+    parser.add_argument("--part", choices=("rig", "host"),
+                        help="only the groups that `make bench` runs there")
     parser.add_argument("--rounds", metavar="N", type=int,
                         help=f"default: each group's own, and at most {MAX_COUNTED_ROUNDS} on a "
                              "counted clock")
@@ -51,7 +53,10 @@ def default_rounds(group: Group, host: Host) -> int:
 def run() -> None:
     groups, host = find_groups(), Host.this()
     arguments = parse_arguments(groups)
-    chosen = {name: groups[name] for name in arguments.groups or groups}
+    chosen = {name: groups[name] for name in arguments.groups or groups
+              if arguments.part in (None, "host" if groups[name].outside_rig else "rig")}
+    if not chosen:
+        return
     if not host.virtualization and any(group.starts_guests for group in chosen.values()):
         raise BenchError("this CPU shows neither vmx nor svm, so no guest may start here; "
                          "use `make bench` or `tools/rig tools/bench`")

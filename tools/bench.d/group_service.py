@@ -2,27 +2,15 @@
 
 import http.client
 import json
-import subprocess
 import time
-from urllib.parse import urlsplit
 
 from contest import HELLO_CODE, HELLO_OUTPUT, BenchError, Group, Measure, Stage, Target
+from daemon import Daemon
 
 
 def start_service(stage: Stage) -> str:
     """Gives its address. It runs until the group ends."""
-    log = stage.folder / "service.log"
-    with log.open("wb") as sink:
-        service = subprocess.Popen(
-            [stage.mayfly, "serve", "--listen", "127.0.0.1:0", "--anonymous", "default"],
-            stderr=sink, env=stage.environment)
-    stage.endings.callback(service.wait)
-    stage.endings.callback(service.terminate)
-    while "\n" not in log.read_text() and service.poll() is None:
-        time.sleep(0.05)
-    if service.poll() is not None:
-        raise BenchError(f"the service did not start: {log.read_text()}")
-    return urlsplit(str(json.loads(log.read_text().splitlines()[0])["url"])).netloc
+    return Daemon(stage, "--anonymous", "default").address
 
 
 def job_request(address: str) -> Measure:

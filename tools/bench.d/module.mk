@@ -9,7 +9,9 @@ bench: all
 	@mkdir -p $(BUILD)/bench
 	cd $(BUILD)/bench && MAYFLY_RIG_CLOCK=$${MAYFLY_RIG_CLOCK:-counted} \
 		$(CURDIR)/tools/rig $(CURDIR)/tools/bench --build .. \
-		--json results.json --chart chart.svg $(BENCH_FLAGS)
+		--part rig --json results.json --chart chart.svg $(BENCH_FLAGS)
+	cd $(BUILD)/bench && $(CURDIR)/tools/bench --build .. \
+		--part host --json results-host.json $(BENCH_FLAGS)
 
 .PHONY: profile
 profile: all
