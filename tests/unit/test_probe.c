@@ -7,7 +7,7 @@
 #include "tests/unit/unit.h"
 
 static enum verdict next_verdict;
-static bool next_is_held;
+static bool next_is_held, next_is_unaudited;
 static int withdrawals;
 static struct job seen;
 
@@ -16,6 +16,7 @@ void job_run(const struct job *job, const struct job_front *front, struct result
     assert_string_equal(job->command.items[0], "true");
     seen = *job;
     front->hold->pending = next_is_held;
+    result->unaudited = next_is_unaudited;
     result_fail(result, next_verdict, "the cause");
 }
 
@@ -69,12 +70,20 @@ TEST(a_probe_that_is_held_leaves_no_request)
     assert_int_equal(withdrawals, 1);
 }
 
+TEST(a_probe_whose_end_is_not_recorded_finds_a_fault)
+{
+    next_is_unaudited = true;
+    assert_int_equal(probe(VERDICT_OK, &(struct job){0}, &(struct error){""}), -EIO);
+    next_is_unaudited = false;
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_an_error_or_a_crash_is_the_hosts_fault),
         cmocka_unit_test(it_takes_the_shape_of_the_defaults_and_no_files_or_network),
         cmocka_unit_test(a_probe_that_is_held_leaves_no_request),
+        cmocka_unit_test(a_probe_whose_end_is_not_recorded_finds_a_fault),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,6 +4,7 @@ import json
 import pytest
 
 from support.host import IN_RIG, wait_until
+from support.marks import slow_in_rig
 from support.policies import set_policy
 from support.sandbox import create  # noqa: F401
 
@@ -62,6 +63,7 @@ def test_the_host_ends_a_sandbox_that_gets_past_its_agent(mayfly, create, level,
         {key: record.get(key) for key in ("job_id", "limit")} for record in records]
 
 
+@slow_in_rig
 @pytest.mark.every_level
 def test_without_a_policy_cpu_time_does_not_bound_a_leftover(create):
     box = create()
