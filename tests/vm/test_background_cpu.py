@@ -3,13 +3,12 @@ import json
 
 import pytest
 
-from support.host import IN_RIG, wait_until
+from support.host import wait_until
 from support.marks import slow_in_rig
 from support.policies import set_policy
 from support.sandbox import create  # noqa: F401
 
-# Emulated, even a shell needs a good part of a second.
-LIMIT = 3 if IN_RIG else 0.5
+LIMIT = 3  # emulated or under gVisor, even a shell can need a good part of a second
 SPIN = "yes >/dev/null & echo $! >pid"
 IS_ALIVE = "grep -qs '^State:.[^Z]' /proc/$(cat {})/status"
 
@@ -25,7 +24,7 @@ def is_running(box, pid_file="pid"):
 
 
 @pytest.mark.every_level
-def test_a_busy_leftover_is_killed_and_an_idle_one_stays(mayfly, create):
+def test_a_busy_leftover_is_killed_and_an_idle_one_stays(mayfly, create):  # noqa: F811
     limit_cpu_time(mayfly, LIMIT)
     box = create()
     box.sh("sleep 1000 & echo $! >idle")
@@ -35,7 +34,7 @@ def test_a_busy_leftover_is_killed_and_an_idle_one_stays(mayfly, create):
 
 
 @pytest.mark.every_level
-def test_the_kept_interpreter_cannot_spin_between_calls(mayfly, create):
+def test_the_kept_interpreter_cannot_spin_between_calls(mayfly, create):  # noqa: F811
     box = create()
     box.result("--keep", "-c", "import os; x = 1").expect("ok")
     limit_cpu_time(mayfly, LIMIT)
@@ -46,7 +45,7 @@ def test_the_kept_interpreter_cannot_spin_between_calls(mayfly, create):
 
 
 @pytest.mark.every_level
-def test_the_host_ends_a_sandbox_that_gets_past_its_agent(mayfly, create, level, request):
+def test_the_host_ends_a_sandbox_past_the_limit(mayfly, create, level, request):  # noqa: F811
     box = create()
     if level in ("microvm", "dedicated"):
         limit_cpu_time(mayfly, 1)
@@ -55,7 +54,7 @@ def test_the_host_ends_a_sandbox_that_gets_past_its_agent(mayfly, create, level,
         request.getfixturevalue("cgroups")
         # Here a job cannot get away from its agent, so this one starts before there is a policy.
         box.sh(f"{SPIN}; {SPIN}; {SPIN}")
-        limit_cpu_time(mayfly, 0.5)
+        limit_cpu_time(mayfly, 1)
         box.sh("true")
     wait_until(lambda: not box.listed())
     records = map(json.loads, (mayfly.home / "audit.jsonl").read_text().splitlines())
@@ -65,7 +64,7 @@ def test_the_host_ends_a_sandbox_that_gets_past_its_agent(mayfly, create, level,
 
 @slow_in_rig
 @pytest.mark.every_level
-def test_without_a_policy_cpu_time_does_not_bound_a_leftover(create):
+def test_without_a_policy_cpu_time_does_not_bound_a_leftover(create):  # noqa: F811
     box = create()
     box.sh("sh -c 'ulimit -St 2; trap \"touch done; exit\" XCPU; while :; do :; done' &",
            "--cpu-time", 1)
