@@ -1,7 +1,9 @@
 """The service on a disk that is full, or that one tenant tries to fill, and on a damaged file."""
 import os
 import threading
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import pytest
 
@@ -137,19 +139,43 @@ def test_it_deletes_while_another_program_takes_each_byte_that_comes_free(servic
     assert service.run(shell_job("echo again"))["stdout"] == "again\n"
 
 
-def test_a_log_that_went_with_the_hosts_memory_does_not_stop_the_next_start(service, disk):
-    result = service.run(loud(100))
+def restart_with_the_log_in_memory(service, disk):
+    """Gives the files that hold the log and its index."""
     service.stop()
     (disk.folder / "service/ballast").unlink()
     disk.fill()
     service.start()
+    files = [link.readlink() for link in log_links(disk)]
+    assert len(files) == 2
+    return files
+
+
+@pytest.mark.parametrize("successor", [None, "folder", "link", "hard link"])
+def test_a_log_that_went_with_the_hosts_memory_does_not_stop_the_next_start(
+        service, disk, successor):
+    result = service.run(loud(100))
+    files = restart_with_the_log_in_memory(service, disk)
     service.kill()
-    links = log_links(disk)
-    assert len(links) == 2
-    for link in links:
-        link.readlink().unlink()
-    service.start()
-    assert service.result(result["job_id"]) == result
+    with ExitStack() as stack:
+        bystander = stack.enter_context(NamedTemporaryFile(dir="/dev/shm", buffering=0))
+        bystander.write(b"not a log")
+        for file in files:
+            file.unlink()
+            if successor == "folder":
+                file.mkdir()
+                stack.callback(file.rmdir)
+            elif successor:
+                (os.symlink if successor == "link" else os.link)(bystander.name, file)
+                stack.callback(file.unlink, missing_ok=True)
+        service.start()
+        assert service.result(result["job_id"]) == result
+        assert Path(bystander.name).read_bytes() == b"not a log"
+
+
+def test_a_log_in_memory_is_private_whatever_the_databases_mode(service, disk):
+    (disk.folder / "service/service.db").chmod(0o644)  # as a restored backup has it
+    files = restart_with_the_log_in_memory(service, disk)
+    assert [file.stat().st_mode & 0o777 for file in files] == [0o600] * 2
 
 
 def test_with_no_policy_a_tenant_leaves_the_others_room_and_gives_its_own_back(service, disk):

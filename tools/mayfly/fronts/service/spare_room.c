@@ -1,6 +1,7 @@
 #include "mayfly/fronts/service/spare_room.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <sqlite3.h>
 #include <stdio.h>
 #include <string.h>
@@ -48,15 +49,18 @@ static bool is_link(int folder, const char *name)
     return fstatat(folder, name, &link, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(link.st_mode);
 }
 
-/* Once the host has restarted, anybody could have made a file of that name. */
+/* Once the host has restarted, anybody could have put anything under that name, even a link to
+ * another of our files. Nobody else can replace a file of ours there. */
 static int open_linked(int folder, const char *name, int flags)
 {
+    char path[PATH_MAX] = "";
     struct stat link, file;
-    AUTO_CLOSE int fd = openat(folder, name, flags & ~(O_NOFOLLOW | O_CREAT));
-    if (fd < 0 || fstat(fd, &file) < 0 || fstatat(folder, name, &link, AT_SYMLINK_NOFOLLOW) < 0)
+    if (readlinkat(folder, name, path, sizeof path - 1) < 0 ||
+        fstatat(folder, name, &link, AT_SYMLINK_NOFOLLOW) < 0 || lstat(path, &file) < 0)
         return -1;
     errno = ENOENT;
-    return file.st_uid == link.st_uid ? take_fd(&fd) : -1;
+    bool is_ours = S_ISREG(file.st_mode) && file.st_nlink == 1 && file.st_uid == link.st_uid;
+    return is_ours ? open(path, (flags | O_NOFOLLOW) & ~O_CREAT) : -1;
 }
 
 static int open_for_sqlite(const char *path, int flags, int mode)
@@ -65,10 +69,17 @@ static int open_for_sqlite(const char *path, int flags, int mode)
     return fd < 0 && errno == ELOOP ? open_linked(AT_FDCWD, path, flags) : fd;
 }
 
+/* SQLite gives an empty log the database's mode, and in /dev/shm no private folder shields it. */
+static int chmod_for_sqlite(int fd, mode_t mode)
+{
+    return fchmod(fd, mode & S_IRWXU);
+}
+
 void spare_log_install(void)
 {
     sqlite3_vfs *files = sqlite3_vfs_find(NULL);
     files->xSetSystemCall(files, "open", (sqlite3_syscall_ptr)open_for_sqlite);
+    files->xSetSystemCall(files, "fchmod", (sqlite3_syscall_ptr)chmod_for_sqlite);
 }
 
 bool spare_log_is_used(int folder)
