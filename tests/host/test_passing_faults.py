@@ -101,6 +101,15 @@ def test_the_queue_waits_in_order_and_goes_on(serve, mayfly, fault):
     eventually(lambda: service.get("/healthz").status == 200)
 
 
+def test_a_job_that_waits_holds_none_of_its_tenants_storage(serve, mayfly):
+    service = serve("-j", 1, policy={"tenants": {"*": {"max_storage": "1M"}}})
+    with unwritable_audit_log(mayfly, service.process.pid):
+        job = service.submit(shell_job(""))
+        service.await_event("job_deferred")
+    eventually(lambda: service.state(job) == "done")
+    assert service.result(job)["verdict"] == "ok"
+
+
 def test_execs_and_refusals_wait_too_and_outlast_a_restart(serve, mayfly):
     service = serve(policy={"rules": [rule("deny", match="forbidden")]})
     box = Box.create(service)

@@ -168,6 +168,7 @@ void queue_defer(struct live_job *job, int64_t delay_ns)
     struct live_job *later = TAILQ_FIRST(list);
     while (later && later->stored.number < job->stored.number)
         later = TAILQ_NEXT(later, link);
+    storage_release(&job->promise);
     dispatch_free_slot(job);
     close_fd(&job->cancel_fd);
     job->due_ns = monotonic_ns() + delay_ns;
