@@ -12,6 +12,8 @@ from subprocess import PIPE
 import pytest
 
 from support.batches import jsonl, parse, sh
+from support.command import MIB
+from support.disks import small_disk
 from support.policies import rule
 from support.service import eventually, shell_job
 from support.service_sandboxes import Box, tidy  # noqa: F401
@@ -179,3 +181,14 @@ def test_a_signal_ends_a_batch_that_waits(mayfly):
         batch.send_signal(signal.SIGTERM)
         assert [each["verdict"] for each in parse(batch.stdout.read())] == ["cancelled"]
     assert batch.wait() == 1
+
+
+def test_a_batch_does_not_blame_the_services_reserve_for_a_broken_job(
+        fresh_mayfly, shared_home, programs):
+    with small_disk(fresh_mayfly.home, 64 * MIB, shared_home / "trees") as disk:
+        mayfly = fresh_mayfly.using(MAYFLY_ISOLATION="container")
+        mayfly.output("--", "true")
+        (disk.folder / "filler").write_bytes(bytes(disk.free - 2 * MIB))
+        batch = working_batch(mayfly.using(PATH=programs), "--host-timeout", "0.5s")
+        results, _ = batch.communicate(jsonl([sh("", isolation="gvisor"), sh("")]))
+    assert sorted(each["verdict"] for each in parse(results)) == ["error", "ok"]

@@ -21,6 +21,7 @@ static const int retry_pauses_ms[] = {100, 500};
 
 #define TURN_POLL_MS 10
 #define SPARE_DESCRIPTORS 16
+#define SPARE_RESERVE_DIVISOR 8
 
 static size_t index_of(const struct isolation *level)
 {
@@ -77,15 +78,24 @@ static const struct isolation *choose_level(const struct host_watch *watch,
     return watch->levels[index_of(usual)].has_worked ? usual : any_that_worked(watch) ?: usual;
 }
 
-/* `true` needs less than most jobs, so it can run on a host that has all but run out. */
-static int check_margins(const struct places *places, struct error *error)
+/* Only jobs that share the disk are kept out of its reserve. */
+static int check_disk(int fd, bool shares_disk)
 {
+    struct disk_space space = {0};
+    TRY(disk_space_read(fd, &space));
+    return space.free > space.reserve / (shares_disk ? 1 : SPARE_RESERVE_DIVISOR) ? 0 : -ENOSPC;
+}
+
+/* `true` needs less than most jobs, so it can run on a host that has all but run out. */
+static int check_margins(const struct job_front *front, struct error *error)
+{
+    const struct places *places = front->places;
     int fds[SPARE_DESCRIPTORS];
     size_t count = 0;
     while (count < ARRAY_LENGTH(fds) &&
            (fds[count] = open(places->state.text, O_PATH | O_CLOEXEC)) >= 0)
         count++;
-    int status = count < ARRAY_LENGTH(fds) ? -errno : disk_space_check(fds[0], 1);
+    int status = count < ARRAY_LENGTH(fds) ? -errno : check_disk(fds[0], front->shares_disk);
     while (count > 0)
         close(fds[--count]);
     if (status < 0)
@@ -98,8 +108,7 @@ static int probe(struct level_watch *watch, const struct job *defaults,
                  const struct job_front *front)
 {
     int64_t began_ns = monotonic_ns();
-    int status =
-        probe_host(defaults, front, &watch->cause) ?: check_margins(front->places, &watch->cause);
+    int status = probe_host(defaults, front, &watch->cause) ?: check_margins(front, &watch->cause);
     if (status == -ECANCELED)
         return status;
     int64_t now = monotonic_ns();

@@ -18,6 +18,7 @@ static int check_host(struct service *service, const struct live_job *live, stru
     const struct job_front front = {.places = service->places,
                                     .policy = &(struct policy){0},
                                     .cancel_fd = live->cancel_fd,
+                                    .shares_disk = true,
                                     .actor = "probe"};
     return host_watch_check(&service->host, &live->failures, &defaults, &front, error);
 }
