@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from contest import BenchError, Stage
@@ -48,8 +49,11 @@ def abuses(client: Client, box: str) -> Iterator[Callable[[], object]]:
         attempt(client, "POST", "/v1/sandboxes", large_env)
         time.sleep(5)
 
+    def run_cases(count: int) -> None:
+        attempt(client, "POST", "/v1/jobs?wait=true",
+                {"command": "true", "cases": [{"expected_stdout": ""}] * count})
+
     disks = iter(range(1_000_000_001, 2_000_000_000))
-    cases = {"command": "true", "cases": [{"expected_stdout": ""}] * 10_000}
     large_env = {"memory": "64M", "env": {f"V{n}": "x" * 100_000 for n in range(500)}}
     fusion = {"language": "bash", "code": FLOOD}
     yield from [store_and_delete] * 12
@@ -57,7 +61,8 @@ def abuses(client: Client, box: str) -> Iterator[Callable[[], object]]:
     yield from [lambda: hold(f"{box}/files/big", "GET", {})] * 19
     yield from [lambda: hold("/v1/jobs", "POST", {"Content-Length": str(60 * MIB)})] * 30
     yield from [lambda: attempt(client, "GET", "/v1/jobs?state=running")] * 8
-    yield from [lambda: attempt(client, "POST", "/v1/jobs?wait=true", cases)] * 2
+    # The policy denies the first, so the others are the most that it allows.
+    yield from [partial(run_cases, count) for count in (10_000, 1000, 1000)]
     yield from [lambda: attempt(client, "POST", f"{box}/exec", {"command": "sleep 50"})] * 2
     yield lambda: attempt(client, "POST", "/v1/jobs?wait=true",
                           {"command": "true", "disk": next(disks)})
