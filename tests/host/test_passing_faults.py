@@ -99,6 +99,7 @@ def test_the_queue_waits_in_order_and_goes_on(serve, mayfly, fault):
         assert service.delete(f"/v1/jobs/{jobs.pop(1)}").json()["result"]["verdict"] == "cancelled"
     assert {service.result(job)["verdict"] for job in jobs} == {"ok"}
     assert [each["job_id"] for each in service.log() if each.get("verdict") == "ok"] == jobs
+    assert service.sql("SELECT max(starts) FROM jobs") == [(1,)]
     assert b"\nmayfly_jobs_deferred_total 1\n" in service.get("/metrics").body
     eventually(lambda: service.get("/healthz").status == 200)
 

@@ -59,7 +59,7 @@ bool host_fault_defer(struct service *service, struct live_job *live, const stru
     struct error cause;
     failures_add(&live->failures, job, result);
     /* If this fails, the database is at fault, and the state is put right by the next try. */
-    int stored = job_store_set_state(service->store, &live->stored, JOB_QUEUED, &cause);
+    int stored = job_store_defer(service->store, &live->stored, &cause);
     int status = stored ?: check_host(service, live, &cause);
     if (stored == 0 && status != -ECANCELED &&
         !failures_allow_retry(&live->failures, status < 0, live->cancel_fd))

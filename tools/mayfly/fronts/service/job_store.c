@@ -211,7 +211,7 @@ int job_store_prepare(struct store *store, struct error *error)
 }
 
 static int set_state(struct store *store, const struct stored_job *job, enum job_state state,
-                     struct error *error)
+                     int64_t more_starts, struct error *error)
 {
     /* Losing any other change only repeats work that is safe to repeat. */
     bool matters = job->flags & JOB_RUNS_ONCE;
@@ -219,18 +219,24 @@ static int set_state(struct store *store, const struct stored_job *job, enum job
     CLEANUP(transaction_close) struct transaction transaction = {0};
     TRY(transaction_begin(&transaction, &store->writer, matters ? SURVIVES_HOST : SURVIVES_PROCESS,
                           error));
-    TRY(database_run(&store->writer, error,
-                     "UPDATE jobs SET state = ?1, starts = starts + (?1 = 'running'),"
-                     " started_ns = iif(?1 = 'running', ?2, NULL), flags = flags | ?3"
-                     " WHERE number = ?4 AND finished_ns IS NULL",
-                     "tiii", job_state_names[state], realtime_ns(), job->flags, job->number));
+    TRY(database_run(
+        &store->writer, error,
+        "UPDATE jobs SET state = ?1, starts = starts + iif(?5 < 0, -(state = 'running'), ?5),"
+        " started_ns = iif(?1 = 'running', ?2, NULL), flags = flags | ?3"
+        " WHERE number = ?4 AND finished_ns IS NULL",
+        "tiiii", job_state_names[state], realtime_ns(), job->flags, job->number, more_starts));
     return transaction_commit(&transaction, error);
 }
 
 int job_store_set_state(struct store *store, const struct stored_job *job, enum job_state state,
                         struct error *error)
 {
-    return WITH_ROOM(store, set_state(store, job, state, error));
+    return WITH_ROOM(store, set_state(store, job, state, state == JOB_RUNNING, error));
+}
+
+int job_store_defer(struct store *store, const struct stored_job *job, struct error *error)
+{
+    return WITH_ROOM(store, set_state(store, job, JOB_QUEUED, -1, error));
 }
 
 /* Returns 0 if the job was done already, and otherwise 1 more than the pieces that it erased. */

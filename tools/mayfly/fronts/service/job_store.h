@@ -102,6 +102,9 @@ int job_store_each_unfinished(struct store *store,
 int job_store_set_state(struct store *store, const struct stored_job *job, enum job_state state,
                         struct error *error);
 
+/* Queues a job again whose try never started, and takes that try off its `starts`. */
+int job_store_defer(struct store *store, const struct stored_job *job, struct error *error);
+
 struct job_outcome {
     enum verdict verdict;
     struct usage usage;
