@@ -64,7 +64,9 @@ test:
 	@$(MAKE) --no-print-directory -j$$(nproc) all rig
 	@$(MAKE) --no-print-directory check
 
-check: $(CHECKS)
+# The microVM tests use two cores by themselves, and the others one each.
+check: check-vm
+	@$(MAKE) --no-print-directory -j2 --output-sync=target $(CHECKS)
 
 clean:
 	rm -rf $(BUILD)

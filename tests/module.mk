@@ -6,18 +6,23 @@ PYTEST := env -u PYTHONDONTWRITEBYTECODE MAYFLY_BUILD=$(BUILD) PYTEST_DISABLE_PL
 PYTEST_FLAGS ?=
 RIGS ?= 2
 
-CHECKS += check-host check-vm
+CHECKS += check-host
 
-.PHONY: check-host check-vm test-programs
+.PHONY: check-host check-vm test-programs test-images
 .SECONDEXPANSION:
 test-programs: $$(TEST_PROGRAMS)
 
 check-host: all test-programs
 	$(PYTEST) tests/host $(PYTEST_FLAGS)
 
+# A rig cannot build an image on its first use. Planning a job does, and runs nothing.
+test-images: all
+	@for image in $(IMAGE_NAMES); do XDG_CONFIG_HOME=/nonexistent \
+		$(BIN)/mayfly policy check --image $$image --lang sh -c '' >/dev/null || exit; done
+
 IN_RIGS = tests/support/in-rigs $(RIGS) $(BUILD)/tests/claims $(PYTEST) $(CURDIR)/tests/vm
 
-check-vm: all test-programs
+check-vm: all test-programs test-images
 	$(IN_RIGS) $(PYTEST_FLAGS)
 
 # The shared suite at the levels that need no rig. gVisor is slow, so it runs only the core: the
@@ -36,7 +41,7 @@ SLOW_PARTS := $(addprefix test-slow-,host container gvisor vm)
 
 .PHONY: test-slow $(SLOW_PARTS)
 test-slow: $(SLOW_PARTS)
-$(SLOW_PARTS): all test-programs
+$(SLOW_PARTS): all test-programs test-images
 
 test-slow-host:
 	$(PYTEST) tests/host -m slow $(PYTEST_FLAGS)
