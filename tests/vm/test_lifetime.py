@@ -61,7 +61,7 @@ def test_a_killed_monitor_is_an_error_and_leaves_nothing(mayfly, assert_nothing_
 
 
 def test_a_frozen_monitor_cannot_outlast_the_timeout(mayfly):
-    job = mayfly.popen("run", "--timeout", "1s", SLEEPER)
+    job = mayfly.popen("run", "--timeout", "5s", SLEEPER)
     job.stdout.readline()
     [monitor] = monitors(job.pid)
     os.kill(monitor, signal.SIGSTOP)

@@ -19,6 +19,7 @@ from machine import Machine, RigError
 VERSION = 2
 CHUNK_SIZE = 32764
 BOOT_TIMEOUT_SECONDS = 600
+NUDGE_SECONDS = 5
 SI_KERNEL = 0x80
 FORWARDED_SIGNALS = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM,
                      signal.SIGUSR1, signal.SIGUSR2}
@@ -139,6 +140,7 @@ class Session:
         self._running = True
         self._resize()
         start_thread(self._relay_input)
+        start_thread(self._nudge)
         outputs = [start_thread(self._relay_output, fd) for fd in (1, 2)]
         code = self._expect(Message.EXITED)
         self._running = False
@@ -158,6 +160,13 @@ class Session:
     def _resize(self) -> None:
         if self._running and self._saved_terminal:
             self._send(Message.RESIZE, window_size())
+
+    def _nudge(self) -> None:
+        """With nested guests, the emulated CPU can miss a timer's interrupt and then idle for ever.
+        Any other interrupt wakes it, and signal 0 does nothing else."""
+        while True:
+            time.sleep(NUDGE_SECONDS)
+            self._send(Message.SIGNAL, 0)
 
     def _relay_input(self) -> None:
         while data := read_stdin():
