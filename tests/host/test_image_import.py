@@ -11,8 +11,8 @@ import tarfile
 import pytest
 
 from support.command import MIB, complaint
-from support.images import (Layout, configuration, contents, digest, entry, file, folder, hardlink,
-                            imported, layout, listed, symlink, tar, tricky_layers)
+from support.images import (Layout, attributes, configuration, contents, digest, entry, file,
+                            folder, hardlink, imported, layout, listed, symlink, tar, tricky_layers)
 from support.marks import needs_root
 
 LAYERS = [tar(file("a", b"1"), file("b", b"2")), tar(file(".wh.a"), file("c", b"3"))]
@@ -244,6 +244,31 @@ def test_a_device_number_that_cannot_be_stored_is_named(mayfly, field):
     largest, past = (tar(entry("d", tarfile.CHRTYPE, **{field: n})) for n in (2**18 - 1, 2**18))
     assert "at d: its device number passes the limit" in refusal(mayfly, past)
     imported(mayfly, largest)
+
+
+def test_extended_attributes_are_kept_unless_they_are_the_builders(mayfly, tmp_path):
+    kept = {"user.binary": b"\xff\0\n", "user.empty": b"", "trusted.mine": b"t"}
+    dropped = {"trusted.overlay.redirect": b"/", "security.selinux": b"s", "com.apple.x": b"a"}
+    image = imported(mayfly, layout(tmp_path / "oci", *tricky_layers(), tar(
+        file("marked", **attributes({**kept, **dropped})), folder("usr", **attributes(kept)))))
+    with tarfile.open(image / "rootfs.tar") as archive:
+        for name in "./marked", "./usr":
+            assert archive.getmember(name).pax_headers == attributes(kept)["pax_headers"]
+    assert contents(image)["raw\udcff"] == b"raw"
+    run("fsck.erofs", image / "rootfs.erofs")
+    assert contents(imported(mayfly, image / "rootfs.tar", "again")) == contents(image)
+
+
+@pytest.mark.parametrize("named", [
+    {"user.large": bytes(65536)}, {f"user.{number}": b"" for number in range(600)}])
+def test_extended_attributes_have_limits(mayfly, named):
+    assert "limit" in refusal(mayfly, tar(file("f", **attributes(named))))
+
+
+@pytest.mark.parametrize("user, stored", [("1001", "1001:0"), ("7", "7"), ("1001:5", "1001:5")])
+def test_a_user_with_no_account_has_group_0(mayfly, tmp_path, user, stored):
+    imported(mayfly, layout(tmp_path / "oci", tar(file("etc/passwd", b"a:x:7:8:::\n")), User=user))
+    assert listed(mayfly)["app"]["user"] == stored
 
 
 def test_a_name_cannot_steer_the_terminal(mayfly):

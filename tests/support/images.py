@@ -3,6 +3,7 @@ import gzip
 import hashlib
 import io
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -31,6 +32,16 @@ def symlink(name, target, **fields):
 
 def hardlink(name, target):
     return entry(name, tarfile.LNKTYPE, linkname=str(target))
+
+
+def attributes(named):
+    """The fields that give an entry these extended attributes."""
+    return {"pax_headers": {f"SCHILY.xattr.{name}": value.decode(errors="surrogateescape")
+                            for name, value in named.items()}}
+
+
+# One static program: an image of it has no /bin/sh, libc, /etc/passwd or mount point.
+BUSYBOX = file("busybox", Path(shutil.which("busybox")).read_bytes(), mode=0o755)
 
 
 def tar(*entries):

@@ -12,8 +12,11 @@
 #define SUPERBLOCK_OFFSET 1024
 #define BLOCK_BITS 12
 #define BLOCK (1U << BLOCK_BITS)
+#define ROOT_OFFSET BLOCK
 #define NID_BYTES 32 /* a nid is an inode's offset in these units */
 #define FORMAT_EXTENDED_PLAIN 1
+#define XATTR_HEADER_BYTES 12 /* all zeros, between an inode and its extended attributes */
+#define XATTR_COUNT_BYTES 4   /* an inode counts the header as 1, and the rest in these units */
 
 struct disk_superblock {
     uint32_t magic, checksum, compatible_features;
@@ -57,11 +60,6 @@ struct folder_writer {
     char names[BLOCK];
 };
 
-static uint64_t inode_offset(uint32_t serial)
-{
-    return BLOCK + (uint64_t)(serial - 1) * sizeof(struct disk_inode);
-}
-
 static int write_at(int fd, const char *data, size_t size, uint64_t offset)
 {
     for (size_t done = 0; done < size;) {
@@ -86,19 +84,25 @@ static uint64_t start_block(struct erofs *erofs)
     return erofs->end / BLOCK;
 }
 
-static int number_node(struct node *node, void *context)
+static int place_inode(struct node *node, void *context)
 {
     struct erofs *erofs = context;
-    if (!node->inode->serial)
-        node->inode->serial = ++erofs->inodes;
-    return node_visit_children(node, number_node, erofs);
+    struct inode *inode = node->inode;
+    if (!inode->serial) {
+        inode->serial = ++erofs->inodes;
+        inode->offset = erofs->end;
+        erofs->end += sizeof(struct disk_inode);
+        if (inode->xattr_size)
+            erofs->end +=
+                roundup(XATTR_HEADER_BYTES + inode->xattr_size, sizeof(struct disk_inode));
+    }
+    return node_visit_children(node, place_inode, erofs);
 }
 
 void erofs_begin(struct erofs *erofs, int fd, struct node *root)
 {
-    *erofs = (struct erofs){.fd = fd};
-    number_node(root, erofs);
-    erofs->end = inode_offset(erofs->inodes + 1);
+    *erofs = (struct erofs){.fd = fd, .end = ROOT_OFFSET};
+    place_inode(root, erofs);
 }
 
 static int flush_entries(struct folder_writer *writer)
@@ -119,7 +123,7 @@ static int add_entry(struct folder_writer *writer, const char *name, const struc
     if ((writer->count + 1) * sizeof(struct disk_entry) + writer->name_bytes + length > BLOCK)
         TRY(flush_entries(writer));
     writer->entries[writer->count++] = (struct disk_entry){
-        .nid = inode_offset(inode->serial) / NID_BYTES,
+        .nid = inode->offset / NID_BYTES,
         .name_offset = writer->name_bytes,
         .type = entry_types[IFTODT(inode->mode)],
     };
@@ -185,7 +189,12 @@ int erofs_add(struct erofs *erofs, const struct node *node)
     } else if (!S_ISREG(inode->mode)) {
         disk.first_block_or_device = encode_device(inode->number);
     }
-    return write_at(erofs->fd, (const char *)&disk, sizeof disk, inode_offset(inode->serial));
+    if (inode->xattr_size) {
+        disk.xattr_count = 1 + inode->xattr_size / XATTR_COUNT_BYTES;
+        TRY(write_at(erofs->fd, inode->xattrs, inode->xattr_size,
+                     inode->offset + sizeof disk + XATTR_HEADER_BYTES));
+    }
+    return write_at(erofs->fd, (const char *)&disk, sizeof disk, inode->offset);
 }
 
 int erofs_finish(struct erofs *erofs)
@@ -196,7 +205,7 @@ int erofs_finish(struct erofs *erofs)
     struct disk_superblock superblock = {
         .magic = MAGIC,
         .block_bits = BLOCK_BITS,
-        .root_nid = inode_offset(1) / NID_BYTES,
+        .root_nid = ROOT_OFFSET / NID_BYTES,
         .inodes = erofs->inodes,
         .blocks = blocks,
     };

@@ -1,5 +1,5 @@
-/* Writes a listing as an uncompressed erofs file system: the superblock, a table of inodes, then
- * the data of each in whole blocks.
+/* Writes a listing as an uncompressed erofs file system: the superblock, the inodes with their
+ * extended attributes, then the data of each in whole blocks.
  *
  * Debian's mkfs.erofs reads only folders, so it would need a hostile tree unpacked on the host, and
  * it keeps 4 KiB of memory for every file. */

@@ -10,6 +10,7 @@
 #include "mayfly/common/digest.h"
 #include "mayfly/common/text.h"
 #include "mayfly/image/gunzip.h"
+#include "mayfly/image/xattrs.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
@@ -19,7 +20,7 @@
 #define AUFS_OWN ".wh..wh."
 #define LATEST_TAR_TIME 077777777777LL
 #define MAX_TAR_DEVICE 0777777  /* for the major number, and for the minor */
-#define LINK_BYTES_AN_ENTRY 256 /* so that the limit on entries bounds memory too */
+#define HELD_BYTES_AN_ENTRY 256 /* so that the limit on entries bounds memory too */
 
 /* One reader decompresses and a second parses, so that the bytes between them can be hashed. */
 struct layer_reader {
@@ -168,7 +169,7 @@ static int add_inode(struct layer_reader *reading, struct archive_entry *entry, 
         inode.target = (char *)archive_entry_symlink(entry);
         if (!inode.target || !inode.target[0] || strlen(inode.target) >= PATH_MAX)
             return fail(reading->error, EINVAL, "its target is empty or too long");
-        reading->flattener->entries += strlen(inode.target) / LINK_BYTES_AN_ENTRY;
+        reading->flattener->entries += strlen(inode.target) / HELD_BYTES_AN_ENTRY;
     } else if (S_ISCHR(inode.mode) || S_ISBLK(inode.mode)) {
         if (MAX(archive_entry_rdevmajor(entry), archive_entry_rdevminor(entry)) > MAX_TAR_DEVICE)
             return fail(reading->error, ERANGE, "its device number passes the limit of %d",
@@ -177,6 +178,12 @@ static int add_inode(struct layer_reader *reading, struct archive_entry *entry, 
     } else if (!S_ISDIR(inode.mode) && !S_ISFIFO(inode.mode)) {
         return fail(reading->error, EINVAL, "it is of an unknown kind");
     }
+    CLEANUP(bytes_free) struct bytes xattrs = {0};
+    TRY(xattrs_from_entry(&xattrs, entry, reading->error));
+    inode.xattrs = xattrs.data;
+    inode.xattr_size = xattrs.size;
+    reading->flattener->entries += xattrs.size / HELD_BYTES_AN_ENTRY;
+    reading->flattener->has_xattrs |= xattrs.size > 0;
     AUTO_CLOSE int fd = -1;
     TRY(listing_put(&reading->flattener->listing, path, &inode, &fd, reading->error));
     return fd < 0 ? 0 : copy_content(reading, fd, inode.size);

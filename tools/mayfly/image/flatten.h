@@ -38,6 +38,7 @@ struct flattener {
     uint64_t stream_bytes;
     uint64_t content_bytes;
     uint64_t entries;
+    bool has_xattrs;
 };
 
 int flattener_open(struct flattener *flattener, const struct image_draft *draft,

@@ -66,12 +66,15 @@ struct content_name listing_content_name(const struct inode *inode)
 static struct inode *copy_inode(const struct inode *model)
 {
     size_t target_size = model->target ? strlen(model->target) + 1 : 0;
-    struct inode *inode = malloc(sizeof *inode + target_size);
+    struct inode *inode = malloc(sizeof *inode + target_size + model->xattr_size);
     if (!inode)
         return NULL;
     *inode = *model;
     inode->links = 1;
     inode->target = model->target ? memcpy(inode + 1, model->target, target_size) : NULL;
+    char *after_target = (char *)(inode + 1) + target_size;
+    inode->xattrs =
+        model->xattr_size ? memcpy(after_target, model->xattrs, model->xattr_size) : NULL;
     return inode;
 }
 
@@ -238,8 +241,11 @@ int listing_put(struct listing *listing, const char *path, const struct inode *i
     TRY(walk_to_parent(&walk, path, true, name));
     struct node *old = name[0] ? find_child(walk.at, name) : walk.at;
     if (old && S_ISDIR(old->inode->mode) && S_ISDIR(inode->mode)) {
-        *old->inode = *inode;
-        old->inode->links = 1;
+        struct inode *copy = copy_inode(inode);
+        if (!copy)
+            return fail(error, ENOMEM, "out of memory");
+        release_inode(listing, old->inode);
+        old->inode = copy;
         mark_written(listing, old);
         return 0;
     }
@@ -254,6 +260,12 @@ int listing_put(struct listing *listing, const char *path, const struct inode *i
             return fail_errno(error, "cannot write to the state folder");
     }
     return attach(listing, walk.at, name, copy_inode(&numbered), error);
+}
+
+int listing_make_folder(struct listing *listing, const char *path, struct error *error)
+{
+    struct listing_walk walk = {listing, error, listing->root, 0};
+    return walk_path(&walk, path, strlen(path), true);
 }
 
 int listing_link(struct listing *listing, const char *path, const char *target, struct error *error)

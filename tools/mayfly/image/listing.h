@@ -16,10 +16,13 @@ struct inode {
     uint32_t mode, uid, gid;
     uint32_t links;
     uint32_t serial; /* from 1, once the erofs is being written */
+    uint32_t xattr_size;
+    uint64_t offset; /* in the erofs */
     int64_t mtime;
     uint64_t size;   /* of a regular file */
     uint64_t number; /* names a regular file's content. For a device, its device number */
     char *target;    /* of a symbolic link; owned */
+    char *xattrs;    /* as in xattrs.h; owned */
     const struct node *packed_as; /* its first name in the tar that is being written */
 };
 
@@ -55,6 +58,9 @@ void listing_free(struct listing *listing);
  * children of a folder. For a regular file, `*content_fd` is opened to receive its content. */
 int listing_put(struct listing *listing, const char *path, const struct inode *inode,
                 int *content_fd, struct error *error);
+
+/* Makes whatever is missing of a folder's path. */
+int listing_make_folder(struct listing *listing, const char *path, struct error *error);
 
 /* Makes a hard link. */
 int listing_link(struct listing *listing, const char *path, const char *target,

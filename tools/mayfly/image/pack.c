@@ -9,6 +9,7 @@
 #include "mayfly/common/text.h"
 #include "mayfly/image/erofs.h"
 #include "mayfly/image/flatten.h"
+#include "mayfly/image/xattrs.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
@@ -64,6 +65,8 @@ static int write_header(struct packing *packing, const struct inode *inode)
         archive_entry_copy_symlink(entry, inode->target);
     else if (S_ISCHR(inode->mode) || S_ISBLK(inode->mode))
         archive_entry_set_rdev(entry, inode->number);
+    if (!inode->packed_as)
+        xattrs_to_entry(inode->xattrs, inode->xattr_size, entry);
     return archive_write_header(packing->tar, entry) < ARCHIVE_WARN ? tar_failure(packing) : 0;
 }
 
@@ -100,15 +103,25 @@ static int pack_node(struct node *node, void *context)
                                 : node_visit_children(node, pack_node, packing);
 }
 
-static int write_both(struct packing *packing)
+/* GNU's format takes any bytes as a name, whatever the locale, but has no extended attributes. */
+static void choose_format(struct archive *tar, bool has_xattrs)
+{
+    if (has_xattrs) {
+        archive_write_set_format_pax_restricted(tar);
+        archive_write_set_options(tar, "xattrheader=SCHILY");
+    } else {
+        archive_write_set_format_gnutar(tar);
+    }
+}
+
+static int write_both(struct packing *packing, bool has_xattrs)
 {
     packing->tar = archive_write_new();
     packing->entry = archive_entry_new();
     if (!packing->tar || !packing->entry)
         return -ENOMEM;
     crypto_hash_sha256_init(&packing->hash);
-    /* GNU's format takes any bytes as a name, whatever the locale. */
-    archive_write_set_format_gnutar(packing->tar);
+    choose_format(packing->tar, has_xattrs);
     archive_write_set_bytes_per_block(packing->tar, BLOCK_BYTES);
     archive_write_set_bytes_in_last_block(packing->tar, 512);
     if (archive_write_open(packing->tar, packing, NULL, write_tar, NULL) != ARCHIVE_OK)
@@ -135,7 +148,7 @@ int flattener_pack(struct flattener *flattener, const struct image_draft *draft,
     struct packing packing = {.listing = &flattener->listing, .tar_fd = -1, .erofs_fd = -1};
     TRY(create(draft, "rootfs.tar", &packing.tar_fd, error));
     TRY(create(draft, "rootfs.erofs", &packing.erofs_fd, error));
-    int status = write_both(&packing);
+    int status = write_both(&packing, flattener->has_xattrs);
     if (status < 0)
         return fail(error, -status, "cannot store %s in %s: %s", escaped(packing.path.text).text,
                     draft->folder.text, strerror(-status));

@@ -9,13 +9,12 @@
 #include "mayfly/common/json.h"
 #include "mayfly/common/text.h"
 #include "mayfly/fronts/image/commands.h"
+#include "mayfly/image/config.h"
 #include "mayfly/image/flatten.h"
 #include "mayfly/image/manifest.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/host.h"
 #include "vmm/base/units.h"
-
-#define DOCKER_DEFAULT_USER "0:0"
 
 struct import {
     char *tenant;
@@ -60,27 +59,6 @@ static const struct setting settings[] = {
     {0},
 };
 
-static int read_settings(struct image *image, const json_t *config)
-{
-    const char *user = json_string_value(json_object_get(config, "User")) ?: "";
-    const char *workdir = json_string_value(json_object_get(config, "WorkingDir")) ?: "";
-    image->has_workdir = workdir[0];
-    if (!(image->user = strdup(user[0] ? user : DOCKER_DEFAULT_USER)))
-        return -ENOMEM;
-    if (workdir[0] && asprintf(&image->workdir, "%s%s", workdir[0] == '/' ? "" : "/", workdir) < 0)
-        return -ENOMEM;
-    CLEANUP(texts_free) struct texts env = {0};
-    TRY(json_read_texts(json_object_get(config, "Env"), &env));
-    for (size_t i = 0; i < env.count; i++)
-        if (strchr(env.items[i], '=') && env.items[i][0] != '=')
-            TRY(texts_add(&image->env, env.items[i]));
-    TRY(json_read_texts(json_object_get(config, "Entrypoint"), &image->entrypoint));
-    /* ENTRYPOINT [""] is how a Dockerfile drops that of its base. */
-    if (image->entrypoint.count == 1 && !image->entrypoint.items[0][0])
-        texts_free(&image->entrypoint);
-    return json_read_texts(json_object_get(config, "Cmd"), &image->cmd);
-}
-
 static int publish(struct import *import, struct flattener *files, struct error *error)
 {
     TRY(flattener_pack(files, &import->draft, &import->image, error));
@@ -107,8 +85,8 @@ static int import_layers(struct import *import, const struct bundle *bundle, str
 {
     CLEANUP(manifest_free) struct manifest manifest = {0};
     TRY(manifest_choose(&manifest, bundle, import->tag, import->draft.name, error));
-    if (read_settings(&import->image, json_object_get(manifest.config, "config")) < 0)
-        return fail(error, EBADMSG, "its Env, Entrypoint or Cmd is not a list of strings");
+    const json_t *config = json_object_get(manifest.config, "config");
+    TRY(config_read(&import->image, config, error));
     const json_t *diff_ids =
         json_object_get(json_object_get(manifest.config, "rootfs"), "diff_ids");
     size_t count = manifest.layer_paths.count;
@@ -123,6 +101,7 @@ static int import_layers(struct import *import, const struct bundle *bundle, str
         if (status < 0)
             return fail_within(error, status, "layer %zu of %zu", i + 1, count);
     }
+    TRY(config_apply(&import->image, config, &import->layers.listing, error));
     return publish(import, &import->layers, error);
 }
 
@@ -150,8 +129,7 @@ static int import_archive(struct import *import, int fd, struct error *error)
     if (import->tag)
         return fail(error, EINVAL, "it is a plain root file system, with no tags: drop --tag");
     TRY(check_shell(bundle.listing, error));
-    if (read_settings(&import->image, NULL) < 0)
-        return fail(error, ENOMEM, "out of memory");
+    TRY(config_read(&import->image, NULL, error));
     return publish(import, &import->archive, error);
 }
 
