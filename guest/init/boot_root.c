@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "guest/init/engine_storage.h"
 #include "vmm/base/cleanup.h"
 
 #define IMAGE_DEVICE "/dev/vda"
@@ -47,6 +48,10 @@ int boot_mount_root(struct error *error)
     TRY(make_folder("/scratch/upper", error));
     TRY(make_folder("/scratch/work", error));
     TRY(mount_at("/merged", "overlay", "overlay", MS_NOATIME, OVERLAY_OPTIONS, error));
+    struct engine_storage storage;
+    if (chdir("/scratch") < 0)
+        return fail_errno(error, "cannot enter the scratch disk");
+    engine_storage_take(&storage);
 
     /* The overlay keeps its own hold on its layers. */
     if (umount2("/image", MNT_DETACH) < 0 || umount2("/scratch", MNT_DETACH) < 0 ||
@@ -57,5 +62,6 @@ int boot_mount_root(struct error *error)
     if (chdir("/merged") < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0 ||
         chdir("/") < 0)
         return fail_errno(error, "cannot switch to the new root");
+    engine_storage_mount(&storage);
     return 0;
 }

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #include "guest/init/cgroup.h"
+#include "guest/init/loopback.h"
 #include "guest/init/name_files.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
@@ -42,6 +43,9 @@ static const struct device_link {
     {"/dev/stderr", "/proc/self/fd/2"},
 };
 
+/* As udev leaves them. */
+static const char *const open_devices[] = {"/dev/fuse", "/dev/net/tun"};
+
 static const struct kernel_setting {
     const char *path;
     const char *value;
@@ -52,6 +56,10 @@ static const struct kernel_setting {
     {"/proc/sys/vm/overcommit_memory", "1"},
     /* Likewise, the job's limit on processes is the one that counts. */
     {"/proc/sys/kernel/threads-max", "1000000"},
+    /* The kernel scales these to the VM's small memory, but --memory pays for them anyway. */
+    {"/proc/sys/fs/file-max", "9223372036854775807"},
+    {"/proc/sys/fs/inotify/max_user_instances", "8192"},
+    {"/proc/sys/fs/inotify/max_user_watches", "1048576"},
     /* An idle clone should not wake twice a second to tidy up. */
     {"/proc/sys/vm/compaction_proactiveness", "0"},
     {"/proc/sys/vm/stat_interval", "60"},
@@ -65,6 +73,7 @@ static const struct kernel_setting {
     /* As distributions set them. */
     {"/proc/sys/fs/protected_hardlinks", "1"},
     {"/proc/sys/fs/protected_symlinks", "1"},
+    {"/proc/sys/vm/max_map_count", "1048576"},
 };
 
 static int mount_kernel_file_systems(struct error *error)
@@ -83,8 +92,9 @@ static int complete_devices(struct error *error)
     for (size_t i = 0; i < ARRAY_LENGTH(device_links); i++)
         if (symlink(device_links[i].target, device_links[i].path) < 0)
             return fail_errno(error, "cannot create %s", device_links[i].path);
-    if (chmod("/dev/fuse", 0666) < 0 && errno != ENOENT)
-        return fail_errno(error, "cannot open up /dev/fuse");
+    for (size_t i = 0; i < ARRAY_LENGTH(open_devices); i++)
+        if (chmod(open_devices[i], 0666) < 0 && errno != ENOENT)
+            return fail_errno(error, "cannot open up %s", open_devices[i]);
     return 0;
 }
 
@@ -118,6 +128,7 @@ static int start_network(struct error *error)
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)
         return fail_errno(error, "cannot bring the loopback up");
+    loopback_add_own_addresses();
     if (sethostname(HOST_NAME, strlen(HOST_NAME)) < 0)
         return fail_errno(error, "cannot set the host name");
     return 0;

@@ -56,15 +56,22 @@ const char *command_variable(const struct job_command *command, const char *name
     return NULL;
 }
 
+static int default_variable(struct job_command *command, const char *name, const char *value)
+{
+    if (command_variable(command, name))
+        return 0;
+    char entry[PATH_MAX];
+    char *end = stpcpy(stpcpy(entry, name), "=");
+    end = mempcpy(end, value, strnlen(value, sizeof entry - (size_t)(end - entry)));
+    return text_list_add(&command->environment, entry, (size_t)(end - entry));
+}
+
 int command_complete(struct job_command *command, const char *home)
 {
     if (!command->workdir)
         TRY(command_set_workdir(command, JOB_FOLDER, strlen(JOB_FOLDER)));
-    if (command_variable(command, "HOME"))
-        return 0;
-    char entry[PATH_MAX] = "HOME=";
-    strncat(entry, home, sizeof entry - sizeof "HOME=");
-    return text_list_add(&command->environment, entry, strlen(entry));
+    TRY(default_variable(command, "HOME", home));
+    return default_variable(command, "HOSTNAME", HOST_NAME);
 }
 
 void command_clear(struct job_command *command)

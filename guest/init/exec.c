@@ -10,12 +10,11 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "guest/init/engine_storage.h"
 #include "guest/init/hosted.h"
+#include "guest/init/program.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
-
-#define CANNOT_RUN 126
-#define NOT_FOUND 127
 
 static int place_descriptors(const struct process *process, const struct spawn_options *options)
 {
@@ -45,6 +44,8 @@ static int make_root_read_only(unsigned hosted)
         return -errno;
     TRY(bind_onto_itself(JOB_FOLDER));
     TRY(bind_onto_itself("/tmp"));
+    if (!hosted)
+        engine_storage_make_read_only();
     return mount(NULL, "/", NULL, MS_REMOUNT | MS_BIND | MS_RDONLY, NULL) < 0 ? -errno : 0;
 }
 
@@ -91,7 +92,7 @@ static void require(const struct spawn_options *options, int status, const char 
     if (status >= 0)
         return;
     dprintf(STDERR_FILENO, "mayfly: cannot %s %s: %s\n", action, object, strerror(-status));
-    give_up(options, CANNOT_RUN);
+    give_up(options, PROGRAM_CANNOT_RUN);
 }
 
 void exec_command(const struct process *process, const struct job_command *command,
@@ -109,15 +110,5 @@ void exec_command(const struct process *process, const struct job_command *comma
             user->spec);
     require(options, group_limit_user(&process->group), "set the limits of", name);
     require(options, chdir(command->workdir) < 0 ? -errno : 0, "enter", command->workdir);
-
-    /* execvp searches the PATH of `environ`. */
-    environ = command->environment.items;
-    execvp(name, command->arguments.items);
-    if (errno != ENOENT)
-        require(options, -errno, "run", name);
-    bool exists = strchr(name, '/') && access(name, F_OK) == 0;
-    dprintf(STDERR_FILENO, "mayfly: %s: %s\n", name,
-            exists ? "the interpreter or loader that it names is not in the image"
-                   : "command not found in the image");
-    give_up(options, NOT_FOUND);
+    give_up(options, program_exec(command));
 }

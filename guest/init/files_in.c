@@ -1,100 +1,21 @@
 #include "guest/init/files_in.h"
 
 #include <fcntl.h>
+#include <linux/limits.h>
+#include <linux/xattr.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
 
+#include "guest/init/place.h"
 #include "guest/init/stream.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 
-#define FOLDER_FLAGS (O_PATH | O_DIRECTORY | O_CLOEXEC)
-#define PARENT_MODE 0755
-
-static int give(int parent, const char *name, const struct user *owner)
-{
-    return fchownat(parent, name, owner->uid, owner->gid, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : 0;
-}
-
-/* Like openat. With O_DIRECTORY, older releases of gVisor follow a link in spite of O_NOFOLLOW. */
-static int open_real_folder(int parent, const char *name)
-{
-    struct stat status;
-    AUTO_CLOSE int fd = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return -1;
-    if (S_ISDIR(status.st_mode))
-        return take_fd(&fd);
-    errno = ENOTDIR;
-    return -1;
-}
-
-/* The agent writes as root, so a link that an earlier job planted must not lead it to a folder
- * that the link's owner could not write to. */
-static int follow_link(int parent, const char *name)
-{
-    struct stat link;
-    struct stat target;
-    if (fstatat(parent, name, &link, AT_SYMLINK_NOFOLLOW) < 0)
-        return -errno;
-    AUTO_CLOSE int folder = openat(parent, name, FOLDER_FLAGS);
-    if (folder < 0 || fstat(folder, &target) < 0)
-        return -errno;
-    if (link.st_uid != 0 && link.st_uid != target.st_uid && !(target.st_mode & S_IWOTH))
-        return -EACCES;
-    return take_fd(&folder);
-}
-
-/* Opens the folder `name`, which is created with `mode` if it is missing. */
-static int enter(int parent, const char *name, mode_t mode, const struct user *owner)
-{
-    int folder = open_real_folder(parent, name);
-    if (folder < 0 && errno == ENOENT) {
-        if (mkdirat(parent, name, mode & ACCESSPERMS) == 0)
-            TRY(give(parent, name, owner));
-        else if (errno != EEXIST)
-            return -errno;
-        folder = open_real_folder(parent, name);
-    }
-    if (folder >= 0)
-        return folder;
-    bool may_follow = (errno == ENOTDIR || errno == ELOOP) && !(mode & ENTRY_THROUGH_NO_LINK);
-    return may_follow ? follow_link(parent, name) : -errno;
-}
-
-/* Opens the folder that holds `path`, and gives the last name, which is "." for the root. */
-static int open_parent(const char *path, mode_t mode, const struct user *owner,
-                       char name[NAME_MAX + 1])
-{
-    AUTO_CLOSE int folder = open("/", FOLDER_FLAGS);
-    if (folder < 0)
-        return -errno;
-    memcpy(name, ".", sizeof ".");
-    for (path += strspn(path, "/"); *path != '\0';) {
-        size_t length = strcspn(path, "/");
-        if (length > NAME_MAX)
-            return -ENAMETOOLONG;
-        memcpy(name, path, length);
-        name[length] = '\0';
-        path += length + strspn(path + length, "/");
-        if (*path == '\0')
-            break;
-        int next = enter(folder, name, PARENT_MODE | (mode & ENTRY_THROUGH_NO_LINK), owner);
-        TRY(next);
-        close(folder);
-        folder = next;
-    }
-    return take_fd(&folder);
-}
-
-static int make_folder(const char *path, mode_t mode, const struct user *owner)
-{
-    char name[NAME_MAX + 1];
-    AUTO_CLOSE int parent = open_parent(path, mode, owner, name);
-    TRY(parent);
-    AUTO_CLOSE int folder = enter(parent, name, mode, owner);
-    return MIN(folder, 0);
-}
+/* For the blocks that a file takes besides its content. */
+#define SPARE_BYTES (1 << 20)
 
 static int next_data(struct channel *channel, uint64_t max, struct frame *frame)
 {
@@ -113,65 +34,169 @@ static int fill_file(struct channel *channel, int file, uint64_t size)
     return 0;
 }
 
-static int receive_file(struct channel *channel, const struct frame_entry *entry, int parent,
-                        const char *name, const struct user *owner)
+static int create_file(struct channel *channel, const struct frame_entry *entry,
+                       const struct place *place, const struct user *owner)
 {
-    const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
-    AUTO_CLOSE int file = openat(parent, name, flags, entry->mode & ACCESSPERMS);
-    if (file < 0 && errno == EEXIST && unlinkat(parent, name, 0) == 0)
-        file = openat(parent, name, flags, entry->mode & ACCESSPERMS);
+    AUTO_CLOSE int file =
+        openat(place->folder, place->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+               entry->mode & ACCESSPERMS);
     if (file < 0)
         return -errno;
     int status =
         fchown(file, owner->uid, owner->gid) < 0 ? -errno : fill_file(channel, file, entry->size);
     if (status < 0)
-        unlinkat(parent, name, 0);
+        unlinkat(place->folder, place->name, 0);
     return status;
 }
 
-static int receive_link(struct channel *channel, const struct frame_entry *entry, int parent,
-                        const char *name, const struct user *owner)
+/* As after any write, the file has lost its capabilities. */
+static void copy_attributes(const struct place *from, int to)
+{
+    AUTO_CLOSE int old =
+        openat(from->folder, from->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    AUTO_FREE char *names = malloc(XATTR_LIST_MAX + XATTR_SIZE_MAX);
+    ssize_t length = old < 0 || !names ? 0 : flistxattr(old, names, XATTR_LIST_MAX);
+    for (ssize_t at = 0; at < length; at += (ssize_t)strlen(names + at) + 1) {
+        char *value = names + XATTR_LIST_MAX;
+        ssize_t size = fgetxattr(old, names + at, value, XATTR_SIZE_MAX);
+        if (size >= 0 && strcmp(names + at, XATTR_NAME_CAPS) != 0)
+            fsetxattr(to, names + at, value, (size_t)size, 0);
+    }
+}
+
+/* Set-id bits go, or a user who may write anywhere could choose what runs as root. */
+static int take_after(int file, const struct place *place, const struct stat *old, mode_t mode)
+{
+    if (fchown(file, old->st_uid, old->st_gid) < 0)
+        return -errno;
+    copy_attributes(place, file);
+    return fchmod(file, (mode & ENTRY_SETS_MODE ? mode : old->st_mode) & ACCESSPERMS) < 0 ? -errno
+                                                                                          : 0;
+}
+
+static bool fits_only_in_place_of(const struct stat *old, int file, uint64_t size)
+{
+    struct statvfs disk;
+    if (fstatvfs(file, &disk) < 0)
+        return false;
+    uint64_t room = disk.f_bavail * disk.f_frsize;
+    return room < size + SPARE_BYTES && room + (uint64_t)old->st_blocks * S_BLKSIZE >= size;
+}
+
+/* Through a new file, so that a failure leaves the old one whole. Writing into the old one would
+ * also let any user write to /proc and /sys with root's rights. */
+static int write_over(struct channel *channel, const struct frame_entry *entry,
+                      const struct place *place, const struct stat *old)
+{
+    char draft[32];
+    snprintf(draft, sizeof draft, ".mayfly-%jx", (uintmax_t)realtime_ns());
+    AUTO_CLOSE int file = openat(place->folder, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0);
+    if (file < 0)
+        return -errno;
+    int status = take_after(file, place, old, entry->mode);
+    if (status == 0 && fits_only_in_place_of(old, file, entry->size))
+        unlinkat(place->folder, place->name, 0);
+    status = status ?: fill_file(channel, file, entry->size);
+    if (status == 0 && renameat(place->folder, draft, place->folder, place->name) < 0)
+        status = -errno;
+    if (status < 0)
+        unlinkat(place->folder, draft, 0);
+    return status;
+}
+
+static int receive_file(struct channel *channel, const struct frame_entry *entry,
+                        struct place *place, const struct user *owner)
+{
+    int status = create_file(channel, entry, place, owner);
+    if (status != -EEXIST)
+        return status;
+    if (entry->mode & ENTRY_WRITES_OVER) {
+        struct stat old;
+        TRY(place_follow(place, entry->mode));
+        if (fstatat(place->folder, place->name, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
+            S_ISREG(old.st_mode))
+            return write_over(channel, entry, place, &old);
+    }
+    if (unlinkat(place->folder, place->name, 0) < 0 && errno != ENOENT)
+        return -errno;
+    return create_file(channel, entry, place, owner);
+}
+
+static int receive_link(struct channel *channel, const struct frame_entry *entry,
+                        const struct place *place, const struct user *owner)
 {
     struct frame frame;
     char target[PATH_MAX];
     TRY(next_data(channel, entry->size, &frame));
     if (frame.size != entry->size || !frame_read_text(&frame, 0, target, sizeof target))
         return -EPROTO;
-    if ((unlinkat(parent, name, 0) < 0 && errno != ENOENT) || symlinkat(target, parent, name) < 0)
+    if ((unlinkat(place->folder, place->name, 0) < 0 && errno != ENOENT) ||
+        symlinkat(target, place->folder, place->name) < 0)
         return -errno;
-    return give(parent, name, owner);
+    return place_give(place, owner);
 }
 
-static int receive(struct channel *channel, const struct frame_entry *entry, const char *path,
-                   const struct user *owner)
+/* Leaves `place` at what was made. */
+static int create(struct channel *channel, const struct frame_entry *entry, struct place *place,
+                  const struct user *owner)
 {
-    if (path[0] != '/')
-        return -EINVAL;
-    if (entry->kind == ENTRY_FOLDER)
-        return make_folder(path, entry->mode, owner);
-    if (entry->kind != ENTRY_FILE && entry->kind != ENTRY_LINK)
+    switch (entry->kind) {
+    case ENTRY_FILE:
+        return receive_file(channel, entry, place, owner);
+    case ENTRY_FOLDER:
+        return place_enter(place, entry->mode, owner);
+    case ENTRY_LINK:
+        return receive_link(channel, entry, place, owner);
+    default:
         return -EPROTO;
-    char name[NAME_MAX + 1];
-    AUTO_CLOSE int parent = open_parent(path, entry->mode, owner, name);
-    TRY(parent);
-    return entry->kind == ENTRY_FILE ? receive_file(channel, entry, parent, name, owner)
-                                     : receive_link(channel, entry, parent, name, owner);
+    }
+}
+
+static int receive(struct channel *channel, const struct frame_entry *entry,
+                   const struct frame_time *time, const char *path, const struct user *owner)
+{
+    CLEANUP(place_close) struct place place = PLACE_NONE;
+    TRY(place_open(&place, path, entry->mode, owner));
+    struct stat before;
+    AUTO_CLOSE int timed_folder =
+        (entry->mode & ENTRY_KEEPS_FOLDER_TIME) && fstat(place.folder, &before) == 0
+            ? fcntl(place.folder, F_DUPFD_CLOEXEC, 0)
+            : -1;
+    TRY(create(channel, entry, &place, owner));
+    /* A folder that was there already may be on a mount that is read-only. */
+    if (time)
+        set_modified_time(place.folder, place.name, time->modified_ns);
+    if (timed_folder >= 0)
+        set_modified_time(timed_folder, ".", timespec_to_ns(before.st_mtim));
+    return 0;
+}
+
+static int make_folder(const char *path, const struct user *owner)
+{
+    const struct frame_entry folder = {.kind = ENTRY_FOLDER, .mode = PLACE_FOLDER_MODE};
+    return receive(NULL, &folder, NULL, path, owner);
 }
 
 static int explain(int status, const char *path, struct error *error)
 {
     if (status == -ENOSPC)
         return fail(error, ENOSPC, "the sandbox's disk has no room for %.800s; raise --disk", path);
+    if (status == PLACE_UNSAFE_LINK)
+        return fail(error, EACCES,
+                    "cannot create %.800s in the sandbox: Permission denied, since a link leads "
+                    "to where its owner may not write",
+                    path);
     if (status < 0)
         return fail(error, -status, "cannot create %.800s in the sandbox: %s", path,
                     strerror(-status));
     return 0;
 }
 
-int files_in_receive(struct channel *channel, const struct frame_entry *entry, const char *path,
-                     const struct user *owner, struct error *error)
+int files_in_receive(struct channel *channel, const struct frame_entry *entry,
+                     const struct frame_time *time, const char *path, const struct user *owner,
+                     struct error *error)
 {
-    return explain(receive(channel, entry, path, owner), path, error);
+    return explain(receive(channel, entry, time, path, owner), path, error);
 }
 
 int files_in_make_folder(const char *path, const struct user *owner, struct error *error)
@@ -179,18 +204,18 @@ int files_in_make_folder(const char *path, const struct user *owner, struct erro
     struct stat status;
     if (stat(path, &status) == 0 && S_ISDIR(status.st_mode))
         return 0;
-    return explain(make_folder(path, PARENT_MODE, owner), path, error);
+    return explain(make_folder(path, owner), path, error);
 }
 
 static int claim(const char *path, const struct user *owner)
 {
     struct stat status;
     if (lstat(path, &status) < 0)
-        return make_folder(path, PARENT_MODE, owner);
+        return make_folder(path, owner);
     if (owner->uid == 0 || (status.st_uid == owner->uid && status.st_gid == owner->gid) ||
         !S_ISDIR(status.st_mode))
         return 0;
-    return give(AT_FDCWD, path, owner);
+    return lchown(path, owner->uid, owner->gid) < 0 ? -errno : 0;
 }
 
 int files_in_claim_job_folders(const struct user *owner, struct error *error)

@@ -5,9 +5,11 @@
 #include "guest/protocol/channel.h"
 
 /* Creates one entry, reading its DATA from the channel. A file or link that is there is replaced,
- * and a folder that is there keeps its owner and mode. */
-int files_in_receive(struct channel *channel, const struct frame_entry *entry, const char *path,
-                     const struct user *owner, struct error *error);
+ * as the entry's flags say, and a folder that is there keeps its owner and mode. `time` may be
+ * NULL. */
+int files_in_receive(struct channel *channel, const struct frame_entry *entry,
+                     const struct frame_time *time, const char *path, const struct user *owner,
+                     struct error *error);
 
 /* Creates whatever is missing of an absolute path. */
 int files_in_make_folder(const char *path, const struct user *owner, struct error *error);

@@ -7,6 +7,7 @@
 
 #include "guest/init/stream.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
 
 /* Each level holds a descriptor and a buffer, so there is a bound whatever the host allows. */
 #define MAX_DEPTH 512
@@ -19,6 +20,7 @@ struct level {
     size_t path_length;
     bool is_unsent; /* an old folder is sent only if it holds something new */
     mode_t mode;
+    struct timespec modified;
 };
 
 struct output_walk {
@@ -28,6 +30,7 @@ struct output_walk {
     uint64_t bytes_left;
     uint64_t entries_left;
     size_t max_depth;
+    bool with_times;
     bool stopped;
     size_t depth; /* the folders that are open */
     struct level levels[MAX_DEPTH + 1];
@@ -37,14 +40,16 @@ struct output_walk {
 
 /* The arrays are left as they are: clearing them would touch pages that most jobs never need. */
 static void walk_begin(struct output_walk *walk, struct channel *channel,
-                       const struct frame_fetch *limits)
+                       const struct files_wanted *wanted)
 {
+    const struct frame_fetch *limits = &wanted->limits;
     walk->channel = channel;
     walk->stock = NULL;
     walk->known = NULL;
     walk->bytes_left = limits->bytes ? limits->bytes : UINT64_MAX;
     walk->entries_left = limits->entries ? limits->entries : UINT64_MAX;
     walk->max_depth = limits->depth ? MIN(limits->depth, MAX_DEPTH) : MAX_DEPTH;
+    walk->with_times = wanted->with_times;
     walk->stopped = false;
     walk->depth = 0;
     walk->path_length = 0;
@@ -56,6 +61,18 @@ static int send_entry(struct output_walk *walk, enum entry_kind kind, mode_t mod
     TRY(channel_queue_parts(walk->channel, FRAME_ENTRY, &entry, sizeof entry, walk->path,
                             MIN(walk->path_length, ENTRY_MAX_PATH)));
     return stream_relieve(walk->channel);
+}
+
+static int send_time(struct output_walk *walk, struct timespec modified)
+{
+    const struct frame_time time = {timespec_to_ns(modified)};
+    return walk->with_times ? channel_queue(walk->channel, FRAME_TIME, &time, sizeof time) : 0;
+}
+
+static int send_folder(struct output_walk *walk, mode_t mode, struct timespec modified)
+{
+    TRY(send_time(walk, modified));
+    return send_entry(walk, ENTRY_FOLDER, mode, 0);
 }
 
 static int send_data(struct channel *channel, int file, uint64_t size)
@@ -89,6 +106,7 @@ static int send_file(struct output_walk *walk, int parent, const char *name)
     if (size > walk->bytes_left)
         return send_entry(walk, ENTRY_PAST_LIMIT, 0, 0);
     walk->bytes_left -= size;
+    TRY(send_time(walk, status.st_mtim));
     TRY(send_entry(walk, ENTRY_FILE, status.st_mode, size));
     return send_data(walk->channel, file, size);
 }
@@ -116,7 +134,7 @@ static int send_unsent_folders(struct output_walk *walk)
         level->is_unsent = false;
         walk->entries_left--;
         walk->path_length = level->path_length;
-        TRY(send_entry(walk, ENTRY_FOLDER, level->mode, 0));
+        TRY(send_folder(walk, level->mode, level->modified));
     }
     walk->path_length = length;
     return 0;
@@ -136,6 +154,7 @@ static int pass_over(struct output_walk *walk, int parent, const char *name, siz
         walk->path_length <= ENTRY_MAX_PATH && descend(walk, parent, name)) {
         walk->levels[walk->depth - 1].is_unsent = true;
         walk->levels[walk->depth - 1].mode = status.st_mode;
+        walk->levels[walk->depth - 1].modified = status.st_mtim;
     }
     return 1;
 }
@@ -162,7 +181,7 @@ static int visit(struct output_walk *walk, int parent, const char *name, size_t 
     if (S_ISREG(status.st_mode))
         return send_file(walk, parent, name);
     if (S_ISDIR(status.st_mode) && descend(walk, parent, name))
-        return send_entry(walk, ENTRY_FOLDER, status.st_mode, 0);
+        return send_folder(walk, status.st_mode, status.st_mtim);
     return send_entry(walk, S_ISLNK(status.st_mode) ? ENTRY_LINK : ENTRY_SPECIAL, 0, 0);
 }
 
@@ -213,13 +232,19 @@ static int send_path(struct output_walk *walk, const char *path)
     return walk_finish(walk, visit(walk, parent, name, 1));
 }
 
+static int send_target(struct output_walk *walk, const char *path)
+{
+    AUTO_FREE char *target = realpath(path, NULL);
+    return target ? send_path(walk, target) : -errno;
+}
+
 /* Without a path, sends the job's results. */
 static int send_as(const struct user *user, struct output_walk *walk, const char *path,
-                   struct error *error)
+                   bool follows_path, struct error *error)
 {
     int status = user_borrow_file_rights(user);
     if (status == 0) {
-        status = path ? send_path(walk, path) : send_results(walk);
+        status = path ? (follows_path ? send_target : send_path)(walk, path) : send_results(walk);
         user_return_file_rights();
     }
     if (status < 0)
@@ -231,27 +256,28 @@ static int send_as(const struct user *user, struct output_walk *walk, const char
 int files_out_take_stock(struct inventory *inventory, const struct user *user, struct error *error)
 {
     struct output_walk walk;
-    walk_begin(&walk, NULL, &(struct frame_fetch){0});
+    walk_begin(&walk, NULL, &(struct files_wanted){0});
     walk.stock = inventory;
-    TRY(send_as(user, &walk, NULL, error));
+    TRY(send_as(user, &walk, NULL, false, error));
     inventory_seal(inventory);
     return 0;
 }
 
-int files_out_send_results(struct channel *channel, const struct frame_fetch *limits,
+int files_out_send_results(struct channel *channel, const struct files_wanted *wanted,
                            const struct inventory *known, const struct user *user,
                            struct error *error)
 {
     struct output_walk walk;
-    walk_begin(&walk, channel, limits);
+    walk_begin(&walk, channel, wanted);
     walk.known = known->count > 0 ? known : NULL;
-    return send_as(user, &walk, NULL, error);
+    return send_as(user, &walk, NULL, false, error);
 }
 
-int files_out_send_path(struct channel *channel, const char *path, const struct frame_fetch *limits,
-                        const struct user *user, struct error *error)
+int files_out_send_path(struct channel *channel, const char *path,
+                        const struct files_wanted *wanted, const struct user *user,
+                        struct error *error)
 {
     struct output_walk walk;
-    walk_begin(&walk, channel, limits);
-    return send_as(user, &walk, path, error);
+    walk_begin(&walk, channel, wanted);
+    return send_as(user, &walk, path, wanted->follows_path, error);
 }

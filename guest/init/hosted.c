@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 
 #include "guest/filter/filter.h"
+#include "guest/init/loopback.h"
 #include "guest/init/name_files.h"
 #include "guest/init/owners.h"
 #include "vmm/base/cleanup.h"
@@ -41,6 +42,7 @@ int hosted_open(struct guest_machine *machine, unsigned flags, struct error *err
     unlink(HOSTED_AGENT);
     rmdir(HOSTED_AGENT_FOLDER);
     name_files_provide();
+    loopback_add_own_addresses();
     *machine =
         (struct guest_machine){.hosted = flags, .listener = take_fd(&listener), .random = -1};
     return 0;

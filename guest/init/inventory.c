@@ -10,7 +10,7 @@
 
 static int64_t changed_ns(const struct stat *status)
 {
-    return status->st_ctim.tv_sec * NS_PER_SECOND + status->st_ctim.tv_nsec;
+    return timespec_to_ns(status->st_ctim);
 }
 
 /* FNV-1a. A job that forges a collision only hides a file of its own. */

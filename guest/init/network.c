@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "guest/init/loopback.h"
 #include "guest/init/proxy_reply.h"
 #include "guest/init/proxy_request.h"
 #include "guest/init/routes.h"
@@ -119,19 +120,14 @@ static int on_answer(struct guest_network *network, const struct frame *frame,
     return request ? tunnel_forward(tunnel, head.id, request->bytes, request->size) : 0;
 }
 
-/* If nothing listens, the relay finds the socket's error and closes the passage. */
+/* If a refusal comes late, the relay finds the socket's error and closes the passage. */
 static int on_incoming(struct tunnel *tunnel, struct frame_tunnel head)
 {
     struct passage *passage = &tunnel->passages[head.id];
     if (head.id < TUNNEL_GUEST_IDS || passage->state != PASSAGE_FREE)
         return -EPROTO;
-    const struct sockaddr_in address = {.sin_family = AF_INET,
-                                        .sin_port = htons((uint16_t)head.value),
-                                        .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    passage->fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    passage->fd = loopback_connect((uint16_t)head.value);
     send_without_delay(passage->fd);
-    if (connect(passage->fd, &address, sizeof address) < 0 && errno != EINPROGRESS)
-        close_fd(&passage->fd);
     tunnel_open(tunnel, head.id);
     if (passage->fd >= 0)
         return 0;

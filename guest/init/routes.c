@@ -1,41 +1,23 @@
 #include "guest/init/routes.h"
 
 #include <arpa/inet.h>
-#include <linux/rtnetlink.h>
-#include <net/if.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "guest/init/loopback.h"
 #include "guest/init/name_files.h"
 #include "vmm/base/cleanup.h"
 
-#define LOOPBACK_INDEX 1
 #define FIRST_NAME_ADDRESS 0x7f4d0101 /* 127.77.1.1 */
 
 /* In a restored sandbox, the network that was saved with it takes a moment to notice its end. */
 #define TAKE_OVER_TRIES 1000
 #define TAKE_OVER_PAUSE_US 10000
 
-union address {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-};
-
 static union address ipv4_address(uint32_t number, uint16_t port)
 {
     return (union address){
         .v4 = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = htonl(number)}};
-}
-
-static bool parse_address(const char *host, uint16_t port, union address *address)
-{
-    *address = ipv4_address(0, port);
-    if (inet_pton(AF_INET, host, &address->v4.sin_addr) == 1)
-        return true;
-    address->v6 = (struct sockaddr_in6){
-        .sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_scope_id = LOOPBACK_INDEX};
-    return inet_pton(AF_INET6, host, &address->v6.sin6_addr) == 1;
 }
 
 static bool is_loopback(const union address *address)
@@ -44,46 +26,13 @@ static bool is_loopback(const union address *address)
                                              : IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
 }
 
-static int add_to_loopback(const union address *address)
-{
-    bool is_v4 = address->any.sa_family == AF_INET;
-    size_t size = is_v4 ? sizeof address->v4.sin_addr : sizeof address->v6.sin6_addr;
-    struct {
-        struct nlmsghdr header;
-        struct ifaddrmsg message;
-        struct rtattr attribute;
-        uint8_t address[16];
-    } request = {
-        .header = {.nlmsg_len = (uint32_t)(sizeof request - sizeof request.address + size),
-                   .nlmsg_type = RTM_NEWADDR,
-                   .nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | NLM_F_CREATE},
-        .message = {.ifa_family = (uint8_t)address->any.sa_family,
-                    .ifa_prefixlen = (uint8_t)(8 * size),
-                    .ifa_flags = IFA_F_NODAD,
-                    .ifa_index = LOOPBACK_INDEX},
-        .attribute = {.rta_len = (uint16_t)RTA_LENGTH(size), .rta_type = IFA_LOCAL},
-    };
-    memcpy(request.address, is_v4 ? (void *)&address->v4.sin_addr : (void *)&address->v6.sin6_addr,
-           size);
-    struct {
-        struct nlmsghdr header;
-        struct nlmsgerr outcome;
-    } reply = {0};
-    AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
-    if (fd < 0 || send(fd, &request, request.header.nlmsg_len, 0) < 0 ||
-        recv(fd, &reply, sizeof reply, 0) < 0)
-        return -errno;
-    return reply.outcome.error == -EEXIST ? 0 : reply.outcome.error;
-}
-
 static int listen_at(const union address *address)
 {
     const int on = 1;
-    socklen_t size = address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6;
     AUTO_CLOSE int fd =
         socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) < 0 ||
-        bind(fd, &address->any, size) < 0 || listen(fd, SOMAXCONN) < 0)
+        bind(fd, &address->any, address_size(address)) < 0 || listen(fd, SOMAXCONN) < 0)
         return -errno;
     return take_fd(&fd);
 }
@@ -91,7 +40,7 @@ static int listen_at(const union address *address)
 static int open_proxy_port(struct routes *routes)
 {
     union address address;
-    parse_address(GUEST_PROXY_ADDRESS, GUEST_PROXY_PORT, &address);
+    address_parse(GUEST_PROXY_ADDRESS, GUEST_PROXY_PORT, &address);
     int fd;
     for (int tries = 1; (fd = listen_at(&address)) == -EADDRINUSE && tries < TAKE_OVER_TRIES;
          tries++)
@@ -132,9 +81,9 @@ static int open_route(struct routes *routes, const struct frame *request, size_t
     snprintf(route->destination, sizeof route->destination,
              strchr(asked.host, ':') ? "[%s]:%u" : "%s:%u", asked.host, asked.port);
     union address address;
-    if (!parse_address(asked.host, asked.port, &address))
+    if (!address_parse(asked.host, asked.port, &address))
         address = place_name(request, index, hosts);
-    int status = is_loopback(&address) ? 0 : add_to_loopback(&address);
+    int status = is_loopback(&address) ? 0 : loopback_add(&address);
     if (status == 0)
         status = route->listener = listen_at(&address);
     /* localhost beside 127.0.0.1, or a server in a restored sandbox. The HTTP proxy still serves.

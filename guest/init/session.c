@@ -16,6 +16,7 @@ static int on_hello(struct session *session, const struct frame *frame)
     struct frame_hello hello;
     frame_read(frame, &hello, sizeof hello);
     session->greeted = true;
+    session->host_version = hello.version;
     return machine_refresh(session->dispatcher->machine, &hello, &session->error);
 }
 
@@ -38,8 +39,23 @@ static int on_entry(struct session *session, const struct frame *frame)
     TRY(session_settle_folders(session));
     if (session->runner.is_waiting && runner_depends_on(path))
         session_discard_process(session);
-    return session_blame_request(session, files_in_receive(&session->channel, &entry, path,
+    const struct frame_time *time = session->has_time ? &session->time : NULL;
+    session->has_time = false;
+    return session_blame_request(session, files_in_receive(&session->channel, &entry, time, path,
                                                            &session->user, &session->error));
+}
+
+static int on_time(struct session *session, const struct frame *frame)
+{
+    frame_read(frame, &session->time, sizeof session->time);
+    session->has_time = true;
+    return 0;
+}
+
+static int on_ping(struct session *session)
+{
+    const struct frame_version ours = {PROTOCOL_VERSION};
+    return session_reply_with(session, &ours, session->host_version > 1 ? sizeof ours : 0);
 }
 
 static int on_hold(struct session *session, const struct frame *frame)
@@ -55,13 +71,14 @@ static int on_hold(struct session *session, const struct frame *frame)
 
 static int on_fetch(struct session *session, const struct frame *frame)
 {
-    struct frame_fetch limits;
+    struct files_wanted wanted = {.with_times = session->host_version >= PROTOCOL_FAITHFUL_FILES,
+                                  .follows_path = frame->type == FRAME_FETCH_TARGET};
     char path[ENTRY_MAX_PATH + 1];
-    if (!frame_read_text(frame, sizeof limits, path, sizeof path))
+    if (!frame_read_text(frame, sizeof wanted.limits, path, sizeof path))
         return session_refuse_frame(session, frame);
-    frame_read(frame, &limits, sizeof limits);
+    frame_read(frame, &wanted.limits, sizeof wanted.limits);
     TRY(session_settle_user(session));
-    TRY(session_blame_request(session, files_out_send_path(&session->channel, path, &limits,
+    TRY(session_blame_request(session, files_out_send_path(&session->channel, path, &wanted,
                                                            &session->user, &session->error)));
     return session_reply_done(session);
 }
@@ -92,6 +109,8 @@ static int handle(struct session *session, const struct frame *frame)
         return text_list_add(&session->command.arguments, frame->payload, frame->size);
     case FRAME_ENV:
         return text_list_add(&session->command.environment, frame->payload, frame->size);
+    case FRAME_TIME:
+        return on_time(session, frame);
     case FRAME_ENTRY:
         return on_entry(session, frame);
     case FRAME_START:
@@ -99,6 +118,7 @@ static int handle(struct session *session, const struct frame *frame)
     case FRAME_PREPARE:
         return session_prepare(session, frame);
     case FRAME_FETCH:
+    case FRAME_FETCH_TARGET:
         return on_fetch(session, frame);
     case FRAME_KEEP:
         return on_keep(session);
@@ -106,7 +126,7 @@ static int handle(struct session *session, const struct frame *frame)
         machine_sync(session->dispatcher->machine);
         return session_reply_done(session);
     case FRAME_PING:
-        return session_reply_done(session);
+        return on_ping(session);
     case FRAME_HOLD:
         return on_hold(session, frame);
     case FRAME_TEMPORARY:
@@ -167,6 +187,7 @@ void session_serve(const struct dispatcher *dispatcher, int stream)
         session = (struct session){.dispatcher = dispatcher,
                                    .channel = {.fd = turns_take(&dispatcher->turns)},
                                    .greeted = true,
+                                   .host_version = session.host_version,
                                    .kept = kept,
                                    .fault = FAULT_AGENT};
         if (session.channel.fd >= 0)

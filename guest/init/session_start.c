@@ -113,8 +113,10 @@ int session_start(struct session *session, const struct frame *frame)
     session_remove_temporary_files(session);
     if (process->lingers)
         linger_begin(process);
+    const struct files_wanted results = {
+        .limits = start.out, .with_times = session->host_version >= PROTOCOL_FAITHFUL_FILES};
     if (start.flags & START_SEND_OUT)
-        TRY(files_out_send_results(&session->channel, &start.out, &known, &session->user,
+        TRY(files_out_send_results(&session->channel, &results, &known, &session->user,
                                    &session->error));
     /* Tidying comes after the reply, since most VMs do not live to need it. */
     TRY(session_reply_done(session));

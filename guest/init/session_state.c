@@ -70,7 +70,12 @@ int session_settle_command(struct session *session)
 
 int session_reply_done(struct session *session)
 {
-    TRY(channel_queue(&session->channel, FRAME_DONE, NULL, 0));
+    return session_reply_with(session, NULL, 0);
+}
+
+int session_reply_with(struct session *session, const void *payload, size_t size)
+{
+    TRY(channel_queue(&session->channel, FRAME_DONE, payload, size));
     TRY(stream_flush(&session->channel));
     command_clear(&session->command);
     return 0;

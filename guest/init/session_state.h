@@ -9,6 +9,9 @@ struct session {
     const struct dispatcher *dispatcher;
     struct channel channel;
     bool greeted;
+    uint32_t host_version;
+    bool has_time; /* for the next entry */
+    struct frame_time time;
     bool user_named; /* on this stream */
     bool folders_claimed;
     struct user user;
@@ -37,6 +40,7 @@ int session_settle_command(struct session *session);
 
 /* Ends a request, and forgets its command. */
 int session_reply_done(struct session *session);
+int session_reply_with(struct session *session, const void *payload, size_t size);
 
 void session_discard_process(struct session *session);
 void session_remove_temporary_files(struct session *session);

@@ -1,14 +1,14 @@
 /* What `mayfly` and the agent say to each other: the one definition, used by both.
  *
  * The host opens a stream for each conversation, and begins with HELLO. It then describes a process
- * (USER, WORKDIR, ARG, ENV), may copy files in (ENTRY, DATA), and ends with one request:
+ * (USER, WORKDIR, ARG, ENV), may copy files in (TIME, ENTRY, DATA), and ends with a request:
  *
  *   request    the agent's reply
  *   START      STARTED, output, EXIT, the entries of /job/out if asked for, DONE
  *   PREPARE    DONE, once the sandbox is fit to be frozen as a template
- *   FETCH      the entries at a path, DONE
+ *   FETCH      the entries at a path, DONE. FETCH_TARGET first follows the path, if it is a link
  *   SYNC       DONE, once all that was sent is on the disk
- *   PING       DONE, once all that was sent is in place
+ *   PING       DONE, once all that was sent is in place. From version 2, with a frame_version
  *   HOLD       DONE, once the limits of a lasting sandbox are in force
  *   KEEP       DONE, once it is this stream's turn at the kept interpreter. It comes right after
  *              HELLO, and the host does wait for this reply. The stream's one START is then a call
@@ -22,17 +22,23 @@
  *
  * A user's snapshot freezes an old agent, so numbers never change their meaning. A struct that is a
  * whole payload may grow at its end: a reader takes missing fields as 0 and ignores surplus ones.
+ * Neither side sends a frame that the other's version lacks: HELLO and PING tell the versions.
  * Integers are little-endian. Texts are not terminated, and hold no NUL. */
 #pragma once
 
 #include <stdint.h>
 
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
+
+/* The first version with TIME and FETCH_TARGET. An older agent ignores the flags for writing over a
+ * file, and replaces it. */
+#define PROTOCOL_FAITHFUL_FILES 2
 
 /* Below 1024, so that no unprivileged job can listen on it in the agent's place. */
 #define AGENT_PORT 52
 
 #define HOST_NAME "mayfly"
+#define HOST_ADDRESS "127.0.1.1"
 #define JOB_FOLDER "/job"
 #define JOB_OUT_FOLDER "/job/out"
 
@@ -51,7 +57,7 @@ enum frame_type {
     FRAME_USER = 2,    /* text: NAME or UID, then perhaps :GROUP or :GID. Owns what is copied in */
     FRAME_WORKDIR = 3, /* text: an absolute path, created if it is missing */
     FRAME_ARG = 4,     /* text: the next argument. The first is looked up in the job's PATH */
-    FRAME_ENV = 5,     /* text: NAME=VALUE, each name once. The agent adds HOME if it is missing */
+    FRAME_ENV = 5,     /* text: NAME=VALUE, each name once. HOME and HOSTNAME have defaults */
     FRAME_START = 6,   /* struct frame_start */
     FRAME_PREPARE = 7, /* text: the runner to start, or nothing. The ARGs are modules to preload */
     FRAME_FETCH = 8,   /* struct frame_fetch, then an absolute path */
@@ -63,11 +69,13 @@ enum frame_type {
     FRAME_HOLD = 14,      /* struct frame_hold */
     FRAME_PING = 15,      /* empty */
     FRAME_TEMPORARY = 16, /* text: the path of a file to remove once the first process has ended */
-    FRAME_KEEP = 20,      /* empty */
+    FRAME_FETCH_TARGET = 17, /* as FRAME_FETCH */
+    FRAME_KEEP = 20,         /* empty */
 
     /* In both directions. */
     FRAME_ENTRY = 32, /* struct frame_entry, then a path */
     FRAME_DATA = 33,  /* the next bytes of the last entry, never empty */
+    FRAME_TIME = 34,  /* struct frame_time, for the ENTRY that comes next */
 
     /* From the agent. */
     FRAME_STARTED = 64,   /* empty */
@@ -106,6 +114,10 @@ struct frame_hello {
     uint32_t flags;
     int64_t realtime_ns;
     uint8_t seed[32];
+};
+
+struct frame_version {
+    uint32_t version; /* the agent's */
 };
 
 /* What may leave the guest as files. What is past a limit is sent as ENTRY_PAST_LIMIT, and after
@@ -201,8 +213,21 @@ enum entry_kind {
     ENTRY_PAST_LIMIT = 5,
 };
 
-/* In the mode of an entry that goes into the guest: fail if a folder on its path is a link. */
-#define ENTRY_THROUGH_NO_LINK (1u << 16)
+/* In the mode of an entry that goes into the guest. */
+enum entry_flag {
+    /* Fail if a folder on its path is a link, or if a link that is written to leaves its folder. */
+    ENTRY_THROUGH_NO_LINK = 1 << 16,
+    /* A file that is there keeps its owner and mode, and a link that is there leads to the file. */
+    ENTRY_WRITES_OVER = 1 << 17,
+    /* With WRITES_OVER: that file gets the entry's mode. */
+    ENTRY_SETS_MODE = 1 << 18,
+    /* The folder that holds the entry came with it, and keeps the time that it was given. */
+    ENTRY_KEEPS_FOLDER_TIME = 1 << 19,
+};
+
+struct frame_time {
+    int64_t modified_ns; /* since 1970 */
+};
 
 struct frame_entry {
     uint32_t kind;

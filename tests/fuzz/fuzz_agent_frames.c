@@ -69,6 +69,9 @@ static void say_entry(struct script *script)
         .mode = (uint32_t)next_byte(script) << 4,
         .size = next_number(script, 200),
     };
+    const struct frame_time time = {(int64_t)next_number(script, 256)};
+    if (time.modified_ns % 2)
+        channel_queue(&script->agent, FRAME_TIME, &time, sizeof time);
     channel_queue_parts(&script->agent, FRAME_ENTRY, &entry, sizeof entry, path,
                         strlen(path) + rarely(script));
     if (entry.kind == ENTRY_FILE && entry.size > 0)

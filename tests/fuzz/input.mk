@@ -9,13 +9,13 @@ fuzz_job_json_FLAGS := -max_len=1024 -dict=tests/fuzz/json.dict
 fuzz_job_json_RUNS := 20000
 
 FUZZ_FLATTEN_SOURCES = $(FUZZ_COMMON_SOURCES) \
-	$(addprefix tools/mayfly/image/,erofs.c flatten.c gunzip.c listing.c pack.c)
+	$(addprefix tools/mayfly/image/,erofs.c flatten.c gunzip.c listing.c pack.c xattrs.c)
 
 fuzz_image_layers_SOURCES = $(FUZZ_FLATTEN_SOURCES) vmm/common/state.c vmm/core/file.c
 fuzz_image_layers_LIBS = -larchive $(MAYFLY_LIBRARIES)
 fuzz_image_layers_FLAGS := -max_len=256 -len_control=0
 
 fuzz_image_manifest_SOURCES = $(FUZZ_FLATTEN_SOURCES) \
-	$(addprefix tools/mayfly/image/,bundle.c image.c manifest.c store.c) tools/mayfly/fronts/image/import.c
+	$(addprefix tools/mayfly/image/,bundle.c config.c image.c manifest.c store.c) tools/mayfly/fronts/image/import.c
 fuzz_image_manifest_LIBS = -larchive $(MAYFLY_LIBRARIES)
 fuzz_image_manifest_FLAGS := -max_len=1024 -dict=tests/fuzz/json.dict -close_fd_mask=2

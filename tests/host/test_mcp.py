@@ -123,7 +123,7 @@ def test_the_model_cannot_write_past_a_read_only_root(mayfly, tmp_path, options)
     for path in ("a/b", "/tmp/a/b"):
         mcp("write_file", sandbox=sandbox, path=path, content="")
     assert mcp("run_code", sandbox=sandbox, lang="sh", code="ls /var/tmp; stat -c %a a a/b") == (
-        "ok: exit code 0\nstdout:\n755\n755\n")
+        "ok: exit code 0\nstdout:\n755\n644\n")
 
 
 def test_the_policy_applies(mayfly, tmp_path):

@@ -7,7 +7,7 @@ import json
 import pytest
 
 from support.batches import by_line
-from support.command import Result, python
+from support.command import Result, complaint, python
 from support.host import kvm_works
 from support.paths import LIB
 from support.sandbox import Sandbox, succeed
@@ -85,6 +85,7 @@ def test_the_policy_and_the_languages_hold(stored):
 def test_a_snapshot_keeps_its_variables_and_processes(stored):
     mayfly = stored.mayfly
     mayfly.result("--from", "prepared", "--keep", python("kept")).expect("ok", stdout="[6, 7]\n")
+    assert mayfly.output("--from", "prepared", "--in", "blob:in", "--", "cmp", "in", "blob") == ""
     box = Sandbox(mayfly, mayfly("create", "--from", "prepared"))
     assert_is_prepared(box)
     succeed(mayfly("rm", box.id))
@@ -109,6 +110,8 @@ def test_a_running_sandbox_serves_under_its_old_keeper(stored):
     succeed(mayfly("cp", "blob", f"{box.id}:copy"))
     succeed(mayfly("cp", f"{box.id}:copy", "back"))
     assert (mayfly.folder / "back").read_bytes() == BLOB
+    box.sh("cmp blob given; ln -s blob link", "--in", "blob:given")
+    assert "earlier release" in complaint(mayfly("cp", "-L", f"{box.id}:link", "."))
     done = mayfly("exec", box.id, "--json", "--", "sh", "-c", "cat >out/file", input=b"abc")
     Result(done.stdout, done.returncode).expect("ok", files_base64={"file": "YWJj"})
     box.result("--timeout", "200ms", "--", "sleep", "1000").expect("timeout")

@@ -8,6 +8,7 @@ import pytest
 
 from support.command import python, shell
 from support.files import tree
+from support.policies import rule, set_policy
 from support.shapes import ROOT_USER
 
 pytestmark = pytest.mark.every_level
@@ -132,3 +133,26 @@ def test_a_link_already_in_the_out_folder_is_not_followed(mayfly, tmp_path, name
     assert tree(outside) == {"file": b"precious"}
     replaced = tree(out).get(name) == b"\n"
     assert replaced or name.split("/")[0] in f"{result.get('files_left_out')} {result['message']}"
+
+
+@pytest.mark.parametrize("rules", [[], [rule("flag", match="pins the files")]], ids=["", "pinned"])
+def test_times_survive_both_ways(mayfly, tmp_path, rules):
+    set_policy(mayfly, *rules)
+    (tmp_path / "p/sub").mkdir(parents=True)
+    times = {"sub/old": 1_600_000_000_123_456_789, "ancient": -86_400_500_000_000,
+             "sub": 1_500_000_000 * 10**9, ".": 1_400_000_000 * 10**9}
+    for name, time in times.items():
+        (tmp_path / "p" / name).touch()
+        os.utime(tmp_path / "p" / name, ns=(time, time))
+    mayfly.output("--in", "p:out/p", "--out", "back", "--", "true")
+    assert {name: (tmp_path / "back/p" / name).stat().st_mtime_ns for name in times} == times
+
+
+def test_a_file_that_comes_out_over_another_keeps_its_mode(mayfly, tmp_path):
+    for name, mode in ("secret", 0o600), ("set-id", 0o4750):
+        (tmp_path / name).touch()
+        (tmp_path / name).chmod(mode)
+    mayfly.output("--out", ".", shell("echo new | tee out/secret >out/set-id; chmod 777 out/*"))
+    assert {path.name: (path.read_text(), stat.S_IMODE(path.stat().st_mode))
+            for path in tmp_path.iterdir()} == {
+        "secret": ("new\n", 0o600), "set-id": ("new\n", 0o750)}

@@ -1,19 +1,15 @@
 """Jobs in imported images."""
-import shutil
 import stat
 import tarfile
-from pathlib import Path
 from subprocess import PIPE
 
 import pytest
 
 from support.command import complaint
-from support.images import file, folder, imported, layout, symlink, tar, tricky_layers
+from support.images import BUSYBOX, file, folder, imported, layout, symlink, tar, tricky_layers
 from support.shapes import SMALL
 
 pytestmark = pytest.mark.every_level
-# One static program: there is no /bin/sh, libc, /etc/passwd or mount point.
-BUSYBOX = file("busybox", Path(shutil.which("busybox")).read_bytes(), mode=0o755)
 
 
 def test_the_settings_of_an_image_apply_as_in_docker(mayfly, tmp_path, level):

@@ -246,6 +246,20 @@ print(peer.makefile().read())""") == "False\nHELLO\n"
     assert server.wait() == 0
 
 
+@pytest.mark.differs_at("gvisor", reason="a published port leads only to 127.0.0.1")
+def test_a_published_port_reaches_a_server_at_the_host_name_or_on_ipv6(mayfly, world):
+    server = mayfly.popen("run", "-p", "8080:80", "-p", "8081:81", client("""
+listeners = [socket.create_server((os.environ['HOSTNAME'], 80)),
+             socket.create_server(('::1', 81), family=socket.AF_INET6)]
+print(flush=True)
+for listener in listeners:
+    listener.accept()[0].sendall(b'reached')"""))
+    assert server.stdout.readline() == b"\n"
+    assert world.python(CLIENT + """
+for port in 8080, 8081:
+    print(dial('127.0.0.1', port).makefile().read())""") == "reached\nreached\n"
+
+
 def test_the_proxy_is_confined_and_ends_with_its_owner(mayfly):
     owner = mayfly.popen("run", allow("web.test:80"), shell("echo; sleep 100"))
     assert owner.stdout.readline() == b"\n"

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #include "vmm/base/cleanup.h"
@@ -129,4 +130,19 @@ int poll_timeout_until(int64_t deadline_ns)
 {
     int64_t left = deadline_ns - monotonic_ns();
     return left <= 0 ? 0 : (int)MIN(left / NS_PER_MS + 1, INT_MAX);
+}
+
+int64_t timespec_to_ns(struct timespec time)
+{
+    const int64_t max_seconds = INT64_MAX / NS_PER_SECOND - 1;
+    return MAX(MIN(time.tv_sec, max_seconds), -max_seconds) * NS_PER_SECOND + time.tv_nsec;
+}
+
+int set_modified_time(int dir_fd, const char *name, int64_t modified_ns)
+{
+    struct timespec modified = {modified_ns / NS_PER_SECOND, modified_ns % NS_PER_SECOND};
+    if (modified.tv_nsec < 0)
+        modified = (struct timespec){modified.tv_sec - 1, modified.tv_nsec + NS_PER_SECOND};
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, modified};
+    return utimensat(dir_fd, name, times, AT_SYMLINK_NOFOLLOW) < 0 ? -errno : 0;
 }

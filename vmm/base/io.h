@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
+#include <time.h>
 
 #define NS_PER_MS 1000000LL
 #define NS_PER_SECOND 1000000000LL
@@ -30,6 +31,12 @@ ssize_t receive_with_fds(int socket, void *data, size_t capacity, int *fds, size
 
 int64_t monotonic_ns(void);
 int64_t realtime_ns(void);
+
+/* A time that does not fit, some 292 years from 1970, becomes the nearest that does. */
+int64_t timespec_to_ns(struct timespec time);
+
+/* Sets when `name` in the folder was last modified. It does not follow a link. */
+int set_modified_time(int dir_fd, const char *name, int64_t modified_ns);
 
 /* A timeout for poll() that ends at `deadline_ns` on the monotonic clock, never before it. */
 int poll_timeout_until(int64_t deadline_ns);

@@ -26,6 +26,8 @@ struct download {
     uint64_t entries;
     uint64_t path_bytes;
     bool past_limit;
+    bool has_time; /* for this entry */
+    struct frame_time time;
     struct frame_entry entry;
     char path[ENTRY_MAX_PATH + 1];
 };
@@ -117,6 +119,14 @@ static int capture_file(struct download *download)
     return status;
 }
 
+/* A file system that keeps no times, or a folder of another user's, is no reason to fail. */
+static int conclude_storing(struct download *download, int status)
+{
+    if (status == 0 && download->has_time)
+        beneath_set_time(download->folder_fd, download->path, download->time.modified_ns);
+    return status < 0 ? leave_out_or_fail(download, status) : 0;
+}
+
 static int store_file(struct download *download)
 {
     CLEANUP(beneath_file_close) struct beneath_file file;
@@ -125,16 +135,24 @@ static int store_file(struct download *download)
     if (status < 0)
         return skip_file(download, status);
     TRY(receive_content(download, file.fd, NULL));
-    status = beneath_file_finish(&file);
-    return status < 0 ? leave_out_or_fail(download, status) : 0;
+    return conclude_storing(download, beneath_file_finish(&file));
 }
 
 static int store_folder(struct download *download)
 {
-    if (download->folder_fd < 0)
-        return 0;
-    int status = beneath_make_folder(download->folder_fd, download->path);
-    return status < 0 ? leave_out_or_fail(download, status) : 0;
+    return conclude_storing(download, beneath_make_folder(download->folder_fd, download->path));
+}
+
+/* A folder that came before the entry keeps the time that it came with. */
+static int store(struct download *download, size_t depth)
+{
+    int64_t folder_ns;
+    bool keeps_time = download->has_time && depth > 1 &&
+                      beneath_parent_time(download->folder_fd, download->path, &folder_ns) == 0;
+    TRY(download->entry.kind == ENTRY_FOLDER ? store_folder(download) : store_file(download));
+    if (keeps_time)
+        beneath_set_parent_time(download->folder_fd, download->path, folder_ns);
+    return 0;
 }
 
 /* Ends the transfer. But for the size of all paths, an honest agent keeps to the limits itself. */
@@ -188,13 +206,13 @@ static int receive_entry(struct download *download, const struct frame *frame)
     if (depth > limits->depth)
         return refuse_past_limit(download);
     if (entry->kind == ENTRY_FOLDER)
-        return store_folder(download);
+        return download->folder_fd < 0 ? 0 : store(download, depth);
     if (entry->kind != ENTRY_FILE)
         return link_violation(download->link, "an unknown kind of file");
     if (entry->size > limits->bytes - download->bytes)
         return refuse_past_limit(download);
     download->bytes += entry->size;
-    return download->folder_fd < 0 ? capture_file(download) : store_file(download);
+    return download->folder_fd < 0 ? capture_file(download) : store(download, depth);
 }
 
 int download_as(struct link *link, int folder_fd, const char *name,
@@ -209,6 +227,11 @@ int download_as(struct link *link, int folder_fd, const char *name,
         TRY(next_frame(&download, &frame));
         if (frame.type == FRAME_DONE)
             return download.past_limit;
+        download.has_time = frame.type == FRAME_TIME;
+        if (download.has_time) {
+            frame_read(&frame, &download.time, sizeof download.time);
+            TRY(next_frame(&download, &frame));
+        }
         TRY(receive_entry(&download, &frame));
     }
 }

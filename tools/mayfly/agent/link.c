@@ -24,6 +24,7 @@ int link_open(struct link *link, int fd, struct link_peer peer, int cancel_fd, i
         .peer = peer,
         .result = result,
         .cancel_fd = cancel_fd,
+        .agent_version = PROTOCOL_VERSION,
         .deadline_ns = monotonic_ns() + timeout_ns,
     };
     struct frame_hello hello = {.version = PROTOCOL_VERSION, .realtime_ns = realtime_ns()};
@@ -134,6 +135,19 @@ int link_expect(struct link *link, enum frame_type type)
     struct frame frame;
     TRY(link_next(link, &frame));
     return frame.type == type ? 0 : link_violation(link, "a frame out of turn");
+}
+
+int link_ask_version(struct link *link)
+{
+    struct frame frame;
+    struct frame_version reply;
+    TRY(link_send(link, FRAME_PING, NULL, 0));
+    TRY(link_next(link, &frame));
+    if (frame.type != FRAME_DONE)
+        return link_violation(link, "a frame out of turn");
+    frame_read(&frame, &reply, sizeof reply);
+    link->agent_version = MAX(reply.version, 1);
+    return 0;
 }
 
 /* The agent has nothing to say before a request is whole, unless it is to refuse it. */

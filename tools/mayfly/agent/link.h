@@ -23,8 +23,9 @@ struct link {
     int cancel_fd;                /* readable when the caller gives up, or -1 */
     int64_t deadline_ns;          /* on the monotonic clock, for the calls below that wait */
     bool peer_deaf;               /* sending has failed; what the agent said before may tell why */
-    bool job_started; /* a failure may now be the job's doing, and is not worth a retry */
-    bool may_refuse;  /* a further request has been made since, which may be a bad one */
+    uint32_t agent_version; /* taken to be today's, unless link_ask_version has said otherwise */
+    bool job_started;       /* a failure may now be the job's doing, and is not worth a retry */
+    bool may_refuse;        /* a further request has been made since, which may be a bad one */
 };
 
 #define LINK_CLOSED      \
@@ -50,6 +51,10 @@ int link_send_text(struct link *link, enum frame_type type, const char *text);
 /* Sends what is queued, and waits for the next frame. A FAILURE frame is a failure. */
 int link_next(struct link *link, struct frame *frame);
 int link_expect(struct link *link, enum frame_type type);
+
+/* A lasting sandbox or a snapshot may hold the agent of an earlier release. Ask before sending it
+ * files or anything else that is new, and before describing a process, which it would forget. */
+int link_ask_version(struct link *link);
 
 /* Ends the conversation, and waits until the agent has closed its end too. */
 void link_hang_up(struct link *link);

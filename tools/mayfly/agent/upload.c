@@ -7,6 +7,7 @@
 
 #include "mayfly/common/places.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
 static struct result *result_of(const struct upload *upload)
@@ -25,29 +26,49 @@ static int refuse(struct upload *upload, const char *path, const char *cause)
     return result_fail(result_of(upload), VERDICT_INVALID, "cannot copy in %s: %s", path, cause);
 }
 
-static int send_entry(struct upload *upload, enum entry_kind kind, const char *path, mode_t mode,
-                      uint64_t size)
+static int send_to_agent(struct link *link, const struct upload_entry *entry)
+{
+    link_allow_for_file(link);
+    link_allow_for_bytes(link, entry->size);
+    const struct frame_time time = {entry->modified_ns};
+    if (entry->has_time && link->agent_version >= PROTOCOL_FAITHFUL_FILES)
+        TRY(link_send(link, FRAME_TIME, &time, sizeof time));
+    const struct frame_entry head = {
+        .kind = S_ISDIR(entry->mode)   ? ENTRY_FOLDER
+                : S_ISLNK(entry->mode) ? ENTRY_LINK
+                                       : ENTRY_FILE,
+        .mode = entry->mode & ~(mode_t)S_IFMT,
+        .size = entry->size,
+    };
+    return link_send_parts(link, FRAME_ENTRY, &head, sizeof head, entry->path, strlen(entry->path));
+}
+
+static int send_entry(struct upload *upload, struct upload_entry entry)
 {
     struct result *result = result_of(upload);
     if (++upload->entries > MAX_FILES_IN)
         return result_fail(result, VERDICT_INVALID,
                            "there are more than %d files to copy in: pack them in an archive",
                            MAX_FILES_IN);
-    if (size > upload->max_bytes - upload->bytes)
+    if (entry.size > upload->max_bytes - upload->bytes)
         return result_fail(result, VERDICT_INVALID,
                            "the files to copy in do not fit the job's disk of %s: raise --disk",
                            format_size(upload->max_bytes).text);
-    if (strlen(path) > ENTRY_MAX_PATH)
+    if (strlen(entry.path) > ENTRY_MAX_PATH)
         return refuse(upload, "a file", "its path is too long");
-    upload->bytes += size;
-    mode = (mode & 0777) | upload->entry_flags;
-    mode_t type = kind == ENTRY_FOLDER ? S_IFDIR : kind == ENTRY_LINK ? S_IFLNK : S_IFREG;
-    if (upload->sink)
-        return upload->sink->entry(upload->sink->context, path, type | mode, size);
-    link_allow_for_file(upload->link);
-    link_allow_for_bytes(upload->link, size);
-    struct frame_entry entry = {.kind = kind, .mode = mode, .size = size};
-    return link_send_parts(upload->link, FRAME_ENTRY, &entry, sizeof entry, path, strlen(path));
+    upload->bytes += entry.size;
+    entry.mode = (entry.mode & ~(mode_t)(S_ISUID | S_ISGID | S_ISVTX)) | upload->entry_flags;
+    return upload->sink ? upload->sink->entry(upload->sink->context, &entry)
+                        : send_to_agent(upload->link, &entry);
+}
+
+static int send_found_entry(struct upload *upload, const FTSENT *found, const char *path,
+                            uint64_t size)
+{
+    const struct stat *status = found->fts_statp;
+    mode_t mode = status->st_mode | (found->fts_level > 0 ? ENTRY_KEEPS_FOLDER_TIME : 0);
+    return send_entry(
+        upload, (struct upload_entry){path, mode, size, true, timespec_to_ns(status->st_mtim)});
 }
 
 static int send_piece(void *upload, const void *data, size_t size)
@@ -69,10 +90,9 @@ static int send_captured(struct upload *upload, const struct blob *captured)
 static int send_content(struct upload *upload, const struct listed_file *file)
 {
     const struct bytes *content = &file->content;
-    enum entry_kind kind = S_ISDIR(file->mode)   ? ENTRY_FOLDER
-                           : S_ISLNK(file->mode) ? ENTRY_LINK
-                                                 : ENTRY_FILE;
-    TRY(send_entry(upload, kind, file->path, file->mode, content->size + file->captured.size));
+    TRY(send_entry(upload, (struct upload_entry){file->path, file->mode,
+                                                 content->size + file->captured.size,
+                                                 file->has_time, file->modified_ns}));
     TRY(sink_write_bytes((struct sink){send_piece, upload}, content));
     return send_captured(upload, &file->captured);
 }
@@ -86,7 +106,7 @@ static int send_regular(struct upload *upload, const FTSENT *found, const char *
     if (fd < 0 || fstat(fd, &status) < 0)
         return refuse(upload, found->fts_path, strerror(errno));
     uint64_t left = (uint64_t)status.st_size;
-    TRY(send_entry(upload, ENTRY_FILE, path, status.st_mode, left));
+    TRY(send_found_entry(upload, found, path, left));
     AUTO_FREE char *piece = malloc(MIN(left + 1, FRAME_MAX_PAYLOAD));
     if (!piece)
         return result_blame(result_of(upload), VERDICT_ERROR, -ENOMEM);
@@ -106,7 +126,7 @@ static int send_link(struct upload *upload, const FTSENT *found, const char *pat
     ssize_t size = readlink(found->fts_accpath, target, sizeof target);
     if (size < 0)
         return refuse(upload, found->fts_path, strerror(errno));
-    TRY(send_entry(upload, ENTRY_LINK, path, 0777, (uint64_t)size));
+    TRY(send_found_entry(upload, found, path, (uint64_t)size));
     return send_data(upload, target, (size_t)size);
 }
 
@@ -114,7 +134,7 @@ static int send_found(struct upload *upload, const FTSENT *found, const char *pa
 {
     switch (found->fts_info) {
     case FTS_D:
-        return send_entry(upload, ENTRY_FOLDER, path, found->fts_statp->st_mode, 0);
+        return send_found_entry(upload, found, path, 0);
     case FTS_DP:
         return 0;
     case FTS_F:
@@ -154,15 +174,20 @@ static int send_tree(struct upload *upload, const struct listed_file *file)
     return errno ? refuse(upload, file->host_path, strerror(errno)) : 0;
 }
 
-int upload_file(struct upload *upload, const struct listed_file *file)
+static int send_listed(struct upload *upload, const struct listed_file *file, uint32_t flags)
 {
-    upload->entry_flags = file->mode & ENTRY_THROUGH_NO_LINK;
+    upload->entry_flags = flags | (file->mode & ENTRY_THROUGH_NO_LINK);
     return file->host_path ? send_tree(upload, file) : send_content(upload, file);
 }
 
 int upload_files(struct upload *upload, const struct file_list *files)
 {
     for (size_t i = 0; i < files->count; i++)
-        TRY(upload_file(upload, &files->items[i]));
+        TRY(send_listed(upload, &files->items[i], ENTRY_WRITES_OVER));
     return 0;
+}
+
+int upload_own_file(struct upload *upload, const struct listed_file *file)
+{
+    return send_listed(upload, file, 0);
 }

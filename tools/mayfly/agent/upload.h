@@ -4,10 +4,18 @@
 #include "mayfly/agent/link.h"
 #include "mayfly/job/file_list.h"
 
-/* Takes what would go into a sandbox. Each entry, whose mode has its type, is followed by `size`
- * bytes of data. Failures go through `result`. */
+struct upload_entry {
+    const char *path;
+    mode_t mode; /* with its type, and any enum entry_flag */
+    uint64_t size;
+    bool has_time;
+    int64_t modified_ns;
+};
+
+/* Takes what would go into a sandbox. Each entry is followed by `size` bytes of data. Failures go
+ * through `result`. */
 struct upload_sink {
-    int (*entry)(void *context, const char *path, mode_t mode, uint64_t size);
+    int (*entry)(void *context, const struct upload_entry *entry);
     int (*data)(void *context, const void *data, size_t size);
     void *context;
     struct result *result;
@@ -24,6 +32,9 @@ struct upload {
     uint32_t entry_flags; /* of the listed file that is being sent, for all that it holds */
 };
 
-/* A link inside a folder goes in as a link, so it never brings in what it points to on the host. */
-int upload_file(struct upload *upload, const struct listed_file *file);
+/* A user's files. They write over those that are there, which keep their owners and modes. A link
+ * inside a folder goes in as a link, so it never brings in what it points to on the host. */
 int upload_files(struct upload *upload, const struct file_list *files);
+
+/* One of Mayfly's own, such as a job's code. It replaces whatever is there. */
+int upload_own_file(struct upload *upload, const struct listed_file *file);

@@ -10,6 +10,7 @@
 #include "mayfly/common/text.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/error.h"
+#include "vmm/base/io.h"
 
 static int open_parent(int folder_fd, const char *path, const char **name)
 {
@@ -39,20 +40,61 @@ int beneath_make_folder(int folder_fd, const char *path)
     return S_ISDIR(status.st_mode) ? 0 : -EEXIST;
 }
 
+int beneath_parent_time(int folder_fd, const char *path, int64_t *modified_ns)
+{
+    const char *name;
+    struct stat status;
+    AUTO_CLOSE int parent = open_parent(folder_fd, path, &name);
+    TRY(parent);
+    if (fstat(parent, &status) < 0)
+        return -errno;
+    *modified_ns = timespec_to_ns(status.st_mtim);
+    return 0;
+}
+
+int beneath_set_time(int folder_fd, const char *path, int64_t modified_ns)
+{
+    const char *name;
+    AUTO_CLOSE int parent = open_parent(folder_fd, path, &name);
+    return parent < 0 ? parent : set_modified_time(parent, name, modified_ns);
+}
+
+int beneath_set_parent_time(int folder_fd, const char *path, int64_t modified_ns)
+{
+    const char *name;
+    AUTO_CLOSE int parent = open_parent(folder_fd, path, &name);
+    return parent < 0 ? parent : set_modified_time(parent, ".", modified_ns);
+}
+
+/* If the group cannot be kept, its rights must not pass to another. */
+static void take_after(int fd, const struct stat *old)
+{
+    bool has_group =
+        fchown(fd, old->st_uid, old->st_gid) == 0 || fchown(fd, (uid_t)-1, old->st_gid) == 0;
+    mode_t mode = old->st_mode & ACCESSPERMS;
+    fchmod(fd, has_group ? mode : (mode & ~S_IRWXG) | (mode & S_IRWXO) << 3);
+}
+
 int beneath_file_begin(struct beneath_file *file, int folder_fd, const char *path, mode_t mode)
 {
     *file = (struct beneath_file){.fd = -1};
     TRY(file->parent_fd = open_parent(folder_fd, path, &file->name));
     struct stat status;
-    if (fstatat(file->parent_fd, file->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-        !S_ISREG(status.st_mode))
+    bool exists = fstatat(file->parent_fd, file->name, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    if (exists && !S_ISREG(status.st_mode))
         return -EEXIST;
     char id[17];
     text_random_id(id, sizeof id - 1);
     snprintf(file->draft, sizeof file->draft, ".mayfly-%s", id);
     file->fd = openat(file->parent_fd, file->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                      mode & S_IXUSR ? 0755 : 0644);
-    return file->fd < 0 ? -errno : 0;
+                      exists           ? 0600
+                      : mode & S_IXUSR ? 0755
+                                       : 0644);
+    if (file->fd < 0)
+        return -errno;
+    if (exists)
+        take_after(file->fd, &status);
+    return 0;
 }
 
 int beneath_file_finish(struct beneath_file *file)

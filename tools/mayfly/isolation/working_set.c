@@ -24,7 +24,7 @@ static int describe(struct task *task, const struct sandbox_spec *spec, struct l
     TRY(task_describe(task, link));
     const struct listed_file script = {
         .path = path, .content = {.data = code, .size = strlen(code)}, .mode = 0644};
-    return upload_file(&(struct upload){.link = link, .max_bytes = sizeof code}, &script);
+    return upload_own_file(&(struct upload){.link = link, .max_bytes = sizeof code}, &script);
 }
 
 int working_set_touch(struct sandbox *sandbox, const struct sandbox_spec *spec,

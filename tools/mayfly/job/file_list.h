@@ -1,6 +1,7 @@
 /* Files on their way into a sandbox, or out of it. All zeros is an empty list. */
 #pragma once
 
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "mayfly/common/blob.h"
@@ -11,6 +12,8 @@ struct listed_file {
     struct bytes content;
     struct blob captured; /* in place of `content`, for a file that came out of a sandbox */
     mode_t mode; /* of `content`. Going in, S_IFDIR makes it a folder and S_IFLNK a link's target */
+    bool has_time; /* or else `content` is as new as its copy */
+    int64_t modified_ns;
     bool is_default; /* it is an --in of the job's batch or server */
 };
 

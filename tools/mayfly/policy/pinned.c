@@ -29,7 +29,7 @@ static int fail_to_keep(struct pinning *pinning, int status)
                        pinning->places->state.text, strerror(-status));
 }
 
-static int add_entry(void *context, const char *path, mode_t mode, uint64_t size)
+static int add_entry(void *context, const struct upload_entry *entry)
 {
     struct pinning *pinning = context;
     struct pinned *pinned = pinning->pinned;
@@ -42,7 +42,11 @@ static int add_entry(void *context, const char *path, mode_t mode, uint64_t size
         pinned->capacity = 2 * files->count + 8;
     }
     struct listed_file *file = &files->items[files->count++];
-    *file = (struct listed_file){.path = strdup(path), .mode = mode, .content.size = size};
+    *file = (struct listed_file){.path = strdup(entry->path),
+                                 .mode = entry->mode,
+                                 .content.size = entry->size,
+                                 .has_time = entry->has_time,
+                                 .modified_ns = entry->modified_ns};
     return result_blame(pinning->result, VERDICT_ERROR, file->path ? 0 : -ENOMEM);
 }
 

@@ -37,13 +37,15 @@ static int start_and_run(struct attempt *attempt, struct result *result)
                          spec->cancel_fd, timeout_ns, result));
     if (task->keep)
         TRY(keep_await_turn(task, link));
+    if ((spec->attach_to || spec->from) && attempt->inputs->count > 0)
+        TRY(link_ask_version(link));
     TRY(task_describe(task, link));
     struct upload upload = {.link = link, .max_bytes = task->limits.disk_bytes};
     TRY(upload_files(&upload, attempt->inputs));
     if (attempt->source && attempt->source->path)
-        TRY(upload_file(&upload, attempt->source));
-    if (attempt->built)
-        TRY(upload_files(&upload, attempt->built));
+        TRY(upload_own_file(&upload, attempt->source));
+    for (size_t i = 0; attempt->built && i < attempt->built->count; i++)
+        TRY(upload_own_file(&upload, &attempt->built->items[i]));
     /* What a lasting sandbox has been told to start stays, even if no answer comes. */
     result->may_have_run = spec->attach_to != NULL;
     return task_run(task, link, attempt->streams);

@@ -38,15 +38,23 @@ static int visit_open(struct visit *visit, const struct job *job, const struct j
     TRY(attached_isolation.start(&visit->sandbox, &spec, result));
     TRY(sandbox_open_link(&visit->sandbox, &visit->link, front->cancel_fd, TIMEOUT_NS, result));
     visit->link.room = front->streams.room;
+    TRY(link_ask_version(&visit->link));
     return link_send_text(&visit->link, FRAME_USER, visit->plan.task.user);
 }
 
-static int ask_for(struct visit *visit, const char *path, const struct frame_fetch *limits)
+static bool can_follow(const struct visit *visit)
+{
+    return visit->link.agent_version >= PROTOCOL_FAITHFUL_FILES;
+}
+
+static int ask_for(struct visit *visit, const char *path, bool follows,
+                   const struct frame_fetch *limits)
 {
     if (strlen(path) > ENTRY_MAX_PATH)
         return result_fail(visit->link.result, VERDICT_INVALID, "the path %.60s... is too long",
                            path);
-    return link_send_parts(&visit->link, FRAME_FETCH, limits, sizeof *limits, path, strlen(path));
+    enum frame_type request = follows && can_follow(visit) ? FRAME_FETCH_TARGET : FRAME_FETCH;
+    return link_send_parts(&visit->link, request, limits, sizeof *limits, path, strlen(path));
 }
 
 int lasting_put_admitted(const struct job *job, const struct job_front *front,
@@ -68,7 +76,14 @@ int lasting_put(const struct job *job, const struct job_front *front, struct res
     return lasting_end(&admission, job, front, NULL, result, status);
 }
 
-int lasting_get(const struct job *job, const char *path, const char *name,
+static const char *advice_on_links(const struct visit *visit, bool follows)
+{
+    if (!can_follow(visit))
+        return "; a sandbox from an earlier release cannot follow a link, so name the target";
+    return follows ? "" : "; to follow a link, use -L";
+}
+
+int lasting_get(const struct job *job, const char *path, bool follows, const char *name,
                 const struct job_front *front, struct result *result)
 {
     AUTO_VISIT(visit);
@@ -79,7 +94,7 @@ int lasting_get(const struct job *job, const char *path, const char *name,
         .entries = MAX_FILES_IN,
         .depth = MAX_DEPTH_OUT,
     };
-    TRY(ask_for(&visit, path, &caps));
+    TRY(ask_for(&visit, path, follows, &caps));
     int past_limit = download_as(&visit.link, front->out_fd, name, &caps);
     TRY(past_limit);
     result->truncated = past_limit;
@@ -92,8 +107,8 @@ int lasting_get(const struct job *job, const char *path, const char *name,
     if (left_out->count > 0 && strcmp(left_out->items[0], name) == 0)
         return result_fail(result, VERDICT_INVALID,
                            "cannot copy %s: it must be a file or folder that the user can read, "
-                           "not a link, and nothing of another kind may be in its way",
-                           escaped(path).text);
+                           "and nothing of another kind may be in its way%s",
+                           escaped(path).text, advice_on_links(&visit, follows));
     return lasting_conclude(result, 0);
 }
 
@@ -102,9 +117,11 @@ int lasting_has_folder(const struct job *job, const char *path, const struct job
 {
     AUTO_VISIT(visit);
     TRY(visit_open(&visit, job, front, result));
-    TRY(ask_for(&visit, path, &(struct frame_fetch){.bytes = 1, .entries = 1, .depth = 1}));
+    TRY(ask_for(&visit, path, true, &(struct frame_fetch){.bytes = 1, .entries = 1, .depth = 1}));
     struct frame frame;
     int status = link_next(&visit.link, &frame);
+    if (status == 0 && frame.type == FRAME_TIME)
+        status = link_next(&visit.link, &frame);
     if (status < 0) /* the agent refuses a path that does not exist */
         return lasting_conclude(result, result->verdict == VERDICT_INVALID ? 0 : status);
     struct frame_entry entry;

@@ -29,11 +29,12 @@ int lasting_snapshot(const struct job *job, const char *name, const struct job_f
 int lasting_put(const struct job *job, const struct job_front *front, struct result *result);
 
 /* Copies the file or folder at an absolute path of `job->sandbox` to `name` in the front's
- * `out_fd`, or in the result's files if that is -1. */
-int lasting_get(const struct job *job, const char *path, const char *name,
+ * `out_fd`, or in the result's files if that is -1. If the path is a link and `follows`, its target
+ * is copied. */
+int lasting_get(const struct job *job, const char *path, bool follows, const char *name,
                 const struct job_front *front, struct result *result);
 
-/* Returns 1 if the absolute path is a folder in `job->sandbox`, and 0 if not. */
+/* Returns 1 if the absolute path leads to a folder in `job->sandbox`, and 0 if not. */
 int lasting_has_folder(const struct job *job, const char *path, const struct job_front *front,
                        struct result *result);
 

@@ -70,9 +70,9 @@ class Handle:
         job = make_job({"code": code, "keep": keep or None, **options})
         return _unless_error(self._open.exec(self.id, job, cancel))
 
-    def write(self, path: str, content: str | bytes, cancel: Cancel) -> None:
+    def write(self, path: str, content: str | bytes, mode: int | None, cancel: Cancel) -> None:
         data = content.encode() if isinstance(content, str) else content
-        self._open.write(self.id, path, data, cancel)
+        self._open.write(self.id, path, data, mode, cancel)
 
     def read(self, path: str, cancel: Cancel) -> bytes:
         return self._open.read(self.id, path, cancel)
@@ -122,9 +122,13 @@ class Sandbox:
         """Like `run`. With `keep`, the code runs in an interpreter that keeps its variables."""
         return self._handle.exec(code, keep, job, Cancel())
 
-    def write(self, path: str, content: str | bytes) -> None:
-        """Makes or replaces a file. A relative path is under /job."""
-        self._handle.write(path, content, Cancel())
+    def write(self, path: str, content: str | bytes, *, mode: int | None = None) -> None:
+        """Makes a file or writes over one. A relative path is under /job.
+
+        Without `mode`, a file that is there keeps its own. A new one gets 0o644, or 0o755 if it is
+        a script or an ELF program.
+        """
+        self._handle.write(path, content, mode, Cancel())
 
     def read(self, path: str) -> bytes:
         return self._handle.read(path, Cancel())

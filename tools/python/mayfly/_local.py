@@ -14,7 +14,6 @@ from mayfly._job import encode
 from mayfly._result import Error
 from mayfly._transport import Cancel, Json
 
-FILE_MODE = 0o755  # as of a JSON job's files
 JOBS_AHEAD_PER_SLOT = 4
 MIN_JOBS_AHEAD = 64
 
@@ -53,9 +52,9 @@ def _stream(jobs: Iterator[Json], options: list[str], parallel: int | None,
 
 
 @contextmanager
-def _as_stdin(job: Json) -> Iterator[int]:
+def _as_stdin(content: bytes) -> Iterator[int]:
     with tempfile.TemporaryFile() as file:
-        file.write(encode(job))
+        file.write(content)
         file.seek(0)
         yield file.fileno()
 
@@ -77,35 +76,30 @@ class Local:
         return _stream(jobs, list(_bounds(defaults)), parallel, cancel)
 
     def create(self, settings: Json, cancel: Cancel) -> str:
-        with _as_stdin(settings) as stdin:
+        with _as_stdin(encode(settings)) as stdin:
             return self._call("create", *_bounds(settings), "--job=-", stdin=stdin, cancel=cancel)
 
     def exec(self, sandbox: str, job: Json, cancel: Cancel) -> Json:
         arguments = ["exec", sandbox, "--json", *self._tenant, "--job=-"]
-        with _as_stdin(job) as stdin, start(arguments, stdin, cancel) as command:
+        with _as_stdin(encode(job)) as stdin, start(arguments, stdin, cancel) as command:
             output = command.stdout.read()
             if not output.endswith(b"\n"):
                 raise command.failure()
             command.process.wait()
             return _parse(output)
 
-    def write(self, sandbox: str, path: str, content: bytes, cancel: Cancel) -> None:
-        parent, name = os.path.split(path)
-        if name in ("", ".", ".."):
+    def write(self, sandbox: str, path: str, content: bytes, mode: int | None,
+              cancel: Cancel) -> None:
+        if os.path.basename(path) in ("", ".", ".."):
             raise Error(f"{path!r} is not the path of a file")
-        # Copying the file itself would put it inside `path`, should that be a folder.
-        with _scratch() as scratch:
-            folder = scratch / "folder"
-            folder.mkdir()
-            folder.chmod(0o755)
-            (folder / name).write_bytes(content)
-            (folder / name).chmod(FILE_MODE)
-            self._call("cp", f"{folder}/.", f"{sandbox}:{parent}", cancel=cancel)
+        options = [] if mode is None else [f"--mode={mode:o}"]
+        with _as_stdin(content) as stdin:
+            self._call("cp", *options, "-", f"{sandbox}:{path}", stdin=stdin, cancel=cancel)
 
     def read(self, sandbox: str, path: str, cancel: Cancel) -> bytes:
         with _scratch() as folder:
             copy = folder / "content"
-            self._call("cp", f"{sandbox}:{path}", str(copy), cancel=cancel)
+            self._call("cp", "-L", f"{sandbox}:{path}", str(copy), cancel=cancel)
             if not copy.is_file():
                 raise Error(f"{path} in the sandbox is not a regular file")
             return copy.read_bytes()

@@ -127,8 +127,10 @@ class Remote:
         keep = "keep=true&" if job.pop("keep", False) else ""
         return self._submit(f"/v1/sandboxes/{sandbox}/exec?{keep}", job, cancel)
 
-    def write(self, sandbox: str, path: str, content: bytes, cancel: Cancel) -> None:
-        self._call("PUT", f"/v1/sandboxes/{sandbox}/files/{quote(path)}", content, cancel)
+    def write(self, sandbox: str, path: str, content: bytes, mode: int | None,
+              cancel: Cancel) -> None:
+        query = "" if mode is None else f"?mode={mode:o}"
+        self._call("PUT", f"/v1/sandboxes/{sandbox}/files/{quote(path)}{query}", content, cancel)
 
     def read(self, sandbox: str, path: str, cancel: Cancel) -> bytes:
         return self._call("GET", f"/v1/sandboxes/{sandbox}/files/{quote(path)}", None, cancel)

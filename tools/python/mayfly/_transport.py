@@ -61,7 +61,8 @@ class Transport(Protocol):
     def exec(self, sandbox: str, job: Json, cancel: Cancel) -> Json:
         """Returns the job's result. The job may have the key "keep"."""
 
-    def write(self, sandbox: str, path: str, content: bytes, cancel: Cancel) -> None:
+    def write(self, sandbox: str, path: str, content: bytes, mode: int | None,
+              cancel: Cancel) -> None:
         ...
 
     def read(self, sandbox: str, path: str, cancel: Cancel) -> bytes:

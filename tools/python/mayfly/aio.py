@@ -110,8 +110,8 @@ class Sandbox:
     async def exec(self, code: str | None = None, *, keep: bool = False, **job: object) -> Result:
         return await _call(partial(self._handle.exec, code, keep, job))
 
-    async def write(self, path: str, content: str | bytes) -> None:
-        await _call(partial(self._handle.write, path, content))
+    async def write(self, path: str, content: str | bytes, *, mode: int | None = None) -> None:
+        await _call(partial(self._handle.write, path, content, mode))
 
     async def read(self, path: str) -> bytes:
         return await _call(partial(self._handle.read, path))

@@ -9,7 +9,25 @@
 #include "mayfly/common/text.h"
 #include "mayfly/fronts/cli/commands.h"
 #include "mayfly/fronts/cli/lasting.h"
+#include "mayfly/run/one_file.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/units.h"
+
+/* The agent must know a file's size ahead, so all of stdin is held in memory. */
+#define MAX_STDIN_BYTES (4 * GIB)
+
+struct cp_options {
+    bool follows;
+    struct file_mode mode;
+};
+
+static const struct setting cp_settings[] = {
+    {"follow-link", 'L', NULL, NULL, "if SOURCE is a link, copy what it leads to", set_flag,
+     offsetof(struct cp_options, follows)},
+    {"mode", 0, NULL, "OCTAL", "the permissions of a file that comes from stdin", set_file_mode,
+     offsetof(struct cp_options, mode)},
+    {0},
+};
 
 static const struct setting user_settings[] = {
     {"user", 'u', NULL, "USER[:GROUP]", "who reads or owns the files (default: the sandbox's user)",
@@ -40,7 +58,8 @@ static int copy_in(struct call *call, char *source, struct path *destination)
     if (stat(source, &status) < 0)
         return fail_errno(error, "cannot read %s", source);
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
-        return fail(error, EINVAL, "%s is not a file or folder: pass a stream to `exec`", source);
+        return fail(error, EINVAL, "%s is not a file or folder: give a stream on stdin, as -",
+                    source);
     int into = trim(destination->text)
                    ? 1
                    : lasting_has_folder(&call->job, destination->text, &call->front, &call->result);
@@ -57,7 +76,21 @@ static int copy_in(struct call *call, char *source, struct path *destination)
     return lasting_put(&call->job, &call->front, &call->result);
 }
 
-static int copy_out(struct call *call, struct path *source, char *destination)
+static int copy_stdin(struct call *call, const struct path *destination, struct file_mode mode)
+{
+    struct error *error = &call->result.message;
+    CLEANUP(bytes_free) struct bytes content = {0};
+    int status = bytes_read(&content, STDIN_FILENO, MAX_STDIN_BYTES);
+    if (status == -EFBIG)
+        return fail(error, EFBIG, "stdin passes the limit of %s: copy a file instead",
+                    format_size(MAX_STDIN_BYTES).text);
+    if (status < 0)
+        return fail(error, -status, "cannot read stdin: %s", strerror(-status));
+    return one_file_write(&call->job, destination->text, &content, mode, &call->front,
+                          &call->result);
+}
+
+static int copy_out(struct call *call, struct path *source, bool follows, char *destination)
 {
     struct error *error = &call->result.message;
     trim(source->text);
@@ -77,13 +110,13 @@ static int copy_out(struct call *call, struct path *source, char *destination)
     if (folder < 0)
         return fail_errno(error, "cannot write %s", destination);
     call->front.out_fd = folder;
-    TRY(lasting_get(&call->job, source->text, name, &call->front, &call->result));
+    TRY(lasting_get(&call->job, source->text, follows, name, &call->front, &call->result));
     for (size_t i = 0; i < call->result.files_left_out.count; i++)
         say("left out: %s", escaped(call->result.files_left_out.items[i]).text);
     return 0;
 }
 
-static int copy(struct call *call)
+static int copy(struct call *call, const struct cp_options *options)
 {
     struct error *error = &call->result.message;
     char *source = call->operands.words.items[0], *destination = call->operands.words.items[1];
@@ -95,23 +128,31 @@ static int copy(struct call *call)
     TRY(set_text(&call->job.sandbox, from ? source : destination, error));
     struct path path;
     TRY(path_format(&path, error, "%s%s", inside[0] == '/' ? "" : JOB_FOLDER "/", inside));
-    return from ? copy_out(call, &path, destination) : copy_in(call, source, &path);
+    if (to && strcmp(source, "-") == 0)
+        return copy_stdin(call, &path, options->mode);
+    if (options->mode.is_given)
+        return fail(error, EINVAL,
+                    "--mode is for a SOURCE of -: other files have modes of their own");
+    return from ? copy_out(call, &path, options->follows, destination)
+                : copy_in(call, source, &path);
 }
 
 static int cp(const struct invocation *invocation)
 {
     CLEANUP(call_free) struct call call = CALL_EMPTY;
-    const struct option_group groups[] = {{user_settings, &call.job},
+    struct cp_options options = {0};
+    const struct option_group groups[] = {{cp_settings, &options},
+                                          {user_settings, &call.job},
                                           {call_tenant_settings, &call},
                                           {policy_settings, &call.policy},
                                           {0}};
-    return call_end(&call, call_begin(&call, invocation, groups, 2, 2) ?: copy(&call));
+    return call_end(&call, call_begin(&call, invocation, groups, 2, 2) ?: copy(&call, &options));
 }
 
 const struct command cp_command = {
     .name = "cp",
     .summary = "Copy a file or folder into a sandbox, or out of it",
-    .usage = "[OPTIONS] SOURCE ID:DEST\n"
+    .usage = "[OPTIONS] SOURCE|- ID:DEST\n"
              "[OPTIONS] ID:SOURCE DEST",
     .example = "  mayfly cp data.csv \"$id:\"\n"
                "  mayfly cp \"$id:/tmp/report.pdf\" .\n",

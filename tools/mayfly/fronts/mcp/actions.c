@@ -150,6 +150,10 @@ int mcp_write_file(struct mcp_use *use)
         json_pack("{sO}", word_of(use, "path"), json_object_get(use->arguments, "content"));
     bool in_base64 = json_is_true(json_object_get(use->arguments, "base64"));
     TRY((in_base64 ? read_files_base64 : read_files)(&job.inputs, files, &use->result.message));
-    TRY(lasting_put(&job, &use->front, &use->result));
-    return mcp_content_add_text(use->content, "wrote %zu bytes", job.inputs.items[0].content.size);
+    struct file_mode mode = {0};
+    if (word_of(use, "mode"))
+        TRY(set_file_mode(&mode, word_of(use, "mode"), &use->result.message));
+    const struct listed_file *file = &job.inputs.items[0];
+    TRY(one_file_write(&job, file->path, &file->content, mode, &use->front, &use->result));
+    return mcp_content_add_text(use->content, "wrote %zu bytes", file->content.size);
 }

@@ -78,7 +78,9 @@ static const struct mcp_tool tools[] = {
      {{SANDBOX},
       {PATH},
       {"content", TEXT, true, "What the file is to hold."},
-      {"base64", BOOLEAN, false, "True if `content` is base64, for a binary file."}}},
+      {"base64", BOOLEAN, false, "True if `content` is base64, for a binary file."},
+      {"mode", WORD, false,
+       "Permissions in octal, such as \"600\". By default a file keeps its own."}}},
 };
 
 static const char *const type_names[] = {

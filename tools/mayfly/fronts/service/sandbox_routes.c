@@ -134,9 +134,14 @@ static int put_file(struct request *request)
 {
     AUTO_SANDBOX_CALL(call, request);
     TRY(sandbox_call_enter(&call));
+    struct file_mode mode = {0};
+    const char *digits = request_query(request, "mode");
+    if (digits)
+        TRY(problem_blame(&request->problem, PROBLEM_BAD_REQUEST,
+                          set_file_mode(&mode, digits, &request->problem.words)));
     TRY(request_make_room(request));
     TRY(sandbox_call_blame(&call, one_file_write(&call.job, request->parameters[1], &request->body,
-                                                 &call.front, &call.result)));
+                                                 mode, &call.front, &call.result)));
     return reply_nothing(request);
 }
 

@@ -1,0 +1,140 @@
+#include "guest/init/place.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "guest/protocol/frames.h"
+#include "vmm/base/cleanup.h"
+
+#define FOLDER_FLAGS (O_PATH | O_DIRECTORY | O_CLOEXEC)
+#define MAX_LINK_HOPS 40
+
+void place_close(struct place *place)
+{
+    close_fd(&place->folder);
+}
+
+int place_give(const struct place *place, const struct user *owner)
+{
+    int status = fchownat(place->folder, place->name, owner->uid, owner->gid, AT_SYMLINK_NOFOLLOW);
+    return status < 0 ? -errno : 0;
+}
+
+static int move_to(struct place *place, int folder)
+{
+    if (folder < 0)
+        return -errno;
+    close_fd(&place->folder);
+    place->folder = folder;
+    memcpy(place->name, ".", sizeof ".");
+    return 0;
+}
+
+static bool may_write(uid_t uid, const struct stat *target)
+{
+    return uid == 0 || uid == target->st_uid || (target->st_mode & S_IWOTH);
+}
+
+/* With O_DIRECTORY, older releases of gVisor follow a link in spite of O_NOFOLLOW. */
+static int enter_real_folder(struct place *place)
+{
+    struct stat status;
+    AUTO_CLOSE int fd = openat(place->folder, place->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -errno;
+    return S_ISDIR(status.st_mode) ? move_to(place, take_fd(&fd)) : -ENOTDIR;
+}
+
+static int enter_by_link(struct place *place)
+{
+    struct stat link;
+    struct stat target;
+    if (fstatat(place->folder, place->name, &link, AT_SYMLINK_NOFOLLOW) < 0)
+        return -errno;
+    AUTO_CLOSE int folder = openat(place->folder, place->name, FOLDER_FLAGS);
+    if (folder < 0 || fstat(folder, &target) < 0)
+        return -errno;
+    return may_write(link.st_uid, &target) ? move_to(place, take_fd(&folder)) : PLACE_UNSAFE_LINK;
+}
+
+/* With no `owner`, nothing is created. */
+int place_enter(struct place *place, mode_t mode, const struct user *owner)
+{
+    int status = enter_real_folder(place);
+    if (status == -ENOENT && owner) {
+        if (mkdirat(place->folder, place->name, mode & ACCESSPERMS) == 0)
+            TRY(place_give(place, owner));
+        else if (errno != EEXIST)
+            return -errno;
+        status = enter_real_folder(place);
+    }
+    bool may_follow = (status == -ENOTDIR || status == -ELOOP) && !(mode & ENTRY_THROUGH_NO_LINK);
+    return may_follow ? enter_by_link(place) : status;
+}
+
+/* Goes to the last name of `path`, which if it is relative starts in the place's folder. */
+static int walk(struct place *place, const char *path, mode_t flags, const struct user *owner)
+{
+    if (path[0] == '/')
+        TRY(move_to(place, open("/", FOLDER_FLAGS)));
+    for (path += strspn(path, "/"); *path != '\0';) {
+        size_t length = strcspn(path, "/");
+        if (length > NAME_MAX)
+            return -ENAMETOOLONG;
+        memcpy(place->name, path, length);
+        place->name[length] = '\0';
+        path += length + strspn(path + length, "/");
+        if (*path != '\0')
+            TRY(place_enter(place, PLACE_FOLDER_MODE | (flags & ENTRY_THROUGH_NO_LINK), owner));
+    }
+    return 0;
+}
+
+int place_open(struct place *place, const char *path, mode_t flags, const struct user *owner)
+{
+    return path[0] == '/' ? walk(place, path, flags, owner) : -EINVAL;
+}
+
+static bool leaves_folder(const char *target)
+{
+    return target[0] == '/' || strncmp(target, "../", 3) == 0 || strstr(target, "/../");
+}
+
+/* By the link's text, since the kernel would follow one in /proc to whatever the agent has open. */
+static int hop(struct place *place, mode_t flags)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlinkat(place->folder, place->name, target, sizeof target - 1);
+    if (length < 0)
+        return -errno;
+    target[length] = '\0';
+    if ((flags & ENTRY_THROUGH_NO_LINK) && leaves_folder(target))
+        return -EROFS;
+    return walk(place, target, flags, NULL);
+}
+
+int place_follow(struct place *place, mode_t flags)
+{
+    struct stat status;
+    uid_t link_owners[MAX_LINK_HOPS];
+    size_t hops = 0;
+    bool exists;
+    while ((exists = fstatat(place->folder, place->name, &status, AT_SYMLINK_NOFOLLOW) == 0) &&
+           S_ISLNK(status.st_mode)) {
+        if (hops == MAX_LINK_HOPS)
+            return -ELOOP;
+        link_owners[hops++] = status.st_uid;
+        TRY(hop(place, flags));
+    }
+    if (hops == 0)
+        return 0;
+    if (exists && !S_ISREG(status.st_mode))
+        return S_ISDIR(status.st_mode) ? -EISDIR : -EPERM;
+    if (!exists && (errno != ENOENT || fstat(place->folder, &status) < 0))
+        return -errno;
+    while (hops > 0)
+        if (!may_write(link_owners[--hops], &status))
+            return PLACE_UNSAFE_LINK;
+    return 0;
+}
