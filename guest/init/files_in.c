@@ -69,6 +69,8 @@ static int take_after(int file, const struct place *place, const struct stat *ol
 {
     if (fchown(file, old->st_uid, old->st_gid) < 0)
         return -errno;
+    /* The folder's default ACL would admit users whom the old file did not. */
+    fremovexattr(file, XATTR_NAME_POSIX_ACL_ACCESS);
     copy_attributes(place, file);
     return fchmod(file, (mode & ENTRY_SETS_MODE ? mode : old->st_mode) & ACCESSPERMS) < 0 ? -errno
                                                                                           : 0;
@@ -83,6 +85,20 @@ static bool fits_only_in_place_of(const struct stat *old, int file, uint64_t siz
     return room < size + SPARE_BYTES && room + (uint64_t)old->st_blocks * S_BLKSIZE >= size;
 }
 
+/* Empties the old file if the new one needs its blocks. Those of a file in the image are not the
+ * disk's: opening it to write copies it there, or fails, so the room is measured again. */
+static void make_room(const struct place *place, const struct stat *old, int file, uint64_t size)
+{
+    if (!fits_only_in_place_of(old, file, size))
+        return;
+    struct stat now;
+    AUTO_CLOSE int fd = openat(place->folder, place->name,
+                               O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd >= 0 && fstat(fd, &now) == 0 && now.st_nlink == 1 &&
+        fits_only_in_place_of(&now, file, size))
+        (void)!ftruncate(fd, 0);
+}
+
 /* Through a new file, so that a failure leaves the old one whole. Writing into the old one would
  * also let any user write to /proc and /sys with root's rights. */
 static int write_over(struct channel *channel, const struct frame_entry *entry,
@@ -94,8 +110,8 @@ static int write_over(struct channel *channel, const struct frame_entry *entry,
     if (file < 0)
         return -errno;
     int status = take_after(file, place, old, entry->mode);
-    if (status == 0 && fits_only_in_place_of(old, file, entry->size))
-        unlinkat(place->folder, place->name, 0);
+    if (status == 0)
+        make_room(place, old, file, entry->size);
     status = status ?: fill_file(channel, file, entry->size);
     if (status == 0 && renameat(place->folder, draft, place->folder, place->name) < 0)
         status = -errno;
@@ -113,9 +129,12 @@ static int receive_file(struct channel *channel, const struct frame_entry *entry
     if (entry->mode & ENTRY_WRITES_OVER) {
         struct stat old;
         TRY(place_follow(place, entry->mode));
-        if (fstatat(place->folder, place->name, &old, AT_SYMLINK_NOFOLLOW) == 0 &&
-            S_ISREG(old.st_mode))
+        bool exists = fstatat(place->folder, place->name, &old, AT_SYMLINK_NOFOLLOW) == 0;
+        if (exists && S_ISREG(old.st_mode))
             return write_over(channel, entry, place, &old);
+        /* A plain file in place of /dev/null would break every later job. */
+        if (exists && (S_ISCHR(old.st_mode) || S_ISBLK(old.st_mode)))
+            return -EPERM;
     }
     if (unlinkat(place->folder, place->name, 0) < 0 && errno != ENOENT)
         return -errno;

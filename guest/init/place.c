@@ -31,8 +31,13 @@ static int move_to(struct place *place, int folder)
     return 0;
 }
 
-static bool may_write(uid_t uid, const struct stat *target)
+/* Only the groups of the place's own user are known. */
+static bool may_write(const struct place *place, uid_t uid, const struct stat *target)
 {
+    const struct user *user = place->user;
+    for (size_t i = 0; uid == user->uid && i < user->group_count; i++)
+        if (user->groups[i] == target->st_gid && (target->st_mode & S_IWGRP))
+            return true;
     return uid == 0 || uid == target->st_uid || (target->st_mode & S_IWOTH);
 }
 
@@ -46,16 +51,17 @@ static int enter_real_folder(struct place *place)
     return S_ISDIR(status.st_mode) ? move_to(place, take_fd(&fd)) : -ENOTDIR;
 }
 
+static int hop(struct place *place, mode_t flags, uid_t *link_owner);
+
 static int enter_by_link(struct place *place)
 {
-    struct stat link;
+    uid_t link_owner = 0;
     struct stat target;
-    if (fstatat(place->folder, place->name, &link, AT_SYMLINK_NOFOLLOW) < 0)
+    TRY(hop(place, 0, &link_owner));
+    TRY(place_enter(place, 0, NULL));
+    if (fstat(place->folder, &target) < 0)
         return -errno;
-    AUTO_CLOSE int folder = openat(place->folder, place->name, FOLDER_FLAGS);
-    if (folder < 0 || fstat(folder, &target) < 0)
-        return -errno;
-    return may_write(link.st_uid, &target) ? move_to(place, take_fd(&folder)) : PLACE_UNSAFE_LINK;
+    return may_write(place, link_owner, &target) ? 0 : PLACE_UNSAFE_LINK;
 }
 
 /* With no `owner`, nothing is created. */
@@ -93,6 +99,7 @@ static int walk(struct place *place, const char *path, mode_t flags, const struc
 
 int place_open(struct place *place, const char *path, mode_t flags, const struct user *owner)
 {
+    place->user = owner;
     return path[0] == '/' ? walk(place, path, flags, owner) : -EINVAL;
 }
 
@@ -101,11 +108,21 @@ static bool leaves_folder(const char *target)
     return target[0] == '/' || strncmp(target, "../", 3) == 0 || strstr(target, "/../");
 }
 
-/* By the link's text, since the kernel would follow one in /proc to whatever the agent has open. */
-static int hop(struct place *place, mode_t flags)
+/* By the link's text, since the kernel would pass further links unchecked, and follow one in /proc
+ * to whatever the agent has open. The link is held open, or a job could swap it for its own. */
+static int hop(struct place *place, mode_t flags, uid_t *link_owner)
 {
+    struct stat status;
+    AUTO_CLOSE int link = openat(place->folder, place->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (link < 0 || fstat(link, &status) < 0)
+        return -errno;
+    if (!S_ISLNK(status.st_mode))
+        return -ENOTDIR;
+    if (++place->hops > MAX_LINK_HOPS)
+        return -ELOOP;
+    *link_owner = status.st_uid;
     char target[PATH_MAX];
-    ssize_t length = readlinkat(place->folder, place->name, target, sizeof target - 1);
+    ssize_t length = readlinkat(link, "", target, sizeof target - 1);
     if (length < 0)
         return -errno;
     target[length] = '\0';
@@ -117,15 +134,14 @@ static int hop(struct place *place, mode_t flags)
 int place_follow(struct place *place, mode_t flags)
 {
     struct stat status;
-    uid_t link_owners[MAX_LINK_HOPS];
+    uid_t link_owners[MAX_LINK_HOPS] = {0};
     size_t hops = 0;
     bool exists;
     while ((exists = fstatat(place->folder, place->name, &status, AT_SYMLINK_NOFOLLOW) == 0) &&
            S_ISLNK(status.st_mode)) {
         if (hops == MAX_LINK_HOPS)
             return -ELOOP;
-        link_owners[hops++] = status.st_uid;
-        TRY(hop(place, flags));
+        TRY(hop(place, flags, &link_owners[hops++]));
     }
     if (hops == 0)
         return 0;
@@ -134,7 +150,7 @@ int place_follow(struct place *place, mode_t flags)
     if (!exists && (errno != ENOENT || fstat(place->folder, &status) < 0))
         return -errno;
     while (hops > 0)
-        if (!may_write(link_owners[--hops], &status))
+        if (!may_write(place, link_owners[--hops], &status))
             return PLACE_UNSAFE_LINK;
     return 0;
 }

@@ -13,6 +13,8 @@
 struct place {
     int folder;
     char name[NAME_MAX + 1]; /* "." for the root */
+    const struct user *user; /* for whom it was opened */
+    unsigned hops;           /* the links that have led here */
 };
 
 #define PLACE_NONE   \

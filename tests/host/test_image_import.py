@@ -265,10 +265,19 @@ def test_extended_attributes_have_limits(mayfly, named):
     assert "limit" in refusal(mayfly, tar(file("f", **attributes(named))))
 
 
-@pytest.mark.parametrize("user, stored", [("1001", "1001:0"), ("7", "7"), ("1001:5", "1001:5")])
+@pytest.mark.parametrize("user, stored", [
+    ("1001", "1001:0"), ("1001:", "1001:0"), ("7", "7"), ("1001:5", "1001:5")])
 def test_a_user_with_no_account_has_group_0(mayfly, tmp_path, user, stored):
     imported(mayfly, layout(tmp_path / "oci", tar(file("etc/passwd", b"a:x:7:8:::\n")), User=user))
     assert listed(mayfly)["app"]["user"] == stored
+
+
+def test_the_folders_of_volumes_count_as_entries(mayfly, tmp_path):
+    volumes = {"/../".join(map(str, range(20))): {}}
+    source = layout(tmp_path / "oci", tar(file("f")), Volumes=volumes)
+    refused = mayfly("image", "import", source, "app", "--max-entries", 20)
+    assert "--max-entries" in complaint(refused)
+    imported(mayfly, source, "app", "--max-entries", 21)
 
 
 def test_a_name_cannot_steer_the_terminal(mayfly):

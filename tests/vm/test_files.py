@@ -3,6 +3,7 @@ import base64
 import os
 import random
 import stat
+import struct
 
 import pytest
 
@@ -156,3 +157,20 @@ def test_a_file_that_comes_out_over_another_keeps_its_mode(mayfly, tmp_path):
     assert {path.name: (path.read_text(), stat.S_IMODE(path.stat().st_mode))
             for path in tmp_path.iterdir()} == {
         "secret": ("new\n", 0o600), "set-id": ("new\n", 0o750)}
+
+
+def test_and_its_acl_or_its_lack_of_one(mayfly, tmp_path):
+    access, nobody = "system.posix_acl_access", 0xffffffff
+    # User 7 may write, and the group may not, though the mode shows the mask in its place.
+    acl = struct.pack("<I" + "HHI" * 5, 2, 1, 6, nobody, 2, 6, 7, 4, 0, nobody, 0x10, 6, nobody,
+                      0x20, 0, nobody)
+    for name in "listed", "plain":
+        (tmp_path / name).touch()
+    try:
+        os.setxattr(tmp_path / "listed", access, acl)
+    except OSError:
+        pytest.skip("the file system has no ACLs")
+    os.setxattr(tmp_path, "system.posix_acl_default", acl)
+    mayfly.output("--out", ".", shell("echo new | tee out/listed >out/plain"))
+    assert os.getxattr(tmp_path / "listed", access) == acl
+    assert access not in os.listxattr(tmp_path / "plain")

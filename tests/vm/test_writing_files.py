@@ -1,5 +1,6 @@
 """Writing and reading one file of a lasting sandbox gives the same result through every front."""
 import base64
+import struct
 from types import SimpleNamespace
 
 import pytest
@@ -53,7 +54,8 @@ def test_modes_owners_and_links_are_kept(mayfly, front):
     def as_root(code):
         return succeed(mayfly("exec", front.id, "-u", "root", "--", "sh", "-c", code))
 
-    as_root("""echo old | tee secret tool target linked >/dev/null; chmod 600 secret; chmod 6750 tool
+    as_root("""echo old | tee secret tool target linked >/dev/null
+        chmod 600 secret; chmod 6750 tool
         chown 7:8 secret; mkdir sub; ln -s ../target sub/near; ln -s /job/sub/near far
         ln -s absent dangling; ln -s loop loop; ln -s /dev/null device""")
     for path in "secret", "tool", "far", "dangling", "plain":
@@ -117,12 +119,46 @@ def test_a_link_gives_a_job_no_rights_that_it_lacks(create):  # noqa: F811
     assert box.sh("head -c 4 /etc/passwd; test ! -e /etc/new") == "root"
 
 
+def test_a_jobs_link_to_a_folder_does_not_hide_behind_one_of_roots(create):  # noqa: F811
+    box = create()
+    box.sh("ln -s /job/data /opt/data", "-u", "root")
+    box.sh("ln -s /etc data; ln -s loop loop")
+    assert "link leads" in complaint(box.mayfly("cp", "-", f"{box.id}:/opt/data/new", input=b"x"))
+    assert "levels" in complaint(box.mayfly("cp", "-", f"{box.id}:loop/new", input=b"x"))
+    box.sh("test ! -e /etc/new; mkdir real; ln -sfn real data")
+    succeed(box.mayfly("cp", "-", f"{box.id}:/opt/data/new", input=b"x"))
+    assert box.sh("cat real/new") == "x"
+
+
+def test_a_link_leads_to_what_the_users_group_may_write(create):  # noqa: F811
+    box = create()
+    box.sh("mkdir -m 775 /app; cd /app; touch open shut; chmod 664 open; chgrp -R 1000 .",
+           "-u", "root")
+    box.sh("ln -s /app /app/open /app/shut .")
+    for name in "open", "app/new":
+        succeed(box.mayfly("cp", "-", f"{box.id}:{name}", input=b"x"))
+    assert "link leads" in complaint(box.mayfly("cp", "-", f"{box.id}:shut", input=b"x"))
+    assert box.sh("cat /app/*") == "xx"
+
+
+@pytest.mark.differs_at("container", "gvisor", reason="they have no extended attributes")
+def test_a_file_that_is_written_over_gains_no_acl(create):  # noqa: F811
+    box = create()
+    acl = struct.pack("<I" + "HHI" * 5, 2, 1, 6, 0, 2, 6, 7, 4, 0, 0, 0x10, 6, 0, 0x20, 0, 0)
+    box.sh(f"""touch file; python3 -c 'import os
+os.setxattr(".", "system.posix_acl_default", bytes.fromhex("{acl.hex()}"))'""")
+    succeed(box.mayfly("cp", "-", f"{box.id}:file", input=b"x"))
+    assert box.sh("""python3 -c 'import os; print(os.listxattr("file"))'""") == "[]\n"
+
+
 @pytest.mark.differs_at("container", "gvisor", reason="the kernel is not the sandbox's own")
 def test_no_write_reaches_the_kernels_settings(create):  # noqa: F811
     box = create()
     for path in "/proc/sys/kernel/hostname", "/sys/fs/cgroup/held/memory.max":
         assert path in complaint(box.mayfly("cp", "-", f"{box.id}:{path}", input=b"4096"))
     assert box.sh("hostname") == "mayfly\n"
+    assert "not permitted" in complaint(box.mayfly("cp", "-", f"{box.id}:/dev/null", input=b"x"))
+    box.sh("test -c /dev/null")
 
 
 def test_under_a_policys_read_only_no_link_leads_out(mayfly, create):  # noqa: F811
@@ -145,6 +181,19 @@ def test_a_write_that_does_not_fit_leaves_the_old_file(create):  # noqa: F811
     succeed(box.mayfly("cp", "-", f"{box.id}:large", input=content))
     assert box.sh("cat small; wc -c <large; ls -A") == (
         f"old\n{len(content)}\nfiller\nlarge\nout\nsmall\n")
+
+
+@pytest.mark.differs_at("container", "gvisor", reason="files count as memory")
+def test_nor_is_a_file_lost_whose_blocks_would_not_be_freed(create):  # noqa: F811
+    box = create()
+    box.sh("""fallocate -l 4M linked; ln linked twin
+        fallocate -l $(($(stat -f -c '%a * %S' .) - 2000000)) filler""")
+    paths = "linked", box.sh("realpath /usr/bin/python3").strip()
+    before = box.sh("cksum " + " ".join(paths))
+    for path in paths:
+        refused = box.mayfly("cp", "-", f"{box.id}:{path}", input=bytes(3 << 20))
+        assert "no room" in complaint(refused)
+    assert box.sh("cksum " + " ".join(paths)) == before
 
 
 def test_times_last_through_cp(create, tmp_path):  # noqa: F811

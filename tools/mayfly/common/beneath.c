@@ -1,11 +1,14 @@
 #include "mayfly/common/beneath.h"
 
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <linux/openat2.h>
+#include <linux/xattr.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 
 #include "mayfly/common/text.h"
 #include "vmm/base/cleanup.h"
@@ -66,13 +69,30 @@ int beneath_set_parent_time(int folder_fd, const char *path, int64_t modified_ns
     return parent < 0 ? parent : set_modified_time(parent, ".", modified_ns);
 }
 
-/* If the group cannot be kept, its rights must not pass to another. */
-static void take_after(int fd, const struct stat *old)
+/* Gives the draft the old file's ACL or none, whatever its folder hands down. Says if it could. */
+static bool copy_acl(const struct beneath_file *file)
 {
-    bool has_group =
-        fchown(fd, old->st_uid, old->st_gid) == 0 || fchown(fd, (uid_t)-1, old->st_gid) == 0;
+    fremovexattr(file->fd, XATTR_NAME_POSIX_ACL_ACCESS);
+    AUTO_CLOSE int old = openat(file->parent_fd, file->name,
+                                O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    AUTO_FREE char *acl = malloc(XATTR_SIZE_MAX);
+    if (old < 0 || !acl)
+        return false;
+    ssize_t size = fgetxattr(old, XATTR_NAME_POSIX_ACL_ACCESS, acl, XATTR_SIZE_MAX);
+    if (size < 0)
+        return errno == ENODATA || errno == ENOTSUP;
+    return fsetxattr(file->fd, XATTR_NAME_POSIX_ACL_ACCESS, acl, (size_t)size, 0) == 0;
+}
+
+/* The group's bits are the rights of one group, or the mask of an ACL. If either cannot be kept,
+ * they must not pass to others. */
+static void take_after(const struct beneath_file *file, const struct stat *old)
+{
+    bool has_group = fchown(file->fd, old->st_uid, old->st_gid) == 0 ||
+                     fchown(file->fd, (uid_t)-1, old->st_gid) == 0;
     mode_t mode = old->st_mode & ACCESSPERMS;
-    fchmod(fd, has_group ? mode : (mode & ~S_IRWXG) | (mode & S_IRWXO) << 3);
+    fchmod(file->fd,
+           has_group && copy_acl(file) ? mode : (mode & ~S_IRWXG) | (mode & S_IRWXO) << 3);
 }
 
 int beneath_file_begin(struct beneath_file *file, int folder_fd, const char *path, mode_t mode)
@@ -93,7 +113,7 @@ int beneath_file_begin(struct beneath_file *file, int folder_fd, const char *pat
     if (file->fd < 0)
         return -errno;
     if (exists)
-        take_after(file->fd, &status);
+        take_after(file, &status);
     return 0;
 }
 

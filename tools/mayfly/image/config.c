@@ -1,5 +1,6 @@
 #include "mayfly/image/config.h"
 
+#include <inttypes.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <string.h>
@@ -16,6 +17,10 @@ static int read_settings(struct image *image, const json_t *config)
     image->has_workdir = workdir[0];
     if (!(image->user = strdup(user[0] ? user : DOCKER_DEFAULT_USER)))
         return -ENOMEM;
+    /* Docker takes "1001:" to name no group. */
+    char *colon = strchr(image->user, ':');
+    if (colon && colon > image->user && !colon[1])
+        *colon = '\0';
     if (workdir[0] && asprintf(&image->workdir, "%s%s", workdir[0] == '/' ? "" : "/", workdir) < 0)
         return -ENOMEM;
     CLEANUP(texts_free) struct texts env = {0};
@@ -67,16 +72,26 @@ static int settle_group(struct image *image, struct listing *files, struct error
     return fail(error, ENOMEM, "out of memory");
 }
 
+/* One that cannot be a folder, such as a socket's path, is no reason to refuse the image. */
+static int make_volume(struct listing *files, const char *path, uint64_t max_entries,
+                       struct error *error)
+{
+    if (strlen(path) <= LISTING_MAX_PATH && listing_make_folder(files, path, error) == -ENOMEM)
+        return -ENOMEM;
+    if (files->nodes_made > max_entries)
+        return fail(error, EFBIG,
+                    "its volumes pass the limit of %" PRIu64 " entries: see --max-entries",
+                    max_entries);
+    return 0;
+}
+
 int config_apply(struct image *image, const json_t *config, struct listing *files,
-                 struct error *error)
+                 uint64_t max_entries, struct error *error)
 {
     json_t *volumes = json_object_get(config, "Volumes");
     if (json_object_size(volumes) > MAX_VOLUMES)
         return fail(error, E2BIG, "it passes the limit of %d volumes", MAX_VOLUMES);
     for (void *at = json_object_iter(volumes); at; at = json_object_iter_next(volumes, at))
-        /* One that cannot be a folder, such as a socket's path, is no reason to refuse the image.
-         */
-        if (listing_make_folder(files, json_object_iter_key(at), error) == -ENOMEM)
-            return -ENOMEM;
+        TRY(make_volume(files, json_object_iter_key(at), max_entries, error));
     return settle_group(image, files, error);
 }

@@ -11,4 +11,4 @@ int config_read(struct image *image, const json_t *config, struct error *error);
 /* Does what depends on the image's files too: makes each VOLUME, and gives group 0 to a USER that
  * is a number with no account. */
 int config_apply(struct image *image, const json_t *config, struct listing *files,
-                 struct error *error);
+                 uint64_t max_entries, struct error *error);

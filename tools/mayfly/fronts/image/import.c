@@ -101,7 +101,8 @@ static int import_layers(struct import *import, const struct bundle *bundle, str
         if (status < 0)
             return fail_within(error, status, "layer %zu of %zu", i + 1, count);
     }
-    TRY(config_apply(&import->image, config, &import->layers.listing, error));
+    TRY(config_apply(&import->image, config, &import->layers.listing, import->layers.limits.entries,
+                     error));
     return publish(import, &import->layers, error);
 }
 
