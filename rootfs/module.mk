@@ -1,5 +1,5 @@
 IMAGE_NAMES := $(basename $(notdir $(wildcard rootfs/*.recipe)))
-IMAGE_SCRIPTS := rootfs/build rootfs/base.sh rootfs/packages.sh rootfs/release
+IMAGE_SCRIPTS := rootfs/build rootfs/base.sh rootfs/packages.sh rootfs/parts.sh rootfs/release
 # Installed so that mayfly can build an image on its first use.
 INSTALLED_ROOTFS := $(addprefix $(LIB)/,$(IMAGE_SCRIPTS) rootfs/debian rootfs/provide \
 	$(IMAGE_NAMES:%=rootfs/%.recipe))

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -104,8 +105,12 @@ void exec_command(const struct process *process, const struct job_command *comma
     require(options, group_enter(&process->group), "set the limits of", name);
     require(options, seal_cgroups(hosted), "set the limits of", name);
     require(options, restore_defaults(options, hosted), "set the limits of", name);
-    if (options->read_only)
+    if (options->read_only) {
         require(options, make_root_read_only(hosted), "make the root read-only for", name);
+        /* Or sudo could mount it writable again. */
+        require(options, prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? -errno : 0,
+                "deny new privileges to", name);
+    }
     require(options, hosted ? hosted_confine(user, hosted) : user_become(user), "become user",
             user->spec);
     require(options, group_limit_user(&process->group), "set the limits of", name);

@@ -9,11 +9,14 @@ from dataclasses import dataclass
 
 Word = str | os.PathLike[str]
 KEPT_OUTPUT = 4 << 20
+# A user namespace that is refused gives the same error.
+FULL_DISK = r"(?i)^(?!.*(unshare|namespace)).*(no space left on|disk quota exc|enough free space)"
 MORE = "--verbose shows more"
 
 
 def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode()
+                   for c in text.expandtabs())
 
 
 @dataclass(frozen=True)
@@ -31,9 +34,10 @@ class Outcome:
         return next(filter(None, map(self.find, (*patterns, r"(.+)\s*\Z"))), "no reason given")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Runner:
     verbose: bool
+    last_ran_out_of_disk: bool = False  # which programs report in too many ways to explain each
 
     def progress(self, step: str) -> None:
         if self.verbose or sys.stderr.isatty():
@@ -58,4 +62,6 @@ class Runner:
                 process.wait()
             finally:
                 process.kill()
-        return Outcome(process.returncode == 0, kept.decode(errors="replace"))
+        outcome = Outcome(process.returncode == 0, kept.decode(errors="replace"))
+        self.last_ran_out_of_disk = not outcome.ok and bool(outcome.find(FULL_DISK))
+        return outcome

@@ -12,9 +12,12 @@ from commands import MORE, Outcome, Runner
 from request import BuildError
 from sandbox import GIVEN, HERE, SEARCH_PATH, Sandbox, step
 
-# Package scripts use these without saying so. The built-in images have busybox in their place.
-ASSUMED = """bash coreutils dash debianutils diffutils dpkg findutils grep gzip init-system-helpers
-    libc-bin mawk perl-base sed tar usr-is-merged""".split()
+# Packages use these without saying so: Debian's essential ones, and some that need their scripts to
+# have run. A built-in image lacks them, or has only their files.
+ASSUMED = """base-files base-passwd bash bsdutils ca-certificates coreutils dash debianutils
+    diffutils dpkg findutils grep gzip hostname init-system-helpers libc-bin libpam-modules
+    libpam-runtime login mawk mount ncurses-bin passwd perl-base sed sysvinit-utils tar tzdata
+    usr-is-merged util-linux""".split()
 NAME = re.compile(r"[a-z0-9][a-z0-9+.-]+(=[A-Za-z0-9.+:~-]+)?")
 ACTION = re.compile(r"^(Inst|Conf) ([^\s:]+)\S* (\[)?", re.MULTILINE)
 RELEASE = (HERE.parent / "release").read_text().strip()
@@ -31,6 +34,7 @@ Dir::Etc::SourceList "@/sources.list"; Dir::Etc::SourceParts "@/none";
 Dir::Etc::Preferences "@/preferences"; Dir::Etc::PreferencesParts "@/none";
 Acquire::Languages "none"; Acquire::Retries "2"; Acquire::GzipIndexes "true";
 APT::Install-Recommends "false"; APT::Install-Suggests "false"; APT::Cmd::Pattern-Only "true";
+APT::Get::ReInstall "true";
 APT::Get::Remove "false"; APT::Get::Assume-Yes "true"; APT::Immediate-Configure "false";
 Debug::NoLocking "true";
 """.replace("; #", ";\n#")
@@ -118,14 +122,14 @@ def check_packages(packages: list[str]) -> list[str]:
     return [os.path.abspath(each) if each.endswith(".deb") else each for each in packages]
 
 
-def read_status(base: str, sandbox: Sandbox, copy: Path) -> str:
+def copy_status(base: str, sandbox: Sandbox, copy: Path) -> None:
     described = sandbox.with_host_tools(["head", "-c", "4096", "usr/lib/os-release"])
     if described.find(r'^VERSION_CODENAME="?(\w+)') == RELEASE:
         with copy.open("wb") as file:
             done = sandbox.with_host_tools(["head", "-c", "64M", "var/lib/dpkg/status"],
                                            stdout=file.fileno())
         if done.ok:
-            return copy.read_text(errors="replace")
+            return
     raise BuildError(f"--apt needs a base of Debian {RELEASE}, with its dpkg database, "
                      f"and '{base}' is not one; use --base python, or --pip")
 
@@ -140,20 +144,25 @@ def dpkg_actions(plan: list[Action]) -> list[str]:
     return actions
 
 
-def install(wanted: list[str], base: str, sandbox: Sandbox, runner: Runner, folder: Path) -> None:
+def install(wanted: list[str], base: str, sandbox: Sandbox, runner: Runner,
+            folder: Path) -> list[str]:
+    """Returns the names of the wanted packages."""
     if not shutil.which("apt-get", path=SEARCH_PATH):
         raise BuildError("--apt needs a host with apt; build the image on one, or import it")
     apt = Apt(folder / "apt", runner)
-    status = read_status(base, sandbox, apt.folder / "status")
-    lacking = [name for name in ASSUMED if f"\nPackage: {name}\n" not in "\n" + status]
+    copy_status(base, sandbox, apt.folder / "status")
+    forgotten = sandbox.with_host_tools(step("forget_unconfigured", *ASSUMED)).output.split()
+    lacking = [name for name in ASSUMED if name in forgotten]
 
     runner.progress("fetching Debian packages")
     apt.update()
     plan = apt.plan(lacking + wanted)
-    for name, path in apt.download(lacking + wanted).items():
+    debs = apt.download(lacking + wanted)
+    for name, path in debs.items():
         sandbox.give(path, f"debs/{name}.deb")
-    # The host's fakeroot may need a newer glibc than the image has.
-    sandbox.give_fakeroot(apt.unpack("fakeroot", "libfakeroot"), "image")
+    if not sandbox.has_real_ids:
+        # The host's fakeroot may need a newer glibc than the image has.
+        sandbox.give_fakeroot(apt.unpack("fakeroot", "libfakeroot"), "image")
 
     runner.progress("installing Debian packages")
     # dpkg cannot install the tools that it runs on, so their files go in first.
@@ -165,3 +174,5 @@ def install(wanted: list[str], base: str, sandbox: Sandbox, runner: Runner, fold
     if not outcome.ok:
         reason = outcome.reason(r"^dpkg: error processing \S+ \S+ \(--\w+\):\n(.*)")
         raise BuildError(f"cannot install the Debian packages: {reason}; {MORE}")
+    return ([each.partition("=")[0] for each in wanted if not os.path.isabs(each)]
+            + [name for name, path in debs.items() if str(path) in wanted])

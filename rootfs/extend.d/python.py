@@ -6,12 +6,11 @@ from urllib.parse import unquote, urlparse
 
 from commands import MORE, Outcome, Runner
 from request import BuildError, Request
-from sandbox import GIVEN, Sandbox
+from sandbox import GIVEN, Sandbox, host_settings
 
 ARCHIVES = (".whl", ".tar.gz", ".tgz", ".zip", ".tar", ".tar.bz2", ".tar.xz")
 INDEX_SETTINGS = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL")
-NETWORK_SETTINGS = """PIP_TRUSTED_HOST PIP_PROXY PIP_RETRIES PIP_TIMEOUT PIP_DEFAULT_TIMEOUT
-    http_proxy https_proxy no_proxy HTTP_PROXY HTTPS_PROXY NO_PROXY""".split()
+NETWORK_SETTINGS = "PIP_TRUSTED_HOST PIP_PROXY PIP_RETRIES PIP_TIMEOUT PIP_DEFAULT_TIMEOUT".split()
 INSTALL = """python3 -m pip install --no-input --no-cache-dir --disable-pip-version-check
     --no-warn-script-location""".split()
 PIP_SETTINGS = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "PIP_ROOT_USER_ACTION": "ignore"}
@@ -56,23 +55,17 @@ class Pip:
             elif files := [file for file in path.glob("*") if file.name.endswith(ARCHIVES)]:
                 self._arguments.append(f"--find-links={self._give(path, files)}")
         for name in request.requirements:
-            self._arguments += ["-r", self._give_file("-r", name)]
+            self._arguments += ["-r", sandbox.give_file("-r", name)]
         self._arguments.append("--")
         for package in request.pip:
             is_file = package.endswith(ARCHIVES) and local_path(package) == Path(package)
-            self._arguments.append(self._give_file("--pip", package) if is_file else package)
+            self._arguments.append(sandbox.give_file("--pip", package) if is_file else package)
 
     def _give(self, folder: Path, files: list[Path]) -> str:
         self._given += 1
         for file in files:
             self._sandbox.give(file, f"pip{self._given}/{file.relative_to(folder)}")
         return f"{GIVEN}/pip{self._given}"
-
-    def _give_file(self, option: str, name: str) -> str:
-        path = Path(name)
-        if not path.is_file():
-            raise BuildError(f"{option}: there is no file '{name}'")
-        return f"{self._give(path.parent, [path])}/{path.name}"
 
     def _index(self, url: str) -> str:
         if path := local_path(url):
@@ -84,11 +77,11 @@ class Pip:
                                       self._request.variables | PIP_SETTINGS)
 
     def install_online(self, use_index: bool) -> Outcome:
-        settings = {name: os.environ[name] for name in NETWORK_SETTINGS if name in os.environ}
+        settings = host_settings(*NETWORK_SETTINGS)
         for name in filter(os.environ.get, INDEX_SETTINGS):
             settings[name] = " ".join(map(self._index, os.environ[name].split()))
         if certificate := os.environ.get("PIP_CERT"):
-            settings["PIP_CERT"] = self._give_file("PIP_CERT", certificate)
+            settings["PIP_CERT"] = self._sandbox.give_file("PIP_CERT", certificate)
         options = self.remote_links + ([] if use_index else ["--no-index"])
         # Installing a wheel runs none of its code, so no package gets to use the network.
         if not self._request.allow_source:

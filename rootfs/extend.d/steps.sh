@@ -1,17 +1,21 @@
 # shellcheck shell=bash
 # Usage: bash steps.sh STEP [ARGUMENT...], inside a sandbox, in the image's top folder.
 #
-# The sandbox has one user id, so fakeroot stands in for the others. Between steps, the owners and
-# modes that the real files cannot carry are kept by path, since inode numbers get reused.
+# Where the sandbox has one user id, it is given fakeroot to stand in for the others. Between steps,
+# the owners and modes that the real files cannot carry are then kept by path, since inode numbers
+# get reused.
 set -euo pipefail
-given=/run/given
-notes=/run/notes
+given=/dev/given
+notes=/dev/notes
+attributes=(--xattrs --xattrs-include={'user.*',security.capability})
+[ ! -d $given/host ] || attributes=()
 
 image_files() {
-	find . -xdev \( -path ./dev -o -path ./proc -o -path ./run -o -path ./tmp \) -prune -o "$@"
+	find . -xdev \( -path ./dev -o -path ./proc -o -path ./tmp \) -prune -o "$@"
 }
 
 save_owners() {
+	[ -d $given/host ] || return 0
 	image_files \( ! -uid 0 -o ! -gid 0 -o ! -perm -600 -o -type d ! -perm -700 \) \
 		-printf '%U:%G %m %y %p\0' | sort -z >"$notes/owners"
 }
@@ -41,6 +45,7 @@ restore_owners() {
 # fake_root host|image, by whose programs will run. The daemon ends with the sandbox.
 fake_root() {
 	local started
+	[ -d "$given/$1" ] || return 0
 	started=$("$given/$1/faked")
 	export FAKEROOTKEY=${started%:*} FAKEROOTDONTTRYCHOWN=1 LD_PRELOAD=$given/$1/libfakeroot.so
 	restore_owners
@@ -50,11 +55,24 @@ fake_root() {
 
 step_unpack() {
 	fake_root host
-	tar -xpf - --numeric-owner --anchored --exclude='./dev/*' --exclude='dev/*'
+	tar -xpf - "${attributes[@]}" --numeric-owner --anchored --exclude='./dev/*' --exclude='dev/*'
 	mkdir -p dev proc run
 	[ -e tmp ] || install -d -m 1777 tmp
 	image_files -type f -perm /6000 -printf '%m %p\0' >"$notes/set-id"
 	save_owners
+}
+
+# Prints those of the packages whose scripts have never run, and takes them out of dpkg's database.
+# Their scripts then do what they would on a new system.
+step_forget_unconfigured() {
+	local name status=var/lib/dpkg/status names=' '
+	for name; do
+		compgen -G "var/lib/dpkg/info/$name.md5sums" >/dev/null ||
+			compgen -G "var/lib/dpkg/info/$name:*.md5sums" >/dev/null || names+="$name "
+	done
+	perl -00 -i -ne 'BEGIN { $names = shift }
+		print unless /^Package: (\S+)/m && index($names, " $1 ") >= 0' "$names" $status
+	echo "$names"
 }
 
 step_unpack_debs() {
@@ -71,20 +89,47 @@ step_copy_etc() {
 	cp -a etc/. /online-etc
 	rm -rf /online-etc/{resolv.conf,hosts,nsswitch.conf}
 	for name in resolv.conf hosts; do
-		[ ! -f "$given/$name" ] || cp "$given/$name" /online-etc
+		[ ! -f "$given/etc/$name" ] || cp "$given/etc/$name" /online-etc
 	done
 	echo 'hosts: files dns' >/online-etc/nsswitch.conf
 }
 
+# Node.js looks in /node_modules last, for `import` as for `require`, wherever the script is.
+step_link_npm() {
+	local program
+	ln -sfT "$1/node_modules" node_modules
+	mkdir -p usr/local/bin
+	for program in ".$1"/node_modules/.bin/*; do
+		[ ! -L "$program" ] || [ -e "usr/local/bin/${program##*/}" ] ||
+			ln -sfT "${program#.}" "usr/local/bin/${program##*/}"
+	done
+}
+
+# Notes the set-id files that a package itself holds.
+note_set_id() {
+	local list path
+	for list in var/lib/dpkg/info/"$1"{,:*}.list; do
+		[ -f "$list" ] || continue
+		while IFS= read -r path; do
+			[[ ! -f .$path || -L .$path || (! -u .$path && ! -g .$path) ]] ||
+				stat --printf '%a %n\0' ".$path"
+		done <"$list"
+	done >>"$notes/set-id"
+}
+
+# The arguments are the packages that the user named.
 step_pack() {
-	local record
+	local record package
 	fake_root host
-	# A job gets no way up that the base did not have.
+	# A job gets no way up that the base did not have, unless the user asked for its package.
+	for package; do
+		note_set_id "$package"
+	done
 	image_files -type f -perm /6000 -exec chmod ug-s {} +
 	while IFS= read -rd '' record; do
 		chmod -f "${record%% *}" "${record#* }" || true
 	done <"$notes/set-id"
-	tar -cf - --sort=name --numeric-owner .
+	tar -cf - "${attributes[@]}" --sort=name --numeric-owner .
 }
 
 # This runs with the image's own. Each argument is an action of dpkg with its operands.

@@ -16,6 +16,11 @@ fuzz_image_layers_LIBS = -larchive $(MAYFLY_LIBRARIES)
 fuzz_image_layers_FLAGS := -max_len=256 -len_control=0
 
 fuzz_image_manifest_SOURCES = $(FUZZ_FLATTEN_SOURCES) \
-	$(addprefix tools/mayfly/image/,bundle.c config.c image.c manifest.c store.c) tools/mayfly/fronts/image/import.c
+	$(addprefix tools/mayfly/image/,bundle.c config.c image.c manifest.c saved.c store.c tarball.c) \
+	$(addprefix tools/mayfly/fronts/image/,import.c importer.c)
 fuzz_image_manifest_LIBS = -larchive $(MAYFLY_LIBRARIES)
 fuzz_image_manifest_FLAGS := -max_len=1024 -dict=tests/fuzz/json.dict -close_fd_mask=2
+
+fuzz_syntax_SOURCES := $(addprefix tools/mayfly/plan/,syntax.c tokens.c)
+fuzz_syntax_FLAGS := -max_len=1024
+fuzz_syntax_RUNS := 20000

@@ -9,7 +9,7 @@
  *   long clone3_call(struct clone_args *arguments, int (*child)(void *), void *argument)
  *       Runs `child(argument)`, which must not return, in a new process on the 16-byte-aligned
  * stack that `arguments` names. libc does not offer that. Gives the pid, or a negative errno.
- *   OCI_ARCHITECTURE, ELF_ARCHITECTURE
+ *   OCI_ARCHITECTURE, OCI_BASE_VARIANT, ELF_ARCHITECTURE
  *       What container images and ELF files call the architecture.
  *   ARCH_SNAPSHOT_IOCTLS
  *       The KVM requests that read a machine's state, for the jail to allow. */

@@ -34,6 +34,15 @@ bool builtin_exists(const struct places *places, const char *name)
                                   library_has(places, "rootfs", name, RECIPE_SUFFIX));
 }
 
+bool builtin_is_reserved(const struct places *places, const char *name)
+{
+    static const char *const reserved[] = {"python", "node", "gcc"};
+    for (size_t i = 0; i < ARRAY_LENGTH(reserved); i++)
+        if (strcmp(name, reserved[i]) == 0)
+            return builtin_exists(places, name);
+    return false;
+}
+
 int builtin_list(struct texts *names, const struct places *places, struct error *error)
 {
     struct path folder;
@@ -72,7 +81,7 @@ static int find_shortcut(struct path *shortcut, const struct places *places, con
 {
     struct path path;
     CLEANUP(bytes_free) struct bytes inputs = {0};
-    const char *const parts[] = {name, "build", "base.sh", "packages.sh", "release"};
+    const char *const parts[] = {name, "build", "base.sh", "packages.sh", "parts.sh", "release"};
     for (size_t i = 0; i < ARRAY_LENGTH(parts); i++) {
         TRY(path_format(&path, error, "%s/rootfs/%s%s", places->library.text, parts[i],
                         i == 0 ? RECIPE_SUFFIX : ""));

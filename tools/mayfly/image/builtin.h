@@ -7,6 +7,9 @@
 
 bool builtin_exists(const struct places *places, const char *name);
 
+/* Whether no other image may have its name. Users had images of the later names before Mayfly. */
+bool builtin_is_reserved(const struct places *places, const char *name);
+
 /* Adds their names, in order. */
 int builtin_list(struct texts *names, const struct places *places, struct error *error);
 

@@ -13,12 +13,12 @@
 
 static int open_file(const struct bundle *bundle, const char *path)
 {
-    if (bundle->listing)
-        return listing_open_file(bundle->listing, path);
     struct path joined;
     struct error unused;
     struct stat status;
-    TRY(path_format(&joined, &unused, "%s/%s", bundle->folder, path));
+    TRY(path_format(&joined, &unused, "%s/%s", bundle->folder ?: bundle->within ?: ".", path));
+    if (bundle->listing)
+        return listing_open_file(bundle->listing, joined.text);
     AUTO_FREE char *real = realpath(joined.text, NULL);
     if (!real || stat(real, &status) < 0)
         return -errno;
@@ -35,6 +35,14 @@ bool bundle_has(const struct bundle *bundle, const char *path)
 {
     AUTO_CLOSE int fd = open_file(bundle, path);
     return fd != -ENOENT;
+}
+
+bool bundle_file_mentions(const struct bundle *bundle, const char *path, const char *text)
+{
+    char start[4096];
+    AUTO_CLOSE int fd = open_file(bundle, path);
+    ssize_t size = fd < 0 ? 0 : read(fd, start, sizeof start);
+    return size > 0 && memmem(start, size, text, strlen(text));
 }
 
 int bundle_open(const struct bundle *bundle, const char *path, const char *digest,

@@ -5,46 +5,11 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "mayfly/image/erofs_layout.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/error.h"
 
-#define MAGIC 0xe0f5e1e2
-#define SUPERBLOCK_OFFSET 1024
-#define BLOCK_BITS 12
-#define BLOCK (1U << BLOCK_BITS)
 #define ROOT_OFFSET BLOCK
-#define NID_BYTES 32 /* a nid is an inode's offset in these units */
-#define FORMAT_EXTENDED_PLAIN 1
-#define XATTR_HEADER_BYTES 12 /* all zeros, between an inode and its extended attributes */
-#define XATTR_COUNT_BYTES 4   /* an inode counts the header as 1, and the rest in these units */
-
-struct disk_superblock {
-    uint32_t magic, checksum, compatible_features;
-    uint8_t block_bits, extra_slots;
-    uint16_t root_nid;
-    uint64_t inodes, build_time;
-    uint32_t build_time_ns, blocks;
-    uint8_t unused[88];
-};
-
-struct disk_inode {
-    uint16_t format, xattr_count, mode, reserved;
-    uint64_t size;
-    uint32_t first_block_or_device, number, uid, gid;
-    uint64_t mtime;
-    uint32_t mtime_ns, links;
-    uint8_t unused[16];
-};
-
-struct __attribute__((packed)) disk_entry {
-    uint64_t nid;
-    uint16_t name_offset;
-    uint8_t type, reserved;
-};
-
-_Static_assert(sizeof(struct disk_superblock) == 128 && sizeof(struct disk_inode) == 64 &&
-                   sizeof(struct disk_entry) == 12 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
-               "these structs are the layout on disk");
 
 static const uint8_t entry_types[16] = {
     [DT_REG] = 1, [DT_DIR] = 2, [DT_CHR] = 3, [DT_BLK] = 4, [DT_FIFO] = 5, [DT_LNK] = 7,
@@ -171,7 +136,7 @@ int erofs_add(struct erofs *erofs, const struct node *node)
 {
     const struct inode *inode = node->inode;
     struct disk_inode disk = {
-        .format = FORMAT_EXTENDED_PLAIN,
+        .format = FORMAT_EXTENDED,
         .mode = inode->mode,
         .size = inode->size,
         .first_block_or_device = start_block(erofs),
@@ -203,7 +168,7 @@ int erofs_finish(struct erofs *erofs)
     if (blocks > UINT32_MAX)
         return -EFBIG;
     struct disk_superblock superblock = {
-        .magic = MAGIC,
+        .magic = EROFS_MAGIC,
         .block_bits = BLOCK_BITS,
         .root_nid = ROOT_OFFSET / NID_BYTES,
         .inodes = erofs->inodes,

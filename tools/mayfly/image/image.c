@@ -8,6 +8,7 @@
 #include "mayfly/common/text.h"
 #include "mayfly/image/builtin.h"
 #include "mayfly/image/store.h"
+#include "mayfly/job/job.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 
@@ -27,6 +28,8 @@ static int read_fields(struct image *image, const json_t *object)
     TRY(read_text(object, "digest", NULL, &image->digest));
     TRY(read_text(object, "user", "1000:1000", &image->user));
     TRY(read_text(object, "workdir", JOB_FOLDER, &image->workdir));
+    TRY(read_text(object, "source", NULL, &image->source));
+    TRY(read_text(object, "variant", NULL, &image->variant));
     TRY(read_text(object, "runner", NULL, &image->runner));
     TRY(json_read_texts(json_object_get(object, "env"), &image->env));
     TRY(json_read_texts(json_object_get(object, "preload"), &image->preload));
@@ -58,32 +61,56 @@ int image_load(struct image *image, const char *folder, struct error *error)
 int image_describe(const struct image *image, const char *name, struct bytes *to)
 {
     bool is_default = !image->has_workdir && strcmp(image->workdir ?: JOB_FOLDER, JOB_FOLDER) == 0;
-    json_auto_t *object =
-        json_pack("{si ss ss ss* ss* ss* so so so so}", "version", IMAGE_FORMAT_VERSION, "name",
-                  name, "digest", image->digest, "user", image->user, "workdir",
-                  is_default ? NULL : image->workdir, "runner", image->runner, "env",
-                  json_texts(&image->env), "preload", json_texts(&image->preload), "entrypoint",
-                  json_texts(&image->entrypoint), "cmd", json_texts(&image->cmd));
+    json_auto_t *object = json_pack(
+        "{si ss ss ss* ss* ss* ss* ss* so so so so}", "version", IMAGE_FORMAT_VERSION, "name", name,
+        "digest", image->digest, "user", image->user, "workdir", is_default ? NULL : image->workdir,
+        "source", image->source, "variant", image->variant, "runner", image->runner, "env",
+        json_texts(&image->env), "preload", json_texts(&image->preload), "entrypoint",
+        json_texts(&image->entrypoint), "cmd", json_texts(&image->cmd));
     TRY(json_append(to, object));
     TRY(bytes_append_text(to, "\n"));
     return to->size > MAX_SETTINGS_BYTES ? -E2BIG : 0;
 }
 
-int image_fail_missing(const char *name, struct error *error)
+int image_fail_missing(const char *tenant, const char *name, struct error *error)
 {
-    return fail(error, ENOENT, "there is no image '%s': see `mayfly image ls`", escaped(name).text);
+    if (tenant == store_shared)
+        return fail(error, ENOENT,
+                    "there is no image '%s' among the shared ones: see `mayfly "
+                    "image ls --shared`",
+                    escaped(name).text);
+    tenant = tenant ?: DEFAULT_TENANT;
+    return fail(error, ENOENT,
+                "there is no image '%s' among those of the tenant '%s', the shared ones and the "
+                "built-in ones: see `mayfly image ls --tenant %s`",
+                escaped(name).text, tenant, tenant);
+}
+
+enum image_kind image_kind_of(const struct places *places, const char *tenant, const char *name)
+{
+    if (builtin_is_reserved(places, name))
+        return IMAGE_BUILT_IN;
+    if (tenant != store_shared && store_has(places, tenant, name))
+        return IMAGE_OWN;
+    if (store_has(places, store_shared, name))
+        return IMAGE_SHARED;
+    return builtin_exists(places, name) ? IMAGE_BUILT_IN : IMAGE_MISSING;
 }
 
 int image_find(struct image *image, const struct places *places, const char *tenant,
                const char *name, struct error *error)
 {
-    if (!builtin_exists(places, name)) {
-        int status = store_find(image, places, tenant, name, error);
-        return status == -ENOENT ? image_fail_missing(name, error) : status;
+    enum image_kind kind = image_kind_of(places, tenant, name);
+    if (kind != IMAGE_BUILT_IN) {
+        const char *owner = kind == IMAGE_SHARED ? store_shared : tenant;
+        int status = store_find(image, places, owner, name, error);
+        return status == -ENOENT ? image_fail_missing(tenant, name, error) : status;
     }
-    int status = builtin_find(image, places, name, error);
+    /* Apart, since `error` may be the message of a job that then succeeds. */
+    struct error unbuilt;
+    int status = builtin_find(image, places, name, &unbuilt);
     if (status != -ENOENT)
-        return status;
+        return status < 0 ? fail(error, -status, "%s", unbuilt.text) : 0;
     TRY(builtin_build(places, name, error));
     return builtin_find(image, places, name, error);
 }
@@ -95,6 +122,8 @@ void image_free(struct image *image)
     texts_free(&image->env);
     free(image->user);
     free(image->workdir);
+    free(image->source);
+    free(image->variant);
     free(image->runner);
     texts_free(&image->preload);
     texts_free(&image->entrypoint);

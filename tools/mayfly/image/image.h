@@ -18,7 +18,9 @@ struct image {
     struct texts env;
     char *user;
     char *workdir;
-    char *runner; /* the warm runner that its templates hold, or NULL */
+    char *source;  /* "REPOSITORY@DIGEST" if it was pulled, or NULL */
+    char *variant; /* the one that the pull asked for, or NULL */
+    char *runner;  /* the warm runner that its templates hold, or NULL */
     struct texts preload;
     struct texts entrypoint;
     struct texts cmd;
@@ -27,8 +29,19 @@ struct image {
     int hold_fd;
 };
 
-/* Finds a built-in image, which is built first if need be, or one of the tenant's (NULL for the
- * default one). -ENOENT if there is none of that name. Its files last until image_free. */
+enum image_kind {
+    IMAGE_MISSING,
+    IMAGE_OWN,
+    IMAGE_SHARED,
+    IMAGE_BUILT_IN,
+};
+
+/* What a name means to a tenant (NULL for the default one): a reserved built-in image, or else the
+ * tenant's own, a shared one, or another built-in one. */
+enum image_kind image_kind_of(const struct places *places, const char *tenant, const char *name);
+
+/* Loads that image. A built-in one is built first if need be. -ENOENT if there is none of that
+ * name. Its files last until image_free. */
 int image_find(struct image *image, const struct places *places, const char *tenant,
                const char *name, struct error *error);
 
@@ -39,6 +52,6 @@ int image_load(struct image *image, const char *folder, struct error *error);
 int image_describe(const struct image *image, const char *name, struct bytes *to);
 
 /* Fails with -ENOENT, in words that are the same whether or not another tenant has the name. */
-int image_fail_missing(const char *name, struct error *error);
+int image_fail_missing(const char *tenant, const char *name, struct error *error);
 
 void image_free(struct image *image);

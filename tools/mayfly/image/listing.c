@@ -151,13 +151,13 @@ struct listing_walk {
     struct listing *listing;
     struct error *error;
     struct node *at;
-    unsigned hops;
+    unsigned hops, links_open;
 };
 
 static int walk_path(struct listing_walk *walk, const char *path, size_t length, bool make);
 
-/* An absolute link starts from the image's root. One whose target the image lacks was meant for the
- * host's, so nothing is made along it. */
+/* A link leads where it would in a job: from the image's root if it is absolute, and never above
+ * that root. */
 static int follow_link(struct listing_walk *walk, const struct node *link, bool make)
 {
     const char *target = link->inode->target;
@@ -165,10 +165,9 @@ static int follow_link(struct listing_walk *walk, const struct node *link, bool 
         return fail(walk->error, ELOOP, "the path goes round a loop of links");
     if (target[0] == '/')
         walk->at = walk->listing->root;
-    int status = walk_path(walk, target, strlen(target), make && target[0] != '/');
-    if (status == -ENOENT && make)
-        return fail(walk->error, EXDEV, "the path leads outside the image, by a link to %s",
-                    escaped(target).text);
+    walk->links_open++;
+    int status = walk_path(walk, target, strlen(target), make);
+    walk->links_open--;
     return status;
 }
 
@@ -179,8 +178,10 @@ static int walk_step(struct listing_walk *walk, const char *name, bool make)
     if (!name[0] || strcmp(name, ".") == 0)
         return 0;
     if (strcmp(name, "..") == 0) {
-        walk->at = walk->at->parent;
-        return walk->at ? 0 : fail(walk->error, EXDEV, "the path leads outside the image, by '..'");
+        if (!walk->at->parent && !walk->links_open)
+            return fail(walk->error, EXDEV, "the path leads outside the image, by '..'");
+        walk->at = walk->at->parent ?: walk->at;
+        return 0;
     }
     if (make && !find_child(walk->at, name))
         TRY(attach(walk->listing, walk->at, name, copy_inode(&plain_folder), walk->error));
@@ -237,7 +238,7 @@ int listing_put(struct listing *listing, const char *path, const struct inode *i
                 int *content_fd, struct error *error)
 {
     char name[NAME_MAX + 1];
-    struct listing_walk walk = {listing, error, listing->root, 0};
+    struct listing_walk walk = {.listing = listing, .error = error, .at = listing->root};
     TRY(walk_to_parent(&walk, path, true, name));
     struct node *old = name[0] ? find_child(walk.at, name) : walk.at;
     if (old && S_ISDIR(old->inode->mode) && S_ISDIR(inode->mode)) {
@@ -264,14 +265,14 @@ int listing_put(struct listing *listing, const char *path, const struct inode *i
 
 int listing_make_folder(struct listing *listing, const char *path, struct error *error)
 {
-    struct listing_walk walk = {listing, error, listing->root, 0};
+    struct listing_walk walk = {.listing = listing, .error = error, .at = listing->root};
     return walk_path(&walk, path, strlen(path), true);
 }
 
 int listing_link(struct listing *listing, const char *path, const char *target, struct error *error)
 {
     char name[NAME_MAX + 1];
-    struct listing_walk from = {listing, error, listing->root, 0}, to = from;
+    struct listing_walk from = {.listing = listing, .error = error, .at = listing->root}, to = from;
     int status = walk_to_parent(&from, target, false, name);
     struct node *original = status < 0 ? NULL : find_child(from.at, name);
     if (!original || S_ISDIR(original->inode->mode))
@@ -309,7 +310,7 @@ static int prune(struct listing *listing, struct node *folder)
 int listing_white_out(struct listing *listing, const char *folder, const char *name,
                       struct error *error)
 {
-    struct listing_walk walk = {listing, error, listing->root, 0};
+    struct listing_walk walk = {.listing = listing, .error = error, .at = listing->root};
     int status = walk_path(&walk, folder, strlen(folder), false);
     if (status < 0)
         return status == -ENOENT || status == -ENOTDIR ? 0 : status;
@@ -324,7 +325,7 @@ int listing_white_out(struct listing *listing, const char *folder, const char *n
 int listing_open_file(struct listing *listing, const char *path)
 {
     struct error unused;
-    struct listing_walk walk = {listing, &unused, listing->root, 0};
+    struct listing_walk walk = {.listing = listing, .error = &unused, .at = listing->root};
     if (walk_path(&walk, path, strlen(path), false) < 0 || !S_ISREG(walk.at->inode->mode))
         return -ENOENT;
     int fd = openat(listing->content_fd, listing_content_name(walk.at->inode).text,

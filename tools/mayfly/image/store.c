@@ -20,10 +20,12 @@
 #define ID_DIGITS 16
 #define FIND_ATTEMPTS 8
 
+const char store_shared[] = "_shared";
+
 static int tenant_path(struct path *path, const struct places *places, const char *tenant,
                        struct error *error)
 {
-    if (tenant && !text_is_name(tenant))
+    if (tenant && tenant != store_shared && !text_is_name(tenant))
         return fail(error, EINVAL, "a tenant's name is " NAME_RULE);
     return path_format(path, error, "%s/" STORE_FOLDER "/%s", places->state.text,
                        tenant ?: DEFAULT_TENANT);
@@ -122,7 +124,7 @@ int draft_begin(struct image_draft *draft, const struct places *places, const ch
 {
     if (!text_is_name(name))
         return fail(error, EINVAL, "'%s' cannot name an image: use " NAME_RULE, escaped(name).text);
-    if (builtin_exists(places, name))
+    if (builtin_is_reserved(places, name))
         return fail(error, EEXIST, "'%s' is a built-in image: choose another name", name);
     struct path home;
     draft->places = places;
@@ -232,6 +234,34 @@ int store_find(struct image *image, const struct places *places, const char *ten
     return fail(error, EINVAL, "the image '%s' is damaged: build or import it again", name);
 }
 
+bool store_has(const struct places *places, const char *tenant, const char *name)
+{
+    struct path home, link;
+    struct error unused;
+    char id[ID_DIGITS + 3];
+    return text_is_name(name) && tenant_path(&home, places, tenant, &unused) == 0 &&
+           path_format(&link, &unused, "%s/%s", home.text, name) == 0 &&
+           read_id(AT_FDCWD, link.text, id) != -ENOENT;
+}
+
+static DIR *list_tenants(const struct places *places)
+{
+    struct path path;
+    struct error unused;
+    return path_format(&path, &unused, "%s/" STORE_FOLDER, places->state.text) < 0
+               ? NULL
+               : opendir(path.text);
+}
+
+bool store_any_tenant_has(const struct places *places, const char *name)
+{
+    CLEANUP(folder_close) DIR *tenants = list_tenants(places);
+    for (const char *tenant; (tenant = folder_next(tenants));)
+        if (store_has(places, tenant, name))
+            return true;
+    return false;
+}
+
 static int compare_names(const void *one, const void *other)
 {
     return strcmp(*(char *const *)one, *(char *const *)other);
@@ -254,18 +284,27 @@ int store_list(struct texts *names, const struct places *places, const char *ten
     return 0;
 }
 
+static int fail_to_remove(const struct places *places, const char *tenant, const char *name,
+                          struct error *error)
+{
+    if (tenant != store_shared && store_has(places, store_shared, name))
+        return fail(error, EPERM, "'%s' is a shared image: add --shared to remove it for all",
+                    name);
+    if (builtin_exists(places, name))
+        return fail(error, EPERM, "'%s' is a built-in image, which cannot be removed", name);
+    return image_fail_missing(tenant, name, error);
+}
+
 int store_remove(const struct places *places, const char *tenant, const char *name,
                  struct error *error)
 {
     struct path home;
-    if (builtin_exists(places, name))
-        return fail(error, EPERM, "'%s' is a built-in image, which cannot be removed", name);
     TRY(tenant_path(&home, places, tenant, error));
-    AUTO_CLOSE int folder = open(home.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (!text_is_name(name))
-        return image_fail_missing(name, error);
+        return image_fail_missing(tenant, name, error);
+    AUTO_CLOSE int folder = open(home.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0 || unlinkat(folder, name, 0) < 0 || fsync(folder) < 0)
-        return errno == ENOENT ? image_fail_missing(name, error)
+        return errno == ENOENT ? fail_to_remove(places, tenant, name, error)
                                : fail_errno(error, "cannot remove %s/%s", home.text, name);
     lock_and_sweep(folder);
     tree_collect_garbage(places);
@@ -274,11 +313,7 @@ int store_remove(const struct places *places, const char *tenant, const char *na
 
 unsigned store_collect_garbage(const struct places *places)
 {
-    struct path path;
-    struct error unused;
-    if (path_format(&path, &unused, "%s/" STORE_FOLDER, places->state.text) < 0)
-        return 0;
-    CLEANUP(folder_close) DIR *tenants = opendir(path.text);
+    CLEANUP(folder_close) DIR *tenants = list_tenants(places);
     unsigned removed = 0;
     for (const char *name; (name = folder_next(tenants));) {
         AUTO_CLOSE int fd = openat(dirfd(tenants), name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

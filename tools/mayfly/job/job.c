@@ -48,6 +48,7 @@ int job_take_defaults(struct job *job, const struct job *defaults)
     *job = (struct job){
         .defaults = defaults,
         .compile_timeout_ns = defaults->compile_timeout_ns,
+        .image_is_default = defaults->image != NULL,
         .no_entrypoint = defaults->no_entrypoint,
         .limits = defaults->limits,
         .network_caps = defaults->network_caps,

@@ -56,6 +56,13 @@ static int set_connections(void *field, const char *text, struct error *error)
     return parse_count(text, 1, 100000000, field, error);
 }
 
+static int set_image(void *whole, const char *text, struct error *error)
+{
+    struct job *job = whole;
+    job->image_is_default = false;
+    return set_text(&job->image, text, error);
+}
+
 static int set_code(void *field, const char *text, struct error *error)
 {
     bytes_free(field);
@@ -137,7 +144,7 @@ const struct setting job_settings[] = {
     {"lang", 0, "lang", "LANG", "the language (default: by extension or #!)", set_text,
      FIELD(lang)},
     {"image", 0, "image", "NAME", "the root file system (default: by language, else python)",
-     set_text, FIELD(image)},
+     set_image, 0},
     {"in", 0, NULL, "PATH[:DEST]", "copy in a file or folder, under /job; repeatable", set_input,
      FIELD(inputs)},
     {"env", 'e', NULL, "NAME=VALUE", "set a variable; repeatable", set_variable, FIELD(env)},

@@ -3,80 +3,16 @@
 #include <string.h>
 
 #include "mayfly/plan/language_file.h"
+#include "mayfly/plan/language_table.h"
 #include "vmm/base/cleanup.h"
-
-/* A script's exit code stays that of the test's last command. */
-#define SHELL_BEFORE_TEST "mayfly_mark=" WORD_MARK
-#define SHELL_AFTER_TEST "mayfly_status=$?; : >\"$mayfly_mark\"; exit $mayfly_status"
-
-/* `-x` keeps gcc from guessing by the extension, which may be anything. */
-static const struct language built_in[] = {
-    {
-        .name = "python",
-        .aliases = {"python3", "py", "py3"},
-        .extensions = {"py", "pyw"},
-        .image = "python",
-        .run = {"python3", WORD_SOURCE},
-        .before_test = "__mayfly_mark__ = '" WORD_MARK "'",
-        .after_test = "__import__('os').close(__import__('os').open(__mayfly_mark__, 0o100))",
-    },
-    {
-        .name = "sh",
-        .aliases = {"shell", "dash", "ash"},
-        .extensions = {"sh"},
-        .image = "python",
-        .run = {"sh", WORD_SOURCE},
-        .before_test = SHELL_BEFORE_TEST,
-        .after_test = SHELL_AFTER_TEST,
-        .unix_lines = true,
-    },
-    {
-        .name = "bash",
-        .extensions = {"bash", "sh"},
-        .image = "python",
-        .run = {"bash", WORD_SOURCE},
-        .before_test = SHELL_BEFORE_TEST,
-        .after_test = SHELL_AFTER_TEST,
-        .unix_lines = true,
-    },
-    {
-        .name = "javascript",
-        .aliases = {"js", "node", "nodejs", "node.js"},
-        .extensions = {"js", "mjs", "cjs"},
-        .image = "node",
-        .run = {"node", WORD_SOURCE},
-        .before_test = ";var __mayfly_mark__ = '" WORD_MARK "';",
-        /* A test may go on in callbacks. This event follows the last, and never process.exit(). */
-        .after_test = ";require('process').once('beforeExit', "
-                      "() => require('fs').writeFileSync(__mayfly_mark__, ''));",
-    },
-    {
-        .name = "c",
-        .aliases = {"gcc", "c17"},
-        .extensions = {"c"},
-        .image = "gcc",
-        .compile = {"gcc", "-O2", "-std=gnu17", "-o", WORD_PROGRAM, "-x", "c", WORD_SOURCE, "-x",
-                    "none", WORD_COMPILE_ARGS, "-lm"},
-        .run = {WORD_PROGRAM},
-    },
-    {
-        /* The image's precompiled bits/stdc++.h is made with these flags: see rootfs/gcc. */
-        .name = "cpp",
-        .aliases = {"c++", "cxx", "cc", "g++", "c++20"},
-        .extensions = {"cpp", "cc", "cxx", "c++"},
-        .image = "gcc",
-        .compile = {"g++", "-O2", "-std=c++20", "-o", WORD_PROGRAM, "-x", "c++", WORD_SOURCE, "-x",
-                    "none", WORD_COMPILE_ARGS, "-lm"},
-        .run = {WORD_PROGRAM},
-    },
-};
 
 /* The user's come first, so that one can take the place of a built-in one. NULL past the last. */
 static const struct language *language_at(const struct language_file *added, size_t index)
 {
     if (index < added->count)
         return &added->items[index];
-    return index - added->count < ARRAY_LENGTH(built_in) ? &built_in[index - added->count] : NULL;
+    index -= added->count;
+    return index < built_in_language_count ? &built_in_languages[index] : NULL;
 }
 
 static bool is_word(const char *known, const char *word, size_t length)

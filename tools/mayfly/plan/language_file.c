@@ -5,85 +5,88 @@
 
 #include "mayfly/common/encoding.h"
 #include "mayfly/common/places.h"
+#include "mayfly/config/schema.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 
-#define FORMAT_VERSION 1
-
-static int read_words(const json_t *array, const char *key, const char **words, struct error *error)
+/* These two borrow their texts from the document. */
+static int read_word_list(void *field, const struct document *document, json_t *object,
+                          const char *key)
 {
-    size_t count = json_array_size(array);
-    bool fit = !array || (json_is_array(array) && count < LANGUAGE_MAX_WORDS);
-    for (size_t i = 0; fit && i < count; i++)
+    const char **words = field;
+    const json_t *array = json_object_get(object, key);
+    bool fit = json_is_array(array) && json_array_size(array) < LANGUAGE_MAX_WORDS;
+    for (size_t i = 0; fit && i < json_array_size(array); i++)
         fit = (words[i] = json_string_value(json_array_get(array, i)));
     if (!fit)
-        return fail(error, EINVAL, "\"%s\" must be an array of fewer than %d strings", key,
-                    LANGUAGE_MAX_WORDS);
+        return document_fail(
+            document, object, key,
+            "\"%s\" must be an array of fewer than %d strings, such as [\"a\", \"b\"]", key,
+            LANGUAGE_MAX_WORDS);
     return 0;
 }
 
-static int read_text(const json_t *value, const char *key, const char **text, struct error *error)
+static int read_text(void *field, const struct document *document, json_t *object, const char *key)
 {
-    *text = json_string_value(value);
-    return value && !*text ? fail(error, EINVAL, "\"%s\" must be a string", key) : 0;
+    if (!(*(const char **)field = json_string_value(json_object_get(object, key))))
+        return document_fail(document, object, key, "\"%s\" must be a string", key);
+    return 0;
 }
 
-static int read_language(struct language *language, json_t *entry, struct error *error)
+#define FIELD(name) #name, offsetof(struct language, name)
+
+static const struct schema_key language_keys[] = {
+    {FIELD(name), .read = read_text},
+    {FIELD(aliases), .read = read_word_list},
+    {FIELD(extensions), .read = read_word_list},
+    {FIELD(image), .read = read_text},
+    {FIELD(compile), .read = read_word_list},
+    {FIELD(run), .read = read_word_list},
+    {FIELD(unix_lines), .set = set_flag},
+    {FIELD(before_test), .read = read_text},
+    {FIELD(after_test), .read = read_text},
+    {0},
+};
+
+static int read_language(struct language *language, const struct document *document, json_t *entry)
 {
-    json_t *name, *extensions, *image, *run;
-    json_t *aliases = NULL, *compile = NULL, *unix_lines = NULL, *before = NULL, *after = NULL;
-    json_error_t mistake;
-    if (json_unpack_ex(entry, &mistake, JSON_STRICT,
-                       "{s:o, s?o, s:o, s:o, s?o, s:o, s?o, s?o, s?o}", "name", &name, "aliases",
-                       &aliases, "extensions", &extensions, "image", &image, "compile", &compile,
-                       "run", &run, "unix_lines", &unix_lines, "before_test", &before, "after_test",
-                       &after) < 0)
-        return fail(error, EINVAL, "%s", mistake.text);
-    if (unix_lines && !json_is_boolean(unix_lines))
-        return fail(error, EINVAL, "\"unix_lines\" must be true or false");
-    language->unix_lines = json_is_true(unix_lines);
-    TRY(read_text(name, "name", &language->name, error));
-    TRY(read_text(image, "image", &language->image, error));
-    TRY(read_text(before, "before_test", &language->before_test, error));
-    TRY(read_text(after, "after_test", &language->after_test, error));
-    TRY(read_words(aliases, "aliases", language->aliases, error));
-    TRY(read_words(extensions, "extensions", language->extensions, error));
-    TRY(read_words(compile, "compile", language->compile, error));
-    TRY(read_words(run, "run", language->run, error));
-    if (!language->extensions[0] || !language->run[0])
-        return fail(error, EINVAL, "\"extensions\" and \"run\" cannot be empty");
+    TRY(schema_read(language, language_keys, document, entry));
+    const char *missing = !language->name            ? "name"
+                          : !language->extensions[0] ? "extensions"
+                          : !language->image         ? "image"
+                          : !language->run[0]        ? "run"
+                                                     : NULL;
+    if (missing)
+        return document_fail(document, entry, missing,
+                             "a language needs \"%s\", which is missing or empty", missing);
     for (const char **extension = language->extensions; *extension; extension++)
         *extension += **extension == '.';
     return 0;
 }
 
-static int parse(struct language_file *file, struct bytes *text, struct error *error)
+static int read_languages(void *field, const struct document *document, json_t *root,
+                          const char *key)
 {
-    TRY(encoding_make_utf8(text));
-    json_error_t mistake;
-    file->root = json_loadb(text->data, text->size, JSON_REJECT_DUPLICATES, &mistake);
-    if (!file->root)
-        return fail(error, EINVAL, "line %d: %s", mistake.line, mistake.text);
-    json_t *version = NULL, *entries;
-    if (json_unpack_ex(file->root, &mistake, JSON_STRICT, "{s?o, s:o}", "version", &version,
-                       "languages", &entries) < 0)
-        return fail(error, EINVAL, "%s", mistake.text);
-    if (version && json_number_value(version) != FORMAT_VERSION)
-        return fail(error, EINVAL, "\"version\" must be the number %d in this release",
-                    FORMAT_VERSION);
-    if (!json_is_array(entries))
-        return fail(error, EINVAL, "\"languages\" must be an array");
-    file->items = calloc(json_array_size(entries) + 1, sizeof *file->items);
-    if (!file->items)
-        return -ENOMEM;
-    for (; file->count < json_array_size(entries); file->count++) {
-        int status =
-            read_language(&file->items[file->count], json_array_get(entries, file->count), error);
-        if (status < 0)
-            return fail_within(error, status, "language %zu", file->count + 1);
-    }
+    struct language_file *file = field;
+    json_t *entries = json_object_get(root, key);
+    size_t count = json_array_size(entries);
+    if (!(file->items = calloc(count + 1, sizeof *file->items)))
+        return fail_errno(document->error, "cannot keep the languages");
+    for (; file->count < count && json_is_object(json_array_get(entries, file->count));
+         file->count++)
+        TRY(read_language(&file->items[file->count], document,
+                          json_array_get(entries, file->count)));
+    if (!json_is_array(entries) || file->count < count)
+        return document_fail(document, root, key,
+                             "\"%s\" must be an array of objects, one for each language", key);
     return 0;
 }
+
+static const struct schema_key file_keys[] = {
+    {"version", .read = schema_read_version},
+    {"languages", .read = read_languages},
+    {0},
+};
 
 int language_file_read(struct language_file *file, struct error *error)
 {
@@ -97,8 +100,11 @@ int language_file_read(struct language_file *file, struct error *error)
     int status = fd < 0 ? -errno : bytes_read(&text, fd, MIB);
     if (status < 0)
         return fail(error, -status, "cannot read %s: %s", path.text, strerror(-status));
-    status = parse(file, &text, error);
-    return status < 0 ? fail_within(error, status, "%s", path.text) : 0;
+    TRY(encoding_make_utf8(&text));
+    CLEANUP(document_close) struct document document = {0};
+    TRY(document_open(&document, "the file", path.text, &text, error));
+    file->root = json_incref(document.root);
+    return schema_read(file, file_keys, &document, document.root);
 }
 
 void language_file_free(struct language_file *file)

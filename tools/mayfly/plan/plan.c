@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "mayfly/image/lookup.h"
 #include "mayfly/plan/keep.h"
 #include "mayfly/sandbox/lasting_network.h"
 #include "mayfly/sandbox/origin.h"
@@ -105,12 +106,37 @@ static int plan_limits(struct plan *plan, const struct job *job, const struct pl
     return 0;
 }
 
+static const char *last_path_of(const struct texts *env, const char *otherwise)
+{
+    for (size_t i = env->count; i > 0; i--)
+        if (strncmp(env->items[i - 1], "PATH=", strlen("PATH=")) == 0)
+            return env->items[i - 1];
+    return otherwise;
+}
+
+/* A program that is named by a relative path comes with the job's files. */
+static bool image_suits_language(const struct plan *plan, const struct job *job)
+{
+    const struct language *language = &plan->source.language;
+    const char *program = language->program ?: language->compile[0] ?: language->run[0];
+    if (!program || (program[0] != '/' && strpbrk(program, "/{")))
+        return true;
+    const char *path = last_path_of(&job->env, last_path_of(&plan->image.env, DEFAULT_PATH));
+    return image_has_program(&plan->image, path + strlen("PATH="), program);
+}
+
 static int choose_image(struct plan *plan, const struct job *job, const struct places *places,
                         struct error *error)
 {
     if (!plan->origin) {
-        plan->image_name = job->image ?: plan->source.language.image ?: DEFAULT_IMAGE;
-        return image_find(&plan->image, places, job->tenant, plan->image_name, error);
+        const char *usual = plan->source.language.image ?: DEFAULT_IMAGE;
+        plan->image_name = job->image ?: usual;
+        TRY(image_find(&plan->image, places, job->tenant, plan->image_name, error));
+        if (!job->image_is_default || image_suits_language(plan, job))
+            return 0;
+        image_free(&plan->image);
+        plan->image_name = usual;
+        return image_find(&plan->image, places, job->tenant, usual, error);
     }
     plan->level = plan->origin->level;
     plan->image_name = plan->origin->record.setup.image;
@@ -209,6 +235,11 @@ enum verdict plan_verdict(int status)
     bool is_hosts = status == -ENOPKG || status == -EIO || status == -ENOSPC || status == -EDQUOT ||
                     status == -EROFS;
     return status == -ECANCELED ? VERDICT_CANCELLED : is_hosts ? VERDICT_ERROR : VERDICT_INVALID;
+}
+
+bool plan_has_sudo(const struct plan *plan)
+{
+    return plan->origin ? plan->origin->record.setup.has_sudo : image_has_sudo(&plan->image);
 }
 
 void plan_free(struct plan *plan)

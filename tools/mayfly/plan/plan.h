@@ -37,4 +37,7 @@ int plan_make_idle(struct plan *plan, const struct job *job, const struct places
 int plan_make_limits(struct plan *plan, const struct job *job, const struct places *places,
                      struct error *error);
 
+/* Whether its image, or that of its sandbox or snapshot, has a sudo that works. */
+bool plan_has_sudo(const struct plan *plan);
+
 void plan_free(struct plan *plan);

@@ -17,22 +17,36 @@ static bool is_input(const struct job *job, const char *path)
     return false;
 }
 
+/* NULL if the code has no file name that its language can take. */
+static const char *usable_name(const struct source *source, const struct job *job)
+{
+    const char *name = job->code_name, *dot = name ? strrchr(name, '.') : NULL;
+    if (!name || !source->language.needs_plain_name)
+        return name;
+    bool is_plain = dot && !strchr("._", name[0]) && strchr(name, '.') == dot &&
+                    strcmp(dot + 1, source->language.extensions[0]) == 0;
+    return is_plain ? name : NULL;
+}
+
 /* Code with no file name gets one that hides neither an input nor /job/out. */
-static int choose_path(struct path *path, const struct job *job, const char *extension,
+static int choose_path(struct path *path, const struct source *source, const struct job *job,
                        struct error *error)
 {
+    const char *name = usable_name(source, job), *extension = source->language.extensions[0];
     /* Where there are files or jobs already, only a name that nobody can have chosen is free. */
-    if (job->sandbox || (job->from && !job->code_name)) {
+    if (job->sandbox || (job->from && !name)) {
+        const char *prefix = source->language.needs_plain_name ? "mayfly-" : ".";
         char id[9];
         text_random_id(id, sizeof id - 1);
-        if (job->code_name && strlen(job->code_name) < NAME_MAX - 2 * sizeof id)
-            return path_format(path, error, JOB_FOLDER "/.%s-%s", id, job->code_name);
-        return path_format(path, error, JOB_FOLDER "/.%s-main.%s", id, extension);
+        if (name && strlen(name) < NAME_MAX - 3 * sizeof id)
+            return path_format(path, error, JOB_FOLDER "/%s%s-%s", prefix, id, name);
+        return path_format(path, error, JOB_FOLDER "/%s%s-main.%s", prefix, id, extension);
     }
-    TRY(path_format(path, error, JOB_FOLDER "/%s", job->code_name ?: ""));
-    if (job->code_name && strcmp(path->text, JOB_OUT_FOLDER) != 0)
+    TRY(path_format(path, error, JOB_FOLDER "/%s", name ?: ""));
+    if (name && strcmp(path->text, JOB_OUT_FOLDER) != 0)
         return 0;
-    TRY(path_format(path, error, JOB_FOLDER "/main.%s", extension));
+    const char *stem = source->classes ? source->classes->public_class : source->language.stem ?: "main";
+    TRY(path_format(path, error, JOB_FOLDER "/%s.%s", stem, extension));
     for (unsigned number = 2; is_input(job, path->text); number++)
         TRY(path_format(path, error, JOB_FOLDER "/main%u.%s", number, extension));
     return 0;
@@ -72,13 +86,25 @@ int source_prepare(struct source *source, const struct job *job, struct error *e
     TRY(encoding_make_utf8(content));
     struct language *language = &source->language;
     TRY(language_choose(language, job, content->data, error));
+    /* A file's name says which it is. */
+    if (language->as_module && !job->code_name &&
+        (javascript_needs_module(content) || javascript_needs_module(&job->test))) {
+        json_t *owner = language->owner;
+        *language = *language->as_module;
+        language->owner = owner;
+    }
+    if (language->names_classes) {
+        if (!(source->classes = malloc(sizeof *source->classes)))
+            return -ENOMEM;
+        java_find_classes(content, source->classes);
+    }
     if (job->test.data)
         TRY(append_test(source, &job->test, error));
     if (language->unix_lines)
         encoding_make_unix_lines(content);
 
     struct path path;
-    TRY(choose_path(&path, job, language->extensions[0], error));
+    TRY(choose_path(&path, source, job, error));
     source->file.mode = 0755;
     if (!(source->file.path = strdup(path.text)))
         return -ENOMEM;
@@ -101,6 +127,10 @@ int source_add_command(struct texts *argv, const char *const *words, const struc
             TRY(texts_add(argv, name_is_enough ? name : source->file.path));
         else if (strcmp(*words, WORD_PROGRAM) == 0 && source->program)
             TRY(texts_add(argv, source->program));
+        else if (strcmp(*words, WORD_PUBLIC_CLASS) == 0 && source->classes)
+            TRY(texts_add(argv, source->classes->public_class));
+        else if (strcmp(*words, WORD_MAIN_CLASS) == 0 && source->classes)
+            TRY(texts_add(argv, source->classes->main_class));
         else
             TRY(texts_add(argv, *words));
     }
@@ -114,5 +144,6 @@ void source_free(struct source *source)
     bytes_free(&source->file.content);
     blob_free(&source->set_aside);
     free(source->program);
+    free(source->classes);
     *source = (struct source){0};
 }

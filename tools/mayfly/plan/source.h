@@ -2,14 +2,16 @@
 #pragma once
 
 #include "mayfly/plan/language.h"
+#include "mayfly/plan/syntax.h"
 
 /* Starts as all zeros, which is also the source of a job that is a command. */
 struct source {
     struct language language;
     struct listed_file file;
     struct blob set_aside; /* what the file's content is mapped from, if it is */
-    char *program;      /* the absolute path of what the compiler makes, or NULL if there is none */
-    char test_mark[32]; /* the path that the job's test creates at its end, or empty */
+    char *program; /* the absolute path of what the compiler makes, or NULL if there is none */
+    struct java_classes *classes; /* owned; NULL unless the language names them */
+    char test_mark[32];           /* the path that the job's test creates at its end, or empty */
 };
 
 int source_prepare(struct source *source, const struct job *job, struct error *error);

@@ -36,6 +36,12 @@ static bool is_root(const char *user)
     return strspn(user, "+0") == length || (length == 4 && strncmp(user, "root", 4) == 0);
 }
 
+/* Under read_only the agent lets no program gain privileges. */
+static bool may_be_root(const struct plan *plan)
+{
+    return is_root(plan->task.user) || (!plan->task.limits.read_only && plan_has_sudo(plan));
+}
+
 static bool is_above(const struct candidate *candidate, const struct limits *above)
 {
     const struct task *task = &candidate->plan->task;
@@ -52,7 +58,7 @@ static bool conditions_hold(const struct conditions *when, const struct candidat
     return is_as_wanted(when->network, plan->has_network) &&
            is_as_wanted(when->files, job->inputs.count > 0) &&
            is_as_wanted(when->streamed_stdin, candidate->streamed_stdin) &&
-           is_as_wanted(when->root, is_root(plan->task.user)) &&
+           is_as_wanted(when->root, may_be_root(plan)) &&
            (!when->operations || when->operations & 1u << candidate->operation) &&
            is_listed(&when->tenants, job->tenant ?: DEFAULT_TENANT) &&
            (is_listed(&when->levels, plan->level->name) ||

@@ -8,6 +8,25 @@
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 
+int set_policy_count(void *field, const char *text, struct error *error)
+{
+    return parse_count(text, 1, INT32_MAX, field, error);
+}
+
+int set_policy_size(void *field, const char *text, struct error *error)
+{
+    TRY(parse_size(text, field, error));
+    return *(uint64_t *)field ? 0 : fail(error, EINVAL, "the size must be more than 0");
+}
+
+int set_policy_memory(void *field, const char *text, struct error *error)
+{
+    TRY(parse_size(text, field, error));
+    if (*(uint64_t *)field < 8 * MIB)
+        return fail(error, EINVAL, "%s is less than 8M: give a unit, as in \"512M\"", text);
+    return 0;
+}
+
 static int set_level(void *field, const char *text, struct error *error)
 {
     return text[0] ? isolation_find(text, field, error) : fail(error, EINVAL, "the value is empty");
@@ -81,14 +100,6 @@ static int read_tenants(void *field, const struct document *document, json_t *ro
     return 0;
 }
 
-static int read_version(void *field, const struct document *document, json_t *root, const char *key)
-{
-    (void)field;
-    if (json_number_value(json_object_get(root, key)) != 1)
-        return document_fail(document, root, key, "this Mayfly reads only \"version\": 1");
-    return 0;
-}
-
 static int read_tenant_name(void *field, const struct document *document, json_t *root,
                             const char *key)
 {
@@ -100,7 +111,7 @@ static int read_tenant_name(void *field, const struct document *document, json_t
 }
 
 static const struct schema_key file_keys[] = {
-    {"version", .read = read_version},
+    {"version", .read = schema_read_version},
     {"dedicated_to", offsetof(struct policy_file, dedicated_to), .read = read_tenant_name},
     {"approval_timeout", offsetof(struct policy_file, approval_timeout_ns), .set = set_duration},
     {"rules", .read = policy_read_rules},
@@ -111,9 +122,7 @@ static const struct schema_key file_keys[] = {
 int policy_parse(struct policy_file *file, const struct bytes *text, struct error *error)
 {
     CLEANUP(document_close) struct document document = {0};
-    TRY(document_open(&document, file->path, text, error));
-    if (!json_is_object(document.root))
-        return document_fail(&document, document.root, NULL, "a policy is an object, such as {}");
+    TRY(document_open(&document, "the policy", file->path, text, error));
     return schema_read(file, file_keys, &document, document.root);
 }
 

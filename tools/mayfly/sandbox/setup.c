@@ -71,6 +71,8 @@ int setup_write(const struct setup *setup, json_t *object, struct error *error)
     }
     for (size_t i = 0; i < setup->env.count; i++)
         TRY(require_utf8(setup->env.items[i], error));
+    if (setup->has_sudo)
+        status |= json_object_set_new(object, "has_sudo", json_true());
     status |= json_object_set_new(object, "env", json_texts(&setup->env));
     status |= json_object_set_new(object, "limits", limits_to_json(&setup->limits));
     return status < 0 ? fail(error, ENOMEM, "there is no memory for the sandbox's settings") : 0;
@@ -85,6 +87,7 @@ int setup_read(struct setup *setup, const json_t *object)
         if (!(*(char **)((char *)setup + text_fields[i].offset) = strdup(text)))
             return -ENOMEM;
     }
+    setup->has_sudo = json_is_true(json_object_get(object, "has_sudo"));
     setup->limits = limits_from_json(json_object_get(object, "limits"));
     return json_read_texts(json_object_get(object, "env"), &setup->env);
 }

@@ -15,6 +15,7 @@ struct setup {
     char *image_digest;
     char *user;
     char *workdir;
+    bool has_sudo; /* false in what earlier releases stored */
     struct texts env;
     struct limits limits; /* memory, cpus, disk and pids are set; the others only if asked for */
 };

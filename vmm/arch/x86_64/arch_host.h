@@ -24,7 +24,8 @@ static inline struct processor_identity processor_identify(void)
 }
 
 #define OCI_ARCHITECTURE "amd64"
-#define ELF_ARCHITECTURE 62 /* EM_X86_64 */
+#define OCI_BASE_VARIANT "v1" /* which an image with no variant is for */
+#define ELF_ARCHITECTURE 62   /* EM_X86_64 */
 
 #define ARCH_SNAPSHOT_IOCTLS                                                                       \
     KVM_GET_MP_STATE, KVM_GET_REGS, KVM_GET_SREGS, KVM_GET_XSAVE, KVM_GET_XCRS, KVM_GET_DEBUGREGS, \

@@ -87,7 +87,8 @@ static int build_image(struct id_set *seen, const struct job *job, const struct 
                        struct error *error)
 {
     char key[256];
-    snprintf(key, sizeof key, "%s/%s", job->code.data ? job->lang : "", job->image ?: "");
+    snprintf(key, sizeof key, "%d/%s/%s", job->image_is_default, job->code.data ? job->lang : "",
+             job->image ?: "");
     if (id_set_add(seen, key, 1) > 0)
         return 0;
     CLEANUP(plan_free) struct plan plan = {0};

@@ -5,7 +5,8 @@
 int main(int argc, char **argv)
 {
     static const struct command *const parts[] = {
-        &image_build_command, &image_import_command, &image_ls_command, &image_rm_command, NULL,
+        &image_build_command, &image_import_command, &image_ls_command,
+        &image_pull_command,  &image_rm_command,     NULL,
     };
     struct command whole = image_command;
     whole.parts = parts;

@@ -44,6 +44,7 @@ static int begin_in_sandbox(struct mcp_use *use, struct job *job)
     texts_free(&job->env);
     texts_free(&job->allow);
     free(TAKE(job->from));
+    free(TAKE(job->image));
     free(TAKE(job->workdir));
     job->cold = false;
     job->limits = (struct limits){.timeout_ns = defaults->limits.timeout_ns,

@@ -8,7 +8,6 @@
 #define USUAL_TIMEOUT_SECONDS 10
 #define MIN_MEGABYTES 8 /* these two are what a job may ask for */
 #define MAX_MEGABYTES 32768
-#define PYTEST_FILE "test_main.py"
 
 static const char *text_at(const json_t *object, const char *key)
 {
@@ -112,14 +111,13 @@ static json_t *files_to_write(json_t *request)
     return json_incref(files);
 }
 
-/* "pytest" is not a language but a way to run a file. */
+/* Only pytest takes arguments. */
 static json_t *what_to_run(json_t *request)
 {
-    json_t *code = json_object_get(request, "code");
-    if (strcmp(text_at(request, "language"), "pytest") == 0)
-        return json_pack("{s[ssss] s{sO} sO?}", "command", "python3", "-m", "pytest", PYTEST_FILE,
-                         "files", PYTEST_FILE, code, "args", json_object_get(request, "args"));
-    return json_pack("{sO sO}", "lang", json_object_get(request, "language"), "code", code);
+    bool is_pytest = strcmp(text_at(request, "language"), "pytest") == 0;
+    return json_pack("{sO sO sO*}", "lang", json_object_get(request, "language"), "code",
+                     json_object_get(request, "code"), "args",
+                     is_pytest ? json_object_get(request, "args") : NULL);
 }
 
 json_t *fusion_make_job(json_t *request)

@@ -6,6 +6,7 @@
 #include "mayfly/command/options.h"
 #include "mayfly/fronts/service/daemon.h"
 #include "mayfly/fronts/service/log.h"
+#include "mayfly/image/store.h"
 #include "mayfly/run/capacity.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
@@ -82,6 +83,24 @@ static void options_free(struct service_options *options)
     texts_free(&options->host_names);
 }
 
+/* Tenants that come with a token may each have an image of that name, or get one later. */
+static int check_default_image(const struct places *places, const struct service_options *options,
+                               struct error *error)
+{
+    const char *name = options->defaults.image;
+    const char *tenant = options->anonymous ?: options->defaults.tenant;
+    if (!name || options->defaults.from || image_kind_of(places, tenant, name) != IMAGE_MISSING)
+        return 0;
+    if (!store_any_tenant_has(places, name))
+        return fail_within(error, image_fail_missing(tenant, name, error), "--image");
+    if (!options->anonymous)
+        return 0;
+    return fail(error, ENOENT,
+                "--image: '%s' is another tenant's image, which the tenant '%s' cannot run: "
+                "import or build it with --shared, or with --tenant %s",
+                name, tenant, tenant);
+}
+
 static int check_options(const struct invocation *invocation, const struct service_options *options,
                          struct error *error)
 {
@@ -95,7 +114,7 @@ static int check_options(const struct invocation *invocation, const struct servi
     TRY(isolation_find(options->defaults.isolation, &level, error));
     if (level->needs_virtualization && emulate_is_needed(invocation))
         return fail(error, ENOTSUP, "`serve` cannot run under --emulate: use --isolation gvisor");
-    return 0;
+    return check_default_image(&invocation->places, options, error);
 }
 
 static int serve(const struct invocation *invocation)

@@ -1,11 +1,10 @@
-#include "mayfly/policy/schema.h"
+#include "mayfly/config/schema.h"
 
 #include <string.h>
 
 #include "mayfly/common/text.h"
 #include "mayfly/job/json_values.h"
 #include "vmm/base/cleanup.h"
-#include "vmm/base/units.h"
 
 #define NEAR_ENOUGH 3
 
@@ -60,6 +59,8 @@ int schema_read(void *target, const struct schema_key *keys, const struct docume
     json_object_foreach (object, name, value) {
         if (strcmp(name, "comment") == 0 && json_is_string(value))
             continue;
+        if (strcmp(name, "comment") == 0)
+            return document_fail(document, object, name, "\"comment\" must be a string, in quotes");
         const struct schema_key *key = keys;
         while (key->name && strcmp(key->name, name) != 0)
             key++;
@@ -83,21 +84,10 @@ int schema_choose(const char *const *names, const char *text, struct error *erro
     return fail(error, EINVAL, "'%s' is not one of %s", escaped(text).text, known.text);
 }
 
-int set_policy_count(void *field, const char *text, struct error *error)
+int schema_read_version(void *field, const struct document *document, json_t *root, const char *key)
 {
-    return parse_count(text, 1, INT32_MAX, field, error);
-}
-
-int set_policy_size(void *field, const char *text, struct error *error)
-{
-    TRY(parse_size(text, field, error));
-    return *(uint64_t *)field ? 0 : fail(error, EINVAL, "the size must be more than 0");
-}
-
-int set_policy_memory(void *field, const char *text, struct error *error)
-{
-    TRY(parse_size(text, field, error));
-    if (*(uint64_t *)field < 8 * MIB)
-        return fail(error, EINVAL, "%s is less than 8M: give a unit, as in \"512M\"", text);
+    (void)field;
+    if (json_number_value(json_object_get(root, key)) != 1)
+        return document_fail(document, root, key, "this Mayfly reads only \"version\": 1");
     return 0;
 }

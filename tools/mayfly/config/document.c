@@ -1,5 +1,6 @@
-#include "mayfly/policy/document.h"
+#include "mayfly/config/document.h"
 
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -12,18 +13,54 @@
 
 static int fail_at(const struct document *document, int line, const char *cause)
 {
-    return fail(document->error, EINVAL, "the policy %s, line %d: %s", document->path, line, cause);
+    return fail(document->error, EINVAL, "%s %s, line %d: %s", document->noun, document->path, line,
+                cause);
 }
 
-int document_open(struct document *document, const char *path, const struct bytes *text,
-                  struct error *error)
+/* By the end of jansson's message, which quotes the token that it stopped at. */
+static const struct syntax_mistake {
+    const char *pattern, *words;
+} syntax_mistakes[] = {
+    {"string or '}' expected near '}'", "a comma stands before '}': remove it"},
+    {"unexpected token near ']'", "a comma stands before ']': remove it"},
+    {"* near '[/#]'", "JSON has no comments: put the text under the key \"comment\""},
+    {"* near '@('|\u2018|\u201c|\u201d)'", "JSON takes only straight double quotes"},
+    {"string or '}' expected near '[a-zA-Z]*'", "a key must be in double quotes"},
+    {"invalid token near '@(True|False|None)'", "JSON writes true, false and null"},
+    {"'[]}]' expected near '[\"{[]*'", "a comma is missing before this line's key or value"},
+    {"*near end of file", "the file ends too soon: a closing quote or bracket is missing"},
+    {"end of file expected*", "more follows the object's closing '}'"},
+    {"invalid escape*", "a backslash in a string must be written twice"},
+    {"unexpected newline*", "a string does not end on its line: a closing quote is missing"},
+};
+
+static int fail_to_parse(const struct document *document, const json_error_t *mistake)
 {
-    *document = (struct document){.path = path, .text = text, .error = error};
+    struct error cause;
+    const char *near = strstr(mistake->text, " near ");
+    if (near && json_error_code(mistake) == json_error_duplicate_key)
+        fail(&cause, EINVAL, "duplicate key %s: keep one", near + strlen(" near "));
+    else
+        fail(&cause, EINVAL, "this is not JSON: %s", mistake->text);
+    for (size_t i = 0; i < ARRAY_LENGTH(syntax_mistakes); i++)
+        if (fnmatch(syntax_mistakes[i].pattern, mistake->text, FNM_EXTMATCH) == 0)
+            return fail_at(document, MAX(mistake->line, 1), syntax_mistakes[i].words);
+    return fail_at(document, MAX(mistake->line, 1), cause.text);
+}
+
+int document_open(struct document *document, const char *noun, const char *path,
+                  const struct bytes *text, struct error *error)
+{
+    *document = (struct document){.noun = noun, .path = path, .text = text, .error = error};
     if (text->size == 0)
-        return fail_at(document, 1, "the file is empty: write {} for a policy that allows all");
+        return fail_at(document, 1, "the file is empty: write {} if it has nothing to say");
     json_error_t mistake;
     document->root = json_loadb(text->data, text->size, JSON_REJECT_DUPLICATES, &mistake);
-    return document->root ? 0 : fail_at(document, MAX(mistake.line, 1), mistake.text);
+    if (!document->root)
+        return fail_to_parse(document, &mistake);
+    if (!json_is_object(document->root))
+        return document_fail(document, document->root, NULL, "it must be an object, such as {}");
+    return 0;
 }
 
 /* Counts the keys and values that come before the wanted one. jansson keeps them in the order of

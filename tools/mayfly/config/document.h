@@ -1,4 +1,5 @@
-/* A parsed policy file that can still name the line of each of its parts, which jansson forgets. */
+/* A parsed file of settings that can still name the line of each of its parts, which jansson
+ * forgets. */
 #pragma once
 
 #include <jansson.h>
@@ -8,15 +9,16 @@
 
 /* Starts as all zeros, and owns only `root`. */
 struct document {
+    const char *noun; /* what goes before its path in a message, as "the policy" */
     const char *path;
     const struct bytes *text;
     json_t *root;
     struct error *error;
 };
 
-/* A key that appears twice in one object is a mistake. */
-int document_open(struct document *document, const char *path, const struct bytes *text,
-                  struct error *error);
+/* The file must hold one object. A key that appears twice in an object is a mistake. */
+int document_open(struct document *document, const char *noun, const char *path,
+                  const struct bytes *text, struct error *error);
 
 /* Fails with the path, a line and the cause. The line is that of `key` in the object `within`, or
  * with no key, that on which the object or array `within` begins. */

@@ -1,10 +1,10 @@
-/* Reads an object of a policy by a table of its keys. Every mistake is named with its line. */
+/* Reads an object of a document by a table of its keys. Every mistake is named with its line. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "mayfly/common/setting.h"
-#include "mayfly/policy/document.h"
+#include "mayfly/config/document.h"
 
 /* Reads the member `key` of `object`, and fails through the document. */
 typedef int member_reader(void *field, const struct document *document, json_t *object,
@@ -30,7 +30,5 @@ int schema_read(void *target, const struct schema_key *keys, const struct docume
 /* The index of `text`, in any letter case, among `names`, which end with NULL. */
 int schema_choose(const char *const *names, const char *text, struct error *error);
 
-/* For uint64_t fields. */
-setter set_policy_count;  /* from 1 */
-setter set_policy_size;   /* from 1 */
-setter set_policy_memory; /* a size that would be too small for a sandbox is a mistake */
+/* Takes only the number 1. It needs no field. */
+member_reader schema_read_version;

@@ -1,0 +1,163 @@
+#include "mayfly/plan/syntax.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "mayfly/plan/tokens.h"
+#include "vmm/base/cleanup.h"
+
+/* For each depth of brackets: whether the code there may be that of an async function. A doubt
+ * counts as yes, so that a script never becomes a module by mistake. */
+struct async_scope {
+    bool is_inherited;
+    bool is_declared; /* by an `async` in the present statement or argument */
+    bool is_body; /* this bracket may hold a function's body, which ends the `async` before it */
+};
+
+static bool is_async(const struct async_scope *scope)
+{
+    return scope->is_inherited || scope->is_declared;
+}
+
+static void follow_scopes(struct async_scope *scopes, const struct token *before,
+                          const struct token *token, unsigned depth_after)
+{
+    struct async_scope *scope = &scopes[token->depth];
+    bool starts_statement =
+        token->follows_line && token->kind == TOKEN_WORD && token_is(before, ")");
+    if (token_is_among(token, "; , ") || starts_statement ||
+        (token_is(token, "}") && scope[1].is_body))
+        scope->is_declared = false;
+    scope->is_declared |= token_is(token, "async");
+    if (depth_after > token->depth)
+        scope[1] = (struct async_scope){
+            .is_inherited = is_async(scope),
+            .is_body = token_is(token, "{") && token_is_among(before, ") => "),
+        };
+}
+
+/* A script may use `await` as a name: to call it or to assign to it, but not before a value. */
+static bool is_module_syntax(const struct token *before, const struct token *token,
+                             const struct token *next, const struct async_scope *scope)
+{
+    if (token_is_among(before, ". # "))
+        return false;
+    if (token_is(token, "import"))
+        return token_is(next, ".") || (token->depth == 0 && !token_is(next, "("));
+    if (token_is(token, "export"))
+        return token->depth == 0;
+    if (!token_is(token, "await") || is_async(scope))
+        return false;
+    return token_is(before, "for") ||
+           (!next->follows_line && (next->kind == TOKEN_WORD || next->kind == TOKEN_LITERAL) &&
+            !token_is_among(next, "in of instanceof "));
+}
+
+bool javascript_needs_module(const struct bytes *code)
+{
+    if (!code->data)
+        return false;
+    struct tokens tokens = {code->data, code->data + code->size, .is_javascript = true};
+    struct async_scope scopes[TOKENS_MAX_DEPTH + 1] = {0};
+    struct token before = {0}, token = tokens_next(&tokens);
+    while (token.kind != TOKEN_END) {
+        follow_scopes(scopes, &before, &token, tokens.depth);
+        struct token next = tokens_next(&tokens);
+        if (is_module_syntax(&before, &token, &next, &scopes[token.depth]))
+            return true;
+        before = token;
+        token = next;
+    }
+    return false;
+}
+
+/* The classes that are open at the present token, from the outermost. */
+struct java_scan {
+    struct tokens tokens;
+    char package[PATH_MAX / 2];
+    struct token open[8];
+    unsigned open_count;
+    bool is_public; /* the present top-level declaration */
+    struct token first, public;
+    bool has_main, main_is_public;
+};
+
+static void append_token(char *to, size_t capacity, const struct token *token, const char *after)
+{
+    size_t used = strlen(to);
+    snprintf(to + used, capacity - used, "%.*s%s", (int)MIN(token->length, capacity), token->text,
+             after);
+}
+
+static void read_package(struct java_scan *scan)
+{
+    scan->package[0] = '\0';
+    for (struct token token; (token = tokens_next(&scan->tokens)).kind == TOKEN_WORD;) {
+        append_token(scan->package, sizeof scan->package, &token, ".");
+        token = tokens_next(&scan->tokens);
+        if (!token_is(&token, "."))
+            break;
+    }
+}
+
+static void name_main(const struct java_scan *scan, const struct token *names, unsigned count,
+                      struct java_classes *classes)
+{
+    snprintf(classes->main_class, sizeof classes->main_class, "%s", scan->package);
+    for (unsigned i = 0; i < count; i++)
+        append_token(classes->main_class, sizeof classes->main_class, &names[i],
+                     i + 1 < count ? "$" : "");
+}
+
+static void open_class(struct java_scan *scan, const struct token *name)
+{
+    if (name->depth != scan->open_count || scan->open_count == ARRAY_LENGTH(scan->open))
+        return;
+    scan->open[scan->open_count++] = *name;
+    if (!scan->first.text)
+        scan->first = *name;
+    if (name->depth == 0 && scan->is_public && !scan->public.text)
+        scan->public = *name;
+}
+
+static void note_main(struct java_scan *scan, const struct token *method,
+                      struct java_classes *classes)
+{
+    bool is_public = scan->is_public && scan->open_count == 1;
+    if (method->depth != scan->open_count || scan->open_count == 0 ||
+        (scan->has_main && (scan->main_is_public || !is_public)))
+        return;
+    scan->has_main = true;
+    scan->main_is_public = is_public;
+    name_main(scan, scan->open, scan->open_count, classes);
+}
+
+void java_find_classes(const struct bytes *code, struct java_classes *classes)
+{
+    struct java_scan scan = {.tokens = {.at = code->data, .end = code->data + code->size}};
+    struct token before = {0};
+    for (struct token token; (token = tokens_next(&scan.tokens)).kind != TOKEN_END;
+         before = token) {
+        if (token.depth == 0 && token_is(&token, "package")) {
+            read_package(&scan);
+        } else if (token.depth == 0 && token_is(&token, "public")) {
+            scan.is_public = true;
+        } else if (token.kind == TOKEN_WORD &&
+                   token_is_among(&before, "class interface enum record ")) {
+            open_class(&scan, &token);
+        } else if (token_is(&token, "main") && token_is(&before, "void")) {
+            note_main(&scan, &token, classes);
+        } else if (token_is(&token, "}") && token.depth < scan.open_count) {
+            scan.open_count = token.depth;
+            scan.is_public &= token.depth > 0;
+        }
+    }
+    struct token named = scan.public.text ? scan.public
+                         : scan.first.text
+                             ? scan.first
+                             : (struct token){.text = "Main", .length = strlen("Main")};
+    if (!scan.has_main)
+        name_main(&scan, &named, 1, classes);
+    classes->public_class[0] = '\0';
+    append_token(classes->public_class, sizeof classes->public_class, &named, "");
+}
