@@ -5,6 +5,7 @@ PYTEST := env -u PYTHONDONTWRITEBYTECODE MAYFLY_BUILD=$(BUILD) PYTEST_DISABLE_PL
 	/usr/bin/python3 -m pytest
 PYTEST_FLAGS ?=
 RIGS ?= 2
+TEST_IMAGES ?= node gcc
 
 CHECKS += check-host
 
@@ -17,7 +18,7 @@ check-host: all test-programs
 
 # A rig cannot build an image on its first use. Planning a job does, and runs nothing.
 test-images: all
-	@for image in $(IMAGE_NAMES); do XDG_CONFIG_HOME=/nonexistent \
+	@for image in $(TEST_IMAGES); do XDG_CONFIG_HOME=/nonexistent \
 		$(BIN)/mayfly policy check --image $$image --lang sh -c '' >/dev/null || exit; done
 
 IN_RIGS = tests/support/in-rigs $(RIGS) $(BUILD)/tests/claims $(PYTEST) $(CURDIR)/tests/vm
@@ -69,6 +70,13 @@ TEST_PROGRAMS += $(BUILD)/tests/without-io-uring
 
 $(BUILD)/tests/without-io-uring: $(call objects,tests/support/without_io_uring.c)
 	$(call link,$(HARDENED_LINK) -lseccomp)
+
+# Installing its package would start a registry for the whole network.
+TEST_PROGRAMS += $(BUILD)/tests/docker-registry
+
+$(BUILD)/tests/docker-registry: rootfs/release
+	@files=$$($(call from_debian,registry,docker-registry)) && \
+		install -D "$$files/usr/bin/docker-registry" $@
 
 TEST_PROGRAMS += $(BUILD)/tests/list-routes
 

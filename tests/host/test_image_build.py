@@ -15,6 +15,7 @@ import pytest
 
 from support.command import Mayfly, complaint
 from support.marks import needs_root, slow
+from support.npm import publish
 from support.paths import BUILD, LIB
 from support.wheels import make_source, make_wheel
 
@@ -29,6 +30,8 @@ POSTINST = """#!/bin/sh -e
 python3 /usr/share/probe/look.py >/usr/share/probe/seen
 install -o 33 -g 42 -m 440 /dev/null '/usr/share/probe/an owned file'
 install -m 4755 /dev/null /usr/share/probe/set-id
+install -d -o daemon /run/probe
+[ "${FAKEROOTKEY-}" ] || su -s /bin/sh daemon -c 'touch /run/probe/made'
 """
 NUMPY_JOB = """import json, os, sys
 preloaded = {"numpy", "fitting"} <= set(sys.modules)
@@ -95,7 +98,7 @@ def science(tmp_path_factory):
     make_source(folder / "more wheels", "sourced", look)
     (folder / "needs.txt").write_text("fitting\r\nsourced  # only as source\r\n")
     build(mayfly.using(PIP_FIND_LINKS="wheels", PATH=None), "science", "-f", "more wheels",
-          "--apt", f"python3-numpy,libopenblas0-pthread,{deb}", "--pip", "helping>=1,<3",
+          "--apt", f"python3-numpy,libopenblas0-pthread,sudo,{deb}", "--pip", "helping>=1,<3",
           "-r", "needs.txt", "--preload", "numpy, fitting")
     return mayfly
 
@@ -121,7 +124,15 @@ def test_owners_and_modes_are_kept_but_for_new_set_id_bits(files):
     assert rights("./home/job") == (1000, 1000, 0o755)
     assert rights("./tmp") == (0, 0, 0o1777)
     assert [name for name in files.getnames()
-            if name.startswith(("./run/", "./tmp/")) or name.endswith("/policy-rc.d")] == []
+            if name.startswith(("./dev/", "./tmp/")) or name.endswith("/policy-rc.d")] == []
+    assert [rights(f"./usr/bin/{name}")[2] for name in ("sudo", "su")] == [0o4755, 0o755]
+
+
+@needs_root
+def test_a_script_can_become_another_user_through_pam(files):
+    made = files.getmember("./run/probe/made")
+    assert (made.uid, made.gid) == (1, 1)
+    assert b"pam_unix" in files.extractfile("./etc/pam.d/common-auth").read()
 
 
 def test_every_added_module_has_a_pyc_that_python_will_trust(files):
@@ -211,6 +222,25 @@ def test_an_index_gives_wheels_and_sources_only_when_asked(mayfly, tmp_path):
     assert described["preload"] == ["remote", "sourced"]
     with tarfile.open(folder_of(mayfly, "second") / "rootfs.tar") as archive:
         assert "./etc/resolv.conf" not in archive.getnames()
+
+
+def test_npm_packages_install_with_no_network_for_their_scripts(mayfly, tmp_path):
+    (tmp_path / "index").mkdir()
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "index")
+    look = "node -p \"Object.keys(os.networkInterfaces()) + ' ' + process.env.SECRET\" >>seen"
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        publish(tmp_path / "index", url, "part", "module.exports = 42", scripts={"install": look})
+        publish(tmp_path / "index", url, "tool",
+                "#!/usr/bin/env node\nconsole.log(require('part'))", ["part"], bin="index.js")
+        online = mayfly.using(npm_config_registry=url, no_proxy="127.0.0.1")
+        build(online, "web", "--npm", "index/tool.tgz")
+        server.shutdown()
+    code = """import part from 'part'; import {execSync} from 'child_process'
+        console.log(part, String(execSync('tool; cat /node_modules/part/seen')))"""
+    assert mayfly.output("--isolation", "container", "--image", "web", "--lang", "js", "-c",
+                         code) == "42 42\nlo undefined\n\n"
 
 
 @slow

@@ -12,7 +12,8 @@ import pytest
 
 from support.command import MIB, complaint
 from support.images import (Layout, attributes, configuration, contents, digest, entry, file,
-                            folder, hardlink, imported, layout, listed, symlink, tar, tricky_layers)
+                            folder, hardlink, imported, layout, listed, refusal, symlink, tar,
+                            tricky_layers)
 from support.marks import needs_root
 
 LAYERS = [tar(file("a", b"1"), file("b", b"2")), tar(file(".wh.a"), file("c", b"3"))]
@@ -40,15 +41,6 @@ def survey(root):
     return found
 
 
-def refusal(mayfly, source, *options):
-    """The complaint about a path or bytes, which must leave nothing behind."""
-    piped = isinstance(source, bytes)
-    text = complaint(mayfly("image", "import", "-" if piped else source, "bad", options,
-                            input=source if piped else None))
-    assert list(mayfly.home.glob("images/*/*")) == []
-    return text
-
-
 @needs_root
 def test_the_tree_is_the_one_that_umoci_unpacks(mayfly, tmp_path):
     source = layout(tmp_path / "oci", *tricky_layers())
@@ -68,7 +60,8 @@ def test_the_tree_is_the_one_that_umoci_unpacks(mayfly, tmp_path):
 
 
 @pytest.mark.parametrize("form", ["oci:copy", "oci:copy --dest-compress-format=zstd",
-                                  "oci-archive:copy", "docker-archive:copy:app:v1"])
+                                  "oci-archive:copy", "docker-archive:copy:app:v1", "dir:copy",
+                                  "dir:copy --format=v2s2"])
 def test_what_skopeo_writes_is_read(mayfly, tmp_path, form):
     layout(tmp_path / "oci", *LAYERS, Env=["A=b"], User="7:8", WorkingDir="/w", Cmd=["c"])
     run("skopeo", "--insecure-policy", "copy", "oci:oci:latest", *form.split(), cwd=tmp_path)
@@ -173,7 +166,7 @@ def test_what_is_no_image_is_refused(mayfly, tmp_path):
     assert "not a tar" in refusal(mayfly, b"FROM scratch\n" * 100)
     assert "tar -C" in refusal(mayfly, tmp_path)
     assert "absent.tar" in refusal(mayfly, "absent.tar")
-    assert "skopeo" in refusal(mayfly, "debian:12")
+    assert "image pull" in refusal(mayfly, "debian:12")
 
 
 @pytest.mark.parametrize("part", ["manifest", "config", "layer"])
@@ -209,15 +202,17 @@ def test_no_path_leaves_the_root(mayfly, tmp_path):
     climb = "../" * 20 + str(outside)
     escapes = [
         [file(climb + "/new")], [folder("a"), file("a/../../new")], [folder("..")],
-        [symlink("l", climb), file("l/new")], [symlink("l", outside), file("l/new")],
         [symlink("l", "."), file("l/../new")], [hardlink("h", outside / "mine")],
         [hardlink("h", climb + "/mine")], [symlink("l", outside), hardlink("h", "l/mine")],
     ]
-    whiteouts = [[file(".wh...")], [symlink("l", climb), file("l/.wh.mine")]]
     for entries in escapes:
         assert "side the image" in refusal(mayfly, tar(*entries))
-    for number, entries in enumerate(escapes + whiteouts):
+    for number, entries in enumerate([*escapes, [file(".wh...")]]):
         assert "side " in refusal(mayfly, layout(tmp_path / str(number), tar(*entries)))
+    for name, target in ("relative", climb), ("absolute", outside):
+        through = layout(tmp_path / name, tar(symlink("l", target), file("l/.wh.mine"),
+                                              file("l/new", b"inside")))
+        assert contents(imported(mayfly, through)) == {f"{outside}/new"[1:]: b"inside"}
     replacing = tar(symlink("l", outside / "mine"), file("l", b"theirs"))
     assert contents(imported(mayfly, replacing)) == {"l": b"theirs"}
     assert [path.read_text() for path in outside.iterdir()] == ["mine"]

@@ -163,3 +163,34 @@ def test_a_first_use_that_fails_or_is_stopped_keeps_no_image(mayfly, tmp_path, e
         job.terminate()
     assert json.loads(job.communicate()[0])["verdict"] == verdict
     assert {path.suffix for path in (tmp_path / "cache").iterdir()} == {".lock", ".log"}
+
+
+def test_every_tenant_has_a_shared_image_and_none_can_change_it(mayfly):
+    def version(tenant):
+        return contents(Path(listed(mayfly, "--tenant", tenant)["app"]["folder"]))["version"]
+
+    assert mayfly("image", "import", "-", "app", "--shared", input=ONE).returncode == 0
+    assert "--shared" in complaint(mayfly("image", "rm", "app", "--tenant", "acme"))
+    imported(mayfly, TWO, "app", "--tenant", "acme")
+    assert (version("acme"), version("rival")) == (b"2", b"1")
+    assert mayfly("image", "rm", "app", "--tenant", "acme").returncode == 0
+    assert version("acme") == b"1" and b"shared" in mayfly("image", "ls").stdout
+    for words in ["--tenant", "_shared"], ["--tenant", "acme", "--shared"]:
+        assert "--tenant" in complaint(mayfly("image", "rm", "app", words))
+    assert mayfly("image", "rm", "app", "--shared").returncode == 0
+    assert "the tenant 'acme', the shared ones and the built-in" in complaint(
+        mayfly.run("--tenant", "acme", "--image", "app", "--", "true"))
+
+
+def test_a_users_image_wins_over_a_later_built_in_one(mayfly):
+    imported(mayfly, ONE, "go")
+    assert not listed(mayfly)["go"]["builtin"] and listed(mayfly, "--tenant", "a")["go"]["builtin"]
+    assert mayfly("image", "rm", "go").returncode == 0
+    assert "built-in" in complaint(mayfly("image", "rm", "go"))
+
+
+def test_a_service_checks_its_default_image(mayfly):
+    serving = ["serve", "--isolation", "container", "--anonymous", "training", "--image", "mine"]
+    assert "no image 'mine' among those of the tenant 'training'" in complaint(mayfly(serving))
+    imported(mayfly, ONE, "mine")
+    assert "--shared" in complaint(mayfly(serving))

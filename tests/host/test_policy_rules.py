@@ -8,6 +8,7 @@ import pytest
 
 from support.batches import by_line, jsonl, parse, sh
 from support.command import MIB, complaint, python, shell
+from support.images import BUSYBOX, file, imported, layout, symlink, tar
 from support.paths import ROOT
 from support.policies import decisions, rule, set_policy
 from support.sandbox import create, succeed  # noqa: F401
@@ -282,3 +283,16 @@ def test_a_mistake_is_named_with_its_line(mayfly, tmp_path, text, cause):
     (tmp_path / "p.json").write_text(text)
     said = complaint(mayfly("policy", "check", "p.json"))
     assert "p.json, line 2: " in said and cause in said
+
+
+def test_a_job_that_can_reach_sudo_counts_as_root(mayfly, create, tmp_path):  # noqa: F811
+    for name, mode in ("sudoer", 0o4755), ("plain", 0o755):
+        files = tar(BUSYBOX, symlink("usr/bin", "../tools"), file("tools/sudo", mode=mode))
+        imported(mayfly, layout(tmp_path / name, files, User="1000:1000"), name)
+    box = create("--image", "sudoer")
+    set_policy(mayfly, rule("deny", "no-root", when={"root": True}))
+    job = ["--", "/busybox", "true"]
+    assert "no-root" in denial(mayfly, "--image", "sudoer", job)
+    assert mayfly("exec", box.id, job).returncode == 126
+    mayfly.output("--image", "sudoer", "--read-only", job)
+    mayfly.output("--image", "plain", job)

@@ -69,9 +69,10 @@ def test_other_languages(client):
 
 
 def test_pytest_gets_the_code_as_a_file_and_its_arguments(client):
-    stand_in = b64encode(b"import sys; print(open(sys.argv[1]).read(), sys.argv[2:])").decode()
-    reply = run_code(client, "the tests", "pytest", args=["-x"], files={"pytest.py": stand_in})
-    assert reply["run_result"]["stdout"] == "the tests ['-x']\n"
+    tests = "def test_good(): pass\ndef test_bad(): assert False"
+    reply = run_code(client, tests, "pytest", args=["-v", "-k", "good"], run_timeout=120)
+    assert reply["status"] == "Success"
+    assert "test_main.py::test_good PASSED" in reply["run_result"]["stdout"]
 
 
 def test_what_cannot_run_is_a_sandbox_error_and_what_is_malformed_gets_422(serve):

@@ -1,11 +1,15 @@
-# The image of tests/vm/test_real_programs.py. A rig has no network, so it is made ahead.
+# What tests/vm/test_real_programs.py and test_more_images.py run. A rig has no network, so the
+# images are made ahead.
 
 PROGRAMS_HOME := $(abspath $(BUILD))/tests/programs
+REAL_PROGRAMS := busybox-static chromium crun docker.io iproute2 libpython3.11-testsuite \
+	mariadb-server netavark nftables nginx openjdk-17-jre-headless podman postgresql redis sudo
 
-.PHONY: test-programs-image
-test-slow-vm: test-programs-image
-test-programs-image: $(PROGRAMS_HOME)/imported
+.PHONY: test-slow-images
+test-slow-vm test-slow-container: test-slow-images
+test-slow-images: $(PROGRAMS_HOME)/built
+	@$(MAKE) --no-print-directory test-images TEST_IMAGES="$(IMAGE_NAMES)"
 
-$(PROGRAMS_HOME)/imported: tests/programs/make-root rootfs/release | programs
-	@built=$$(tools/cached real-programs --source $^ -- $<) && \
-		MAYFLY_HOME=$(@D) $(BIN)/mayfly image import "$$built/rootfs.tar" programs && touch $@
+$(PROGRAMS_HOME)/built: tests/programs/module.mk $(wildcard rootfs/extend.d/*) | all
+	MAYFLY_HOME=$(@D) $(BIN)/mayfly image build programs $(addprefix --apt=,$(REAL_PROGRAMS))
+	@touch $@

@@ -7,6 +7,8 @@ import shutil
 import tarfile
 from pathlib import Path
 
+from support.command import complaint
+
 MTIME = 1_600_000_000
 
 
@@ -90,8 +92,9 @@ class Layout:
         return self.manifest
 
     def tag(self, descriptor, tag="latest"):
-        self.tagged.append(
-            {**descriptor, "annotations": {"org.opencontainers.image.ref.name": tag}})
+        """Adds it to the index, with no tag if that is None."""
+        notes = {"annotations": {"org.opencontainers.image.ref.name": tag}} if tag else {}
+        self.tagged.append({**descriptor, **notes})
         (self.path / "index.json").write_text(
             json.dumps({"schemaVersion": 2, "manifests": self.tagged}))
         return self.path
@@ -130,6 +133,7 @@ def tricky_layers():
     return [
         tar(folder("."), folder("usr"), folder("usr/lib"), symlink("lib", "usr/lib"),
             folder("run"), folder("var"), symlink("var/run", "/run"),
+            symlink("var/lock", "/run/lock"), symlink("high", "../../usr"),
             folder("home", 0o2750, uid=70000, gid=12), file("home/secret", b"s", mode=0, uid=70000),
             file("set-id", b"x", mode=0o6755), folder("sticky", 0o1777), folder("shut", 0o500),
             file("shut/inside", b"i"), entry("pipe", tarfile.FIFOTYPE, uid=3),
@@ -146,9 +150,19 @@ def tricky_layers():
                               for first in "+.a" for number in range(0, 250, 5)),
             file("blocks", bytes(range(251)) * 1000)),
         tar(file("lib/through", b"relative"), file("var/run/through", b"absolute"),
+            file("var/lock/through", b"dangling"), file("high/through", b"clamped"),
             file("replaced", b"new"), file(".wh.removed"), hardlink("twin2", "twin"),
             folder("opaque", 0o711), file("opaque/early"), folder("opaque/sub"),
             file("opaque/sub/new"), file("opaque/.wh..wh..opq"), file("opaque/late"),
             file(".wh.gone"), file("to-file", b"f"), folder("to-folder"), file("to-folder/new"),
             file(".wh.again"), folder("again"), file("again/new"), file(".wh.never-there")),
     ]
+
+
+def refusal(mayfly, source, *options):
+    """The complaint about a path or bytes, which must leave nothing behind."""
+    piped = isinstance(source, bytes)
+    text = complaint(mayfly("image", "import", "-" if piped else source, "bad", options,
+                            input=source if piped else None))
+    assert list(mayfly.home.glob("images/*/*")) == []
+    return text

@@ -32,3 +32,5 @@ test_admission_SOURCES := $(addprefix tools/mayfly/,run/admission.c plan/plan.c 
 	policy/read_only.c)
 test_admission_LIBS = $(BUILD)/obj/libmayfly.a $(MAYFLY_LIBRARIES)
 $(BUILD)/unit/test_admission: $(BUILD)/obj/libmayfly.a
+
+test_syntax_SOURCES := $(addprefix tools/mayfly/plan/,syntax.c tokens.c)

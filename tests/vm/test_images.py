@@ -7,6 +7,7 @@ import pytest
 
 from support.command import complaint
 from support.images import BUSYBOX, file, folder, imported, layout, symlink, tar, tricky_layers
+from support.sandbox import create  # noqa: F401
 from support.shapes import SMALL
 
 pytestmark = pytest.mark.every_level
@@ -55,3 +56,17 @@ def test_a_job_sees_the_true_tree_even_once_its_image_is_gone(mayfly, tmp_path, 
     assert job.communicate(b"\n") == (b"oldnewstays", b"")
     mayfly("gc")
     assert not stored.exists()
+
+
+@pytest.mark.differs_at("container", "gvisor", reason="no job gains privileges")
+def test_under_read_only_a_set_uid_program_gains_nothing(create):  # noqa: F811
+    box = create()
+    box.sh("install -m 4755 /bin/dash /job/way-up", "-u", "root")
+    attempt = "./way-up -p -c 'grep Uid /proc/$$/status' | cut -f3"
+    assert (box.sh(attempt), box.sh(attempt, "--read-only")) == ("0\n", "1000\n")
+
+
+def test_a_tenant_runs_a_shared_image(mayfly):
+    assert mayfly("image", "import", "-", "common", "--shared", input=tar(BUSYBOX)).returncode == 0
+    assert mayfly.output(SMALL, "--tenant", "acme", "--image", "common", "--", "/busybox", "echo",
+                         "hi") == "hi\n"

@@ -3,6 +3,8 @@ import json
 
 import pytest
 
+from support.batches import by_line, jsonl, sh
+from support.images import BUSYBOX, file, imported, symlink, tar
 from support.shapes import SMALL
 
 pytestmark = pytest.mark.every_level
@@ -95,10 +97,40 @@ def test_a_user_adds_a_language_that_compiles_to_a_folder(mayfly, tmp_path):
     assert mayfly.output(write(tmp_path, "a.txt", "quiet")) == "QUIET"
 
 
-@pytest.mark.parametrize("rest, named", [({"image": "python"}, "run"),
-                                         ({"image": None, "run": ["x"]}, '"image" must')])
+@pytest.mark.parametrize("rest, named", [
+    ({"image": "python"}, 'needs "run"'), ({"image": None, "run": ["x"]}, '"image" must'),
+    ({"image": "python", "rum": ["x"]}, 'did you mean "run"'),
+    ({"image": "python", "run": "x"}, '"run" must be an array')])
 def test_a_mistake_in_the_table_is_named(mayfly, tmp_path, rest, named):
     mayfly = with_languages(mayfly, tmp_path, {"name": "x", "extensions": ["x"], **rest})
     result = mayfly.result("--lang", "x", "-c", "")
     result.expect("invalid")
-    assert "languages.json: language 1" in result["message"] and named in result["message"]
+    assert "languages.json, line 1: " in result["message"] and named in result["message"]
+
+
+def run_batch(mayfly, jobs, *options):
+    done = mayfly("batch", "-", "-j", 1, "--timeout", "2m", options, input=jsonl(jobs))
+    return by_line(done.stdout, "verdict", "stdout")
+
+
+def test_javascript_may_be_a_module_and_have_a_test(mayfly):
+    code = 'import os from "os"; const seven = await Promise.resolve(7)'
+    assert run_batch(mayfly, [{"code": code, "test": "console.log(seven)"},
+                              {"code": code + "; process.exit()", "test": ""}],
+                     "--lang", "js") == [("ok", "7\n"), ("wrong_answer", "")]
+
+
+def test_pytest_runs_the_tests_of_the_code(mayfly):
+    test = "def test_it(): assert double(2) == 4"
+    jobs = [{"code": f"import os\ndef double(n): return {body}", "test": test}
+            for body in ("2 * n", "os._exit(0)")]
+    (passed, report), (escaped, _) = run_batch(mayfly, jobs, "--lang", "pytest")
+    assert (passed, escaped) == ("ok", "wrong_answer") and "1 passed" in report
+
+
+def test_a_default_image_gives_way_if_it_lacks_the_languages_program(mayfly):
+    imported(mayfly, tar(BUSYBOX, symlink("bin/sh", "/busybox"), file("mine")), "shell")
+    jobs = [sh("/busybox ls /mine"), {"lang": "python", "code": "print(1)"},
+            {"lang": "python", "code": "", "image": "shell"}]
+    assert run_batch(mayfly, jobs, "--image", "shell") == [
+        ("ok", "/mine\n"), ("ok", "1\n"), ("failed", "")]

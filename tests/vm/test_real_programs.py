@@ -1,4 +1,4 @@
-"""Debian's own programs, in the image that tests/programs makes."""
+"""Debian's own programs, in the image that tests/programs has `image build` make."""
 import re
 import struct
 
@@ -11,7 +11,7 @@ from support.paths import BUILD
 pytestmark = [slow, pytest.mark.hang_guard(3000)]
 
 IMAGES = BUILD / "tests/programs/images"
-SHAPE = ["--image", "programs", "--memory", "1G", "--timeout", "45m"]
+SHAPE = ["--image", "programs", "--user", "root", "--memory", "1G", "--timeout", "45m"]
 
 # The tests of Python's that fail in a microVM. docs/guest.md gives the cause of each.
 PYTHON_FAILURES = {}
@@ -22,7 +22,7 @@ PYTHON_MODULES = """os posix fcntl signal socket subprocess mmap pty select reso
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     if not IMAGES.exists():
-        pytest.skip("the image is missing: run make test-programs-image")
+        pytest.skip("the image is missing: run make test-slow-images")
     folder = tmp_path_factory.mktemp("programs")
     (folder / "images").symlink_to(IMAGES)
     return folder
@@ -43,6 +43,22 @@ def test_postgresql_starts_and_answers(run):
         pg_ctlcluster 15 main start -- -t 600 >&2
         su postgres -c "psql -qAt -c 'create table t as select 6 * 7 as n' -c 'select n from t'"
         """) == "42\n"
+
+
+def test_mariadb_redis_and_nginx_start_and_answer(run):
+    assert run("""
+        for name in mariadb redis-server nginx; do
+            MYSQLD_STARTUP_TIMEOUT=600 service $name start >&2
+        done
+        mariadb -Ne 'select 6 * 7'
+        until redis-cli ping; do sleep 1; done 2>/dev/null
+        curl -s localhost | grep -m1 -o nginx""") == "42\nPONG\nnginx\n"
+
+
+def test_sudo_gives_root_to_a_user_whom_it_knows(run):
+    assert run("""
+        echo 'job ALL=NOPASSWD: ALL' >/etc/sudoers.d/job
+        su job -c 'sudo whoami'""") == "root\n"
 
 
 @pytest.mark.parametrize("engine", ["docker", "podman"])
