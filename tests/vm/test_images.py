@@ -61,7 +61,7 @@ def test_a_job_sees_the_true_tree_even_once_its_image_is_gone(mayfly, tmp_path, 
 @pytest.mark.differs_at("container", "gvisor", reason="no job gains privileges")
 def test_under_read_only_a_set_uid_program_gains_nothing(create):  # noqa: F811
     box = create()
-    box.sh("install -m 4755 /bin/dash /job/way-up", "-u", "root")
+    box.sh("cp /bin/dash way-up; chmod 4755 way-up", "-u", "root")
     attempt = "./way-up -p -c 'grep Uid /proc/$$/status' | cut -f3"
     assert (box.sh(attempt), box.sh(attempt, "--read-only")) == ("0\n", "1000\n")
 

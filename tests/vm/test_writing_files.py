@@ -189,11 +189,11 @@ def test_nor_is_a_file_lost_whose_blocks_would_not_be_freed(create):  # noqa: F8
     box.sh("""fallocate -l 4M linked; ln linked twin
         fallocate -l $(($(stat -f -c '%a * %S' .) - 2000000)) filler""")
     paths = "linked", box.sh("realpath /usr/bin/python3").strip()
-    before = box.sh("cksum " + " ".join(paths))
+    before = box.sh("md5sum " + " ".join(paths))
     for path in paths:
         refused = box.mayfly("cp", "-", f"{box.id}:{path}", input=bytes(3 << 20))
         assert "no room" in complaint(refused)
-    assert box.sh("cksum " + " ".join(paths)) == before
+    assert box.sh("md5sum " + " ".join(paths)) == before
 
 
 def test_times_last_through_cp(create, tmp_path):  # noqa: F811
