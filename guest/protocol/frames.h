@@ -63,12 +63,12 @@ enum frame_type {
     FRAME_FETCH = 8,   /* struct frame_fetch, then an absolute path */
     FRAME_SYNC = 9,    /* empty */
     FRAME_STDIN = 10,  /* bytes */
-    FRAME_STDIN_END = 11, /* empty */
-    FRAME_KILL = 12,      /* empty: kill every process of the job, and report as usual */
-    FRAME_RESIZE = 13,    /* struct frame_window */
-    FRAME_HOLD = 14,      /* struct frame_hold */
-    FRAME_PING = 15,      /* empty */
-    FRAME_TEMPORARY = 16, /* text: the path of a file to remove once the first process has ended */
+    FRAME_STDIN_END = 11,    /* empty */
+    FRAME_KILL = 12,         /* empty: kill every process of the job, and report as usual */
+    FRAME_RESIZE = 13,       /* struct frame_window */
+    FRAME_HOLD = 14,         /* struct frame_hold */
+    FRAME_PING = 15,         /* empty */
+    FRAME_TEMPORARY = 16,    /* text: a file or folder to remove once the first process has ended */
     FRAME_FETCH_TARGET = 17, /* as FRAME_FETCH */
     FRAME_KEEP = 20,         /* empty */
 

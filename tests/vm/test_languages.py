@@ -5,6 +5,7 @@ import pytest
 
 from support.batches import by_line, jsonl, sh
 from support.images import BUSYBOX, file, imported, symlink, tar
+from support.sandbox import create, succeed  # noqa: F401
 from support.shapes import SMALL
 
 pytestmark = pytest.mark.every_level
@@ -24,7 +25,7 @@ def write(folder, name, text, encoding="utf-8"):
 def test_javascript_with_a_mark_before_its_first_line(mayfly, tmp_path):
     name = write(tmp_path, "Café 1.JS", "#!/usr/bin/env node\r\nconsole.log(process.argv[2])\r\n",
                  "utf-8-sig")
-    assert mayfly.output(name, "é") == "é\n"
+    assert not mayfly.result(name, "é").expect("ok", stdout="é\n")["message"]
 
 
 def test_c_gets_its_flags_inputs_and_libm_and_warnings_stay_apart(mayfly, tmp_path):
@@ -88,13 +89,16 @@ def with_languages(mayfly, tmp_path, *languages):
     return mayfly.using(XDG_CONFIG_HOME=tmp_path)
 
 
-def test_a_user_adds_a_language_that_compiles_to_a_folder(mayfly, tmp_path):
+def test_a_user_adds_a_language_that_compiles_to_a_folder(mayfly, create, tmp_path):  # noqa: F811
     mayfly = with_languages(mayfly, tmp_path, {
         "name": "shout", "extensions": [".txt"], "image": "python",
         "compile": ["sh", "-c", 'mkdir "$1" && tr a-z A-Z <"$0" >"$1/loud"', "{source}",
                     "{program}"],
         "run": ["sh", "-c", 'cat "$0/loud"', "{program}"]})
     assert mayfly.output(write(tmp_path, "a.txt", "quiet")) == "QUIET"
+    box = create()
+    assert succeed(mayfly("exec", box.id, "a.txt")) == "QUIET"
+    assert box.sh("ls -A") == "out\n"
 
 
 @pytest.mark.parametrize("rest, named", [

@@ -115,10 +115,9 @@ int builtin_find(struct image *image, const struct places *places, const char *n
 {
     struct path folder;
     TRY(path_format(&folder, error, "%s/images/%s", places->library.text, name));
-    int status = image_load(image, folder.text, error);
     char archive[NAME_MAX];
-    if (status != -ENOENT || find_archive_name(places, archive))
-        return status;
+    if (library_has(places, "images", name, "/image.json") || find_archive_name(places, archive))
+        return image_load(image, folder.text, error);
     TRY(find_shortcut(&folder, places, name, error));
     AUTO_FREE char *entry = realpath(folder.text, NULL);
     return image_load(image, entry ?: folder.text, error);
