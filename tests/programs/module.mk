@@ -2,8 +2,8 @@
 # images are made ahead.
 
 PROGRAMS_HOME := $(abspath $(BUILD))/tests/programs
-REAL_PROGRAMS := busybox-static chromium crun docker.io iproute2 libpython3.11-testsuite \
-	mariadb-server netavark nftables nginx openjdk-17-jre-headless podman postgresql redis sudo
+REAL_PROGRAMS := chromium crun docker.io iproute2 libpython3.11-testsuite mariadb-server \
+	netavark nftables nginx openjdk-17-jre-headless podman postgresql redis sudo
 
 .PHONY: test-slow-images
 test-slow-vm test-slow-container: test-slow-images

@@ -1,5 +1,6 @@
 """Debian's own programs, in the image that tests/programs has `image build` make."""
 import re
+import shutil
 import struct
 
 import pytest
@@ -68,13 +69,14 @@ def test_a_container_reaches_a_second_one_over_the_default_bridge(run, engine):
             dockerd >&2 &
             until docker version >/dev/null 2>&1; do kill -0 $!; sleep 2; done
         fi
-        mkdir root; cp /bin/busybox root; echo served >root/index.html
+        mkdir root; cp busybox root; echo served >root/index.html
         tar -C root -c . | {engine} import - local >&2
         {engine} run -d --name server -p 8080:80 local /busybox httpd -f -h / >&2
         address=$({engine} inspect -f '{{{{.NetworkSettings.IPAddress}}}}' server)
         {engine} run --rm --memory 64m local /busybox wget -qO- "http://$address/"
         busybox wget -qO- http://127.0.0.1:8080/
-        {engine} inspect -f '{{{{.GraphDriver.Name}}}}' server""").split()
+        {engine} inspect -f '{{{{.GraphDriver.Name}}}}' server""",
+                "--in", shutil.which("busybox")).split()
     assert lines == ["served", "served", {"docker": "overlay2", "podman": "overlay"}[engine]]
 
 
