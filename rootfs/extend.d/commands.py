@@ -29,9 +29,13 @@ class Outcome:
         match = re.search(pattern, self.output, re.MULTILINE)
         return " ".join(match[match.lastindex or 0].split())[:400] if match else ""
 
+    def last_line(self) -> str:
+        """A pattern for it would take minutes on long lines."""
+        return " ".join(self.output.rstrip().rpartition("\n")[2].split())[:400]
+
     def reason(self, *patterns: str) -> str:
         """What the first pattern to match finds, or else the last line."""
-        return next(filter(None, map(self.find, (*patterns, r"(.+)\s*\Z"))), "no reason given")
+        return next(filter(None, map(self.find, patterns)), self.last_line() or "no reason given")
 
 
 @dataclass

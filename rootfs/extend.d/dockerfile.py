@@ -98,7 +98,7 @@ def explain(outcome: Outcome, request: Request) -> str:
     reason = outcome.reason(r"(?s:.*)^Error: (.*)")
     if failed := re.fullmatch(r'building at STEP "(.*)": .*exit status (\d+)', reason):
         printed = re.split(r"(?m)^ (?:\[\d+/\d+\] )?STEP \d+.*", outcome.output)[-1]
-        last = Outcome(False, re.sub(BUILDAHS_LINES, "", printed)).find(r"(.+)\s*\Z")
+        last = Outcome(False, re.sub(BUILDAHS_LINES, "", printed)).last_line()
         reason = f"'{failed[1][:200]}' exited with {failed[2]}" + (f": {last}" if last else "")
     if not request.network and outcome.find(OFFLINE):
         return f"{request.dockerfile}: {reason}; it has no network unless you add --network"

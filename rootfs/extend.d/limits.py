@@ -16,6 +16,7 @@ from request import BuildError, Request
 
 LOOK_SECONDS = 0.2
 COUNT_SECONDS = 30
+LONGEST_TIMER_SECONDS = 1e9
 
 
 def count_bytes(folder: Path, ids: Ids) -> int:
@@ -27,11 +28,8 @@ def count_bytes(folder: Path, ids: Ids) -> int:
 def wait_for_excess(request: Request, folder: Path, ids: Ids, ended: threading.Event) -> str:
     """Counting files is slow, so it mostly waits until the whole disk has grown enough."""
     counted, free, counted_at = 0, shutil.disk_usage(folder).free, time.monotonic()
-    deadline = counted_at + request.timeout
     while not ended.wait(LOOK_SECONDS):
         now, now_free = time.monotonic(), shutil.disk_usage(folder).free
-        if now > deadline:
-            return f"the build passed its limit of {request.timeout:g}s: see --timeout"
         if counted + free - now_free > request.disk or now > counted_at + COUNT_SECONDS:
             counted, free, counted_at = count_bytes(folder, ids), now_free, now
         if counted > request.disk:
@@ -50,8 +48,9 @@ def limited(request: Request, folder: Path, ids: Ids) -> Iterator[None]:
             signal.pthread_kill(main_thread, signal.SIGALRM)
 
     def give_up(_: int, __: FrameType | None) -> None:
-        if excess and not ended.is_set():
-            raise BuildError(excess)
+        if not ended.is_set():
+            raise BuildError(excess or
+                             f"the build passed its limit of {request.timeout:g}s: see --timeout")
 
     if not request.has_cgroup:
         _, hard = resource.getrlimit(resource.RLIMIT_DATA)
@@ -62,7 +61,10 @@ def limited(request: Request, folder: Path, ids: Ids) -> Iterator[None]:
     watcher = threading.Thread(target=watch)
     watcher.start()
     try:
+        # No other thread runs while a pattern searches hostile output, but a signal gets through.
+        signal.setitimer(signal.ITIMER_REAL, min(request.timeout, LONGEST_TIMER_SECONDS))
         yield
     finally:
         ended.set()
+        signal.setitimer(signal.ITIMER_REAL, 0)
         watcher.join()

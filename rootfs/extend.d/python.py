@@ -105,7 +105,7 @@ def explain(outcome: Outcome, request: Request, was_online: bool) -> str:
         return (f"pip finds no wheel of '{missing}'; check its name and version, or add "
                 "--allow-source if it comes only as source")
     if outcome.find(r"subprocess-exited-with-error"):
-        cause = outcome.reason(r"(.*)\n\s*\[end of output\]")
+        cause = outcome.reason(r"^ *(\S.*)\n\s*\[end of output\]")
         return f"pip cannot build a package from its source: {cause}; {MORE}"
     return f"pip failed: {outcome.reason(r'^ERROR: (.*)')}; {MORE}"
 

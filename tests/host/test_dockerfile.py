@@ -99,6 +99,8 @@ def test_a_failure_gives_one_line_and_keeps_the_earlier_image(mayfly):
     for text, options, named in [
         ("RUN echo first; printf 'the cause\\033[2J\\n' >&2; exit 3", [],
          "exited with 3: the cause\\x1b[2J"),
+        ("RUN yes $(printf %01900d 0) | head -n 2000; echo at last; exit 1", ["--timeout", "1m"],
+         "exited with 1: at last"),
         ("COPY absent /", [], "absent"),
         ("RUNN true", [], "RUNN"),
         ("", ["--target", "absent"], "absent"),
