@@ -15,9 +15,10 @@ from sandbox import GIVEN, SEARCH_PATH, Sandbox
 
 BUILDAH = ["buildah", "--root=/image/storage", "--runroot=/image/run", "--storage-driver=vfs"]
 # Without SYS_CHROOT, a RUN cannot leave its root. With no limit on jobs, a missing base shows at
-# once, whichever stage it is of.
+# once, whichever stage it is of. The "host" is the sandbox: unless told that a RUN shares its
+# network, buildah puts public resolvers in the place of one on loopback.
 BUILD = """build --isolation=chroot --cap-drop=SYS_CHROOT --format=docker --pull-never --jobs=0
-    --identity-label=false --logfile=/dev/stdout --tag=built""".split()
+    --network=host --identity-label=false --logfile=/dev/stdout --tag=built""".split()
 PIPE = ["bash", "-o", "pipefail", "-c"]
 # What a RUN prints must not pass for a complaint of buildah's, or it could have any name fetched.
 INDENTED = [*PIPE, """ "$@" | stdbuf -oL cut -b-2000 | sed -u 's/^/ /' """, "-"]

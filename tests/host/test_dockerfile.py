@@ -81,6 +81,15 @@ def test_a_run_cannot_have_an_image_fetched(mayfly):
     assert "exited with 125" in said and "cannot pull" not in said
 
 
+def test_a_run_uses_the_hosts_own_resolver_even_on_loopback(mayfly, tmp_path):
+    (tmp_path / "resolv.conf").write_text("nameserver 127.0.0.53\n")
+    stub = ["unshare", "--mount", "--net", "sh", "-ec",
+            'mount --bind resolv.conf /etc/resolv.conf; exec "$@"', "-"]
+    done = attempt(mayfly, "RUN cat /etc/resolv.conf >/seen", "--network", through=stub)
+    assert done.returncode == 0, done.stderr
+    assert contents(mayfly.home / "images/default/app")["seen"] == b"nameserver 127.0.0.53\n"
+
+
 def test_a_run_has_the_network_only_if_asked(mayfly):
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
