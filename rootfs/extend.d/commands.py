@@ -60,7 +60,10 @@ class Runner:
             try:
                 while line := output.readline(1 << 16):
                     kept += line
-                    del kept[:-KEPT_OUTPUT]
+                    if len(kept) > KEPT_OUTPUT:
+                        del kept[:-KEPT_OUTPUT]
+                        # The rest of a cut line must not pass for the start of one.
+                        kept[:3] = b"..."
                     if self.verbose:
                         print(printable(line.decode(errors="replace").rstrip()), file=sys.stderr)
                 process.wait()

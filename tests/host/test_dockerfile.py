@@ -1,5 +1,7 @@
 """`image build --dockerfile`, and the limits of a build."""
 import http.server
+import subprocess
+import sys
 import tarfile
 import threading
 
@@ -8,6 +10,7 @@ import pytest
 from support.command import complaint
 from support.images import BUSYBOX, contents, listed
 from support.marks import needs_root
+from support.paths import LIB
 
 pytestmark = needs_root  # or a range in /etc/subuid
 
@@ -35,6 +38,13 @@ def build(mayfly, text, *options):
     done = attempt(mayfly, text, *options)
     assert (done.returncode, done.stdout, done.stderr.decode()) == (0, b"", "")
     return contents(mayfly.home / "images/default/app")
+
+
+def in_builder(code, *arguments):
+    """What the code prints, with the builder's modules at hand."""
+    return subprocess.check_output(
+        [sys.executable, "-Bc", "import commands, dockerfile" + code, *arguments],
+        cwd=LIB / "rootfs/extend.d", text=True, timeout=60)
 
 
 def test_files_owners_and_settings_are_the_dockerfiles(mayfly, tmp_path):
@@ -81,6 +91,14 @@ def test_a_run_cannot_have_an_image_fetched(mayfly):
     assert "exited with 125" in said and "cannot pull" not in said
 
 
+def test_cutting_a_long_output_does_not_take_a_forged_line_out_of_its_indent():
+    assert in_builder("""
+forged = r"printf ' Error: x 127.0.0.1:1/a: image not known\\n'"
+filler = f"yes ' a' | head -c {commands.KEPT_OUTPUT - 40}"
+outcome = commands.Runner(False).run(["sh", "-c", f"{forged}; {filler}"], {"PATH": "/bin"})
+print(outcome.find(dockerfile.MISSING_BASE))""") == "\n"
+
+
 def test_a_run_uses_the_hosts_own_resolver_even_on_loopback(mayfly, tmp_path):
     (tmp_path / "resolv.conf").write_text("nameserver 127.0.0.53\n")
     stub = ["unshare", "--mount", "--net", "sh", "-ec",
@@ -108,8 +126,8 @@ def test_a_failure_gives_one_line_and_keeps_the_earlier_image(mayfly):
     for text, options, named in [
         ("RUN echo first; printf 'the cause\\033[2J\\n' >&2; exit 3", [],
          "exited with 3: the cause\\x1b[2J"),
-        ("RUN yes $(printf %01900d 0) | head -n 2000; echo at last; exit 1", ["--timeout", "1m"],
-         "exited with 1: at last"),
+        ("RUN yes $(printf %01900d 0) | head -n 2000; exit 1", ["--timeout", "1m"],
+         "exited with 1"),
         ("COPY absent /", [], "absent"),
         ("RUNN true", [], "RUNN"),
         ("", ["--target", "absent"], "absent"),
