@@ -7,6 +7,7 @@ import shutil
 import ssl
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from commands import MORE, Outcome, Runner
@@ -55,16 +56,18 @@ def give_settings(sandbox: Sandbox, online: bool) -> None:
 
 def copy_context(folder: str, sandbox: Sandbox) -> None:
     """The sandbox's root may not be able to read the original."""
-    with subprocess.Popen(["tar", "-cf-", "--warning=none", "."], cwd=folder, env={"PATH": "/bin"},
-                          stdout=subprocess.PIPE, stderr=subprocess.PIPE) as tar:
-        assert tar.stdout and tar.stderr
+    # Its complaints go to a file, since a full pipe would stall it.
+    with tempfile.TemporaryFile() as complaints, subprocess.Popen(
+            ["tar", "-cf-", "--warning=none", "."], cwd=folder, env={"PATH": "/bin"},
+            stdout=subprocess.PIPE, stderr=complaints) as tar:
+        assert tar.stdout
         try:
             outcome = sandbox.with_host_tools(["tar", "-xpf-", "--no-same-owner",
                                                "--one-top-level=context"], tar.stdout.fileno())
-            tar.stdout.close()
-            complaint = tar.stderr.read(4096).decode(errors="replace").partition("\n")[0]
         finally:
             tar.kill()
+        complaints.seek(0)
+        complaint = complaints.readline(4096).decode(errors="replace").rstrip()
     if not outcome.ok or complaint:
         reason = complaint if outcome.ok else outcome.reason(r"^(?:tar|bwrap): (.*)")
         raise BuildError(f"cannot copy the context '{folder}': {reason}")

@@ -138,6 +138,22 @@ def test_a_failure_gives_one_line_and_keeps_the_earlier_image(mayfly):
     assert contents(mayfly.home / "images/default/app") == before
 
 
+def test_a_context_with_many_unreadable_files_is_refused_at_once(tmp_path):
+    for number in range(500):
+        (tmp_path / f"{number:0200}").touch(0o600)
+    tmp_path.chmod(0o755)
+    assert "Permission denied" in in_builder("""
+import os, sys, types
+def take(_, stdin):
+    return commands.Runner(False).run(["/bin/cat"], {}, stdin=stdin)
+os.chdir(sys.argv[1])
+os.setuid(65534)
+try:
+    dockerfile.copy_context(".", types.SimpleNamespace(with_host_tools=take))
+except dockerfile.BuildError as error:
+    print(error)""", tmp_path)
+
+
 def test_memory_is_limited(mayfly, cgroups):
     assert "--memory" in complaint(attempt(mayfly, "RUN tail /dev/zero", "--memory", "16M"))
 
