@@ -1,9 +1,12 @@
 """Which image `image import` takes from a layout, and what it does not take for one."""
+import json
 import subprocess
 
 import pytest
 
-from support.images import Layout, contents, file, folder, imported, refusal, symlink, tar
+from support.command import complaint
+from support.images import (Layout, configuration, contents, file, folder, imported, refusal,
+                            symlink, tar)
 
 
 @pytest.fixture
@@ -88,6 +91,16 @@ def test_the_latest_copy_into_a_layout_is_taken(mayfly, made, destination):
         made.tag(marked(made, mark), mark)
         skopeo(made, f"oci:oci:{mark}", destination)
         assert taken(mayfly, "copy") == mark
+
+
+def test_an_image_counts_once_however_many_of_its_tags_match(mayfly):
+    """Or choosing would take time by the square of their number."""
+    index = [{"Config": f"{name}.json", "Layers": [], "RepoTags": [f"app:{name}1", f"app:{name}2"]}
+             for name in "ab"]
+    saved = tar(file("manifest.json", json.dumps(index).encode()),
+                file("a.json", configuration([])), file("b.json", configuration([])))
+    said = complaint(mayfly("image", "import", "-", "app", input=saved))
+    assert said.endswith("from app:a1, app:b1\n")
 
 
 def test_layers_that_are_no_files_are_refused(mayfly, made):

@@ -41,11 +41,14 @@ static json_t *select_tagged(const json_t *items, const char *wanted)
     json_auto_t *equal = json_array(), *near = json_array();
     for (size_t i = 0; i < json_array_size(items); i++) {
         json_auto_t *tags = tags_of(json_array_get(items, i));
-        for (size_t j = 0; j < json_array_size(tags); j++) {
+        json_t *best = NULL;
+        for (size_t j = 0; j < json_array_size(tags) && best != equal; j++) {
             const char *tag = json_string_value(json_array_get(tags, j)) ?: "";
             if (tag_matches(tag, wanted))
-                json_array_append(strcmp(tag, wanted) ? near : equal, json_array_get(items, i));
+                best = strcmp(tag, wanted) ? near : equal;
         }
+        if (best)
+            json_array_append(best, json_array_get(items, i));
     }
     return json_incref(json_array_size(equal) > 0 ? equal : near);
 }
