@@ -12,9 +12,11 @@ import pytest
 
 from support.command import MIB, complaint
 from support.host import wait_until
-from support.images import contents, file, imported, layout, listed, tar, tricky_layers
+from support.images import (BUSYBOX, contents, file, folder, imported, layout, listed, symlink, tar,
+                            tricky_layers)
 from support.marks import needs_root
 from support.paths import BIN, LIB
+from support.policies import rule, set_policy
 
 ONE, TWO = tar(file("version", b"1")), tar(file("version", b"2"))
 NOBODY = 65534
@@ -187,6 +189,28 @@ def test_a_users_image_wins_over_a_later_built_in_one(mayfly):
     assert not listed(mayfly)["go"]["builtin"] and listed(mayfly, "--tenant", "a")["go"]["builtin"]
     assert mayfly("image", "rm", "go").returncode == 0
     assert "built-in" in complaint(mayfly("image", "rm", "go"))
+
+
+def test_a_default_image_is_searched_along_a_long_path_but_not_without_end(mayfly):
+    imported(mayfly, tar(file("tools/busybox", BUSYBOX[1], mode=0o755), file("own", b"own"),
+                         symlink("tools/sh", "busybox"), symlink("link", "."), folder("empty")))
+
+    def result(path):
+        job = {"lang": "sh", "code": "read a </own; echo $a", "env": {"PATH": path}}
+        return json.loads(mayfly("batch", "--isolation", "container", "--image", "app", "-",
+                                 input=json.dumps(job).encode()).stdout)
+
+    assert result("/link:" * 50 + "/tools")["stdout"] == "own\n"
+    # The search gives up, so the job stays in the image, which has no /bin/sh.
+    assert result("/empty:" * 10000 + "/bin")["exit_code"] == 127
+
+
+def test_an_image_that_cannot_be_searched_for_sudo_counts_as_having_it(mayfly, tmp_path):
+    image = imported(mayfly, layout(tmp_path / "oci", tar(BUSYBOX), User="1000:1000"))
+    (image / "rootfs.erofs").unlink()
+    set_policy(mayfly, rule("deny", "no-root", when={"root": True}))
+    done = mayfly("run", "--isolation", "container", "--image", "app", "--", "/busybox", "true")
+    assert b"no-root" in done.stderr
 
 
 def test_a_service_checks_its_default_image(mayfly):

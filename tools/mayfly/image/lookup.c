@@ -8,12 +8,13 @@
 #include "vmm/base/cleanup.h"
 
 #define MAX_LINK_HOPS 40
+#define MAX_STEPS 8192 /* a tenant chooses the PATH, and this work counts against no limit */
 
 /* The file was written by Mayfly or mkfs.erofs, but its names and links may be hostile. */
 struct erofs_reader {
     int fd;
     struct disk_superblock superblock;
-    unsigned hops;
+    unsigned hops, steps;
 };
 
 struct found_inode {
@@ -96,11 +97,15 @@ static int find_entry(const struct erofs_reader *reader, const struct found_inod
 /* Moves `at` along the path, through every link. */
 static int resolve(struct erofs_reader *reader, struct found_inode *at, const char *path)
 {
+    if (++reader->steps > MAX_STEPS)
+        return -EIO;
     if (path[0] == '/')
         TRY(read_inode(reader, reader->superblock.root_nid, at));
     for (size_t length; *(path += strspn(path, "/")); path += length) {
         struct found_inode entry;
         length = strcspn(path, "/");
+        if (++reader->steps > MAX_STEPS)
+            return -EIO;
         TRY(find_entry(reader, at, path, length, &entry));
         if (!S_ISLNK(entry.disk.mode)) {
             *at = entry;
@@ -108,7 +113,7 @@ static int resolve(struct erofs_reader *reader, struct found_inode *at, const ch
         }
         AUTO_FREE char *target = malloc(BLOCK + 1);
         if (!target || ++reader->hops > MAX_LINK_HOPS)
-            return -ELOOP;
+            return target ? -ELOOP : -EIO;
         TRY(read_block(reader, &entry, 0, target));
         TRY(resolve(reader, at, target));
     }
@@ -116,24 +121,27 @@ static int resolve(struct erofs_reader *reader, struct found_inode *at, const ch
 }
 
 /* Whether one of the absolute `folders`, which have colons between them, has a regular file of this
- * name with one of the `mode` bits. An absolute name is in every folder. */
+ * name with one of the `mode` bits. An absolute name is in every folder. A doubt counts as yes,
+ * so that a failed read neither gets a job past a policy nor changes its image. */
 static bool has_file(const struct image *image, const char *folders, const char *name, mode_t mode)
 {
     struct path path;
     struct error unused;
     if (!image->folder || path_format(&path, &unused, "%s/rootfs.erofs", image->folder) < 0)
-        return false;
+        return true;
     AUTO_CLOSE int fd = open(path.text, O_RDONLY | O_CLOEXEC);
     struct erofs_reader reader = {.fd = fd};
     if (read_at(&reader, &reader.superblock, sizeof reader.superblock, SUPERBLOCK_OFFSET) < 0 ||
         reader.superblock.magic != EROFS_MAGIC || reader.superblock.block_bits != BLOCK_BITS)
-        return false;
+        return true;
     for (size_t length; *(folders += strspn(folders, ":")); folders += length) {
         struct found_inode file = {0};
         length = strcspn(folders, ":");
-        if (folders[0] == '/' && path_format(&path, &unused, "%.*s", (int)length, folders) == 0 &&
-            resolve(&reader, &file, path.text) == 0 && resolve(&reader, &file, name) == 0 &&
-            S_ISREG(file.disk.mode) && (file.disk.mode & mode))
+        if (folders[0] != '/' || path_format(&path, &unused, "%.*s", (int)length, folders) < 0)
+            continue;
+        reader.hops = 0;
+        int status = resolve(&reader, &file, path.text) ?: resolve(&reader, &file, name);
+        if (status == -EIO || (status == 0 && S_ISREG(file.disk.mode) && (file.disk.mode & mode)))
             return true;
     }
     return false;

@@ -1,4 +1,5 @@
-/* Questions about the files of an image, answered from its rootfs.erofs without mounting it. */
+/* Questions about the files of an image, answered from its rootfs.erofs without mounting it.
+ * The answer is yes if that file cannot be read, or the search is too long. */
 #pragma once
 
 #include "mayfly/image/image.h"

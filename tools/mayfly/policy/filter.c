@@ -58,7 +58,7 @@ static bool conditions_hold(const struct conditions *when, const struct candidat
     return is_as_wanted(when->network, plan->has_network) &&
            is_as_wanted(when->files, job->inputs.count > 0) &&
            is_as_wanted(when->streamed_stdin, candidate->streamed_stdin) &&
-           is_as_wanted(when->root, may_be_root(plan)) &&
+           (when->root == WANTED_EITHER || is_as_wanted(when->root, may_be_root(plan))) &&
            (!when->operations || when->operations & 1u << candidate->operation) &&
            is_listed(&when->tenants, job->tenant ?: DEFAULT_TENANT) &&
            (is_listed(&when->levels, plan->level->name) ||
