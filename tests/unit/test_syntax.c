@@ -32,6 +32,9 @@ TEST(what_only_a_module_may_hold_is_found)
         "const f = async x => await g(x)\nconsole.log(await f())",
         "f(async () => 1, await g())",
         "`${await f()}`",
+        "console.log(...await f())",
+        "await (async () => {})()",
+        "if (a) { const b = await [1][0] }",
         "const quote = /['`]/, half = a / 2; await f()",
     };
     expect_module(modules, ARRAY_LENGTH(modules), true);
@@ -49,6 +52,9 @@ TEST(a_script_stays_a_script)
         "const f = async (a, b) =>\n  a ? {b} : await g(a)",
         "async function f({a}, b = () => {})\n{\n  g()\n  await a\n}",
         "const o = {async [f()]() { await a }, b: async function () { await c }}",
+        "await(a); function await(b) {}",
+        "const {async, await} = require('a'); const b = await(c)",
+        "class A { await(a) {} }; a.await(b)",
         "var await = require('a'); await(b); for (await of c);",
     };
     expect_module(scripts, ARRAY_LENGTH(scripts), false);

@@ -53,22 +53,41 @@ static bool is_module_syntax(const struct token *before, const struct token *tok
             !token_is_among(next, "in of instanceof "));
 }
 
+/* `await (a)` and `await [a]` are the operator only if no variable or function has that name. */
+struct await_doubts {
+    bool is_used, is_named;
+};
+
+static void note_doubts(struct await_doubts *doubts, const struct token *before,
+                        const struct token *token, const struct token *next,
+                        const struct async_scope *scope)
+{
+    if (!token_is(token, "await") || token_is_among(before, ". # "))
+        return;
+    doubts->is_named |= token_is(before, "function") || token_is_among(next, "= => , ; ) ] } ");
+    /* Elsewhere within brackets, it may begin a method. */
+    doubts->is_used |= !is_async(scope) && token_is_among(next, "( [ ") &&
+                       (token->depth == 0 || token_is_among(before, "= ( "));
+}
+
 bool javascript_needs_module(const struct bytes *code)
 {
     if (!code->data)
         return false;
     struct tokens tokens = {code->data, code->data + code->size, .is_javascript = true};
     struct async_scope scopes[TOKENS_MAX_DEPTH + 1] = {0};
+    struct await_doubts doubts = {0};
     struct token before = {0}, token = tokens_next(&tokens);
     while (token.kind != TOKEN_END) {
         follow_scopes(scopes, &before, &token, tokens.depth);
         struct token next = tokens_next(&tokens);
         if (is_module_syntax(&before, &token, &next, &scopes[token.depth]))
             return true;
+        note_doubts(&doubts, &before, &token, &next, &scopes[token.depth]);
         before = token;
         token = next;
     }
-    return false;
+    return doubts.is_used && !doubts.is_named;
 }
 
 /* The classes that are open at the present token, from the outermost. */

@@ -100,7 +100,7 @@ static bool may_be_regex(const struct tokens *tokens)
 
 static enum token_kind skip_mark(struct tokens *tokens)
 {
-    if (accept(tokens, "=>"))
+    if (accept(tokens, "=>") || accept(tokens, "..."))
         return TOKEN_MARK;
     char mark = *tokens->at++;
     if (mark == '(' || mark == '[' || mark == '{')
