@@ -19,8 +19,8 @@ static bool is_async(const struct async_scope *scope)
     return scope->is_inherited || scope->is_declared;
 }
 
-static void follow_scopes(struct async_scope *scopes, const struct token *before,
-                          const struct token *token, unsigned depth_after)
+static void follow_scopes(struct async_scope *scopes, const struct lexeme *before,
+                          const struct lexeme *token, unsigned depth_after)
 {
     struct async_scope *scope = &scopes[token->depth];
     bool starts_statement =
@@ -37,8 +37,8 @@ static void follow_scopes(struct async_scope *scopes, const struct token *before
 }
 
 /* A script may use `await` as a name: to call it or to assign to it, but not before a value. */
-static bool is_module_syntax(const struct token *before, const struct token *token,
-                             const struct token *next, const struct async_scope *scope)
+static bool is_module_syntax(const struct lexeme *before, const struct lexeme *token,
+                             const struct lexeme *next, const struct async_scope *scope)
 {
     if (token_is_among(before, ". # "))
         return false;
@@ -58,8 +58,8 @@ struct await_doubts {
     bool is_used, is_named;
 };
 
-static void note_doubts(struct await_doubts *doubts, const struct token *before,
-                        const struct token *token, const struct token *next,
+static void note_doubts(struct await_doubts *doubts, const struct lexeme *before,
+                        const struct lexeme *token, const struct lexeme *next,
                         const struct async_scope *scope)
 {
     if (!token_is(token, "await") || token_is_among(before, ". # "))
@@ -77,10 +77,10 @@ bool javascript_needs_module(const struct bytes *code)
     struct tokens tokens = {code->data, code->data + code->size, .is_javascript = true};
     struct async_scope scopes[TOKENS_MAX_DEPTH + 1] = {0};
     struct await_doubts doubts = {0};
-    struct token before = {0}, token = tokens_next(&tokens);
+    struct lexeme before = {0}, token = tokens_next(&tokens);
     while (token.kind != TOKEN_END) {
         follow_scopes(scopes, &before, &token, tokens.depth);
-        struct token next = tokens_next(&tokens);
+        struct lexeme next = tokens_next(&tokens);
         if (is_module_syntax(&before, &token, &next, &scopes[token.depth]))
             return true;
         note_doubts(&doubts, &before, &token, &next, &scopes[token.depth]);
@@ -94,14 +94,14 @@ bool javascript_needs_module(const struct bytes *code)
 struct java_scan {
     struct tokens tokens;
     char package[PATH_MAX / 2];
-    struct token open[8];
+    struct lexeme open[8];
     unsigned open_count;
     bool is_public; /* the present top-level declaration */
-    struct token first, public;
+    struct lexeme first, public;
     bool has_main, main_is_public;
 };
 
-static void append_token(char *to, size_t capacity, const struct token *token, const char *after)
+static void append_token(char *to, size_t capacity, const struct lexeme *token, const char *after)
 {
     size_t used = strlen(to);
     snprintf(to + used, capacity - used, "%.*s%s", (int)MIN(token->length, capacity), token->text,
@@ -111,7 +111,7 @@ static void append_token(char *to, size_t capacity, const struct token *token, c
 static void read_package(struct java_scan *scan)
 {
     scan->package[0] = '\0';
-    for (struct token token; (token = tokens_next(&scan->tokens)).kind == TOKEN_WORD;) {
+    for (struct lexeme token; (token = tokens_next(&scan->tokens)).kind == TOKEN_WORD;) {
         append_token(scan->package, sizeof scan->package, &token, ".");
         token = tokens_next(&scan->tokens);
         if (!token_is(&token, "."))
@@ -119,7 +119,7 @@ static void read_package(struct java_scan *scan)
     }
 }
 
-static void name_main(const struct java_scan *scan, const struct token *names, unsigned count,
+static void name_main(const struct java_scan *scan, const struct lexeme *names, unsigned count,
                       struct java_classes *classes)
 {
     snprintf(classes->main_class, sizeof classes->main_class, "%s", scan->package);
@@ -128,7 +128,7 @@ static void name_main(const struct java_scan *scan, const struct token *names, u
                      i + 1 < count ? "$" : "");
 }
 
-static void open_class(struct java_scan *scan, const struct token *name)
+static void open_class(struct java_scan *scan, const struct lexeme *name)
 {
     if (name->depth != scan->open_count || scan->open_count == ARRAY_LENGTH(scan->open))
         return;
@@ -139,7 +139,7 @@ static void open_class(struct java_scan *scan, const struct token *name)
         scan->public = *name;
 }
 
-static void note_main(struct java_scan *scan, const struct token *method,
+static void note_main(struct java_scan *scan, const struct lexeme *method,
                       struct java_classes *classes)
 {
     bool is_public = scan->is_public && scan->open_count == 1;
@@ -154,8 +154,8 @@ static void note_main(struct java_scan *scan, const struct token *method,
 void java_find_classes(const struct bytes *code, struct java_classes *classes)
 {
     struct java_scan scan = {.tokens = {.at = code->data, .end = code->data + code->size}};
-    struct token before = {0};
-    for (struct token token; (token = tokens_next(&scan.tokens)).kind != TOKEN_END;
+    struct lexeme before = {0};
+    for (struct lexeme token; (token = tokens_next(&scan.tokens)).kind != TOKEN_END;
          before = token) {
         if (token.depth == 0 && token_is(&token, "package")) {
             read_package(&scan);
@@ -171,10 +171,10 @@ void java_find_classes(const struct bytes *code, struct java_classes *classes)
             scan.is_public &= token.depth > 0;
         }
     }
-    struct token named = scan.public.text ? scan.public
-                         : scan.first.text
-                             ? scan.first
-                             : (struct token){.text = "Main", .length = strlen("Main")};
+    struct lexeme named = scan.public.text ? scan.public
+                          : scan.first.text
+                              ? scan.first
+                              : (struct lexeme){.text = "Main", .length = strlen("Main")};
     if (!scan.has_main)
         name_main(&scan, &named, 1, classes);
     classes->public_class[0] = '\0';

@@ -5,13 +5,13 @@
 
 #include "vmm/base/cleanup.h"
 
-bool token_is(const struct token *token, const char *text)
+bool token_is(const struct lexeme *token, const char *text)
 {
     return token->kind != TOKEN_LITERAL && token->length == strlen(text) &&
            memcmp(token->text, text, token->length) == 0;
 }
 
-bool token_is_among(const struct token *token, const char *words)
+bool token_is_among(const struct lexeme *token, const char *words)
 {
     for (size_t length; (length = strcspn(words, " ")); words += length + 1)
         if (token->kind != TOKEN_LITERAL && length == token->length &&
@@ -92,7 +92,7 @@ static bool is_word_character(const struct tokens *tokens)
 /* After a value, a slash divides. */
 static bool may_be_regex(const struct tokens *tokens)
 {
-    const struct token *last = &tokens->last;
+    const struct lexeme *last = &tokens->last;
     if (last->kind == TOKEN_WORD)
         return token_is_among(last, "return typeof case in of void delete throw else await yield ");
     return last->kind != TOKEN_LITERAL && !token_is_among(last, ") ] + - ");
@@ -136,9 +136,9 @@ static enum token_kind skip_token(struct tokens *tokens)
     return TOKEN_LITERAL;
 }
 
-struct token tokens_next(struct tokens *tokens)
+struct lexeme tokens_next(struct tokens *tokens)
 {
-    struct token token = {.follows_line = skip_space(tokens), .depth = tokens->depth};
+    struct lexeme token = {.follows_line = skip_space(tokens), .depth = tokens->depth};
     token.text = tokens->at;
     token.kind = skip_token(tokens);
     token.length = (size_t)(tokens->at - token.text);

@@ -14,7 +14,7 @@ enum token_kind {
     TOKEN_MARK, /* one character, or "=>" */
 };
 
-struct token {
+struct lexeme {
     enum token_kind kind;
     const char *text;
     size_t length;
@@ -26,15 +26,15 @@ struct token {
 struct tokens {
     const char *at, *end;
     bool is_javascript;
-    struct token last;
+    struct lexeme last;
     unsigned depth;
     bool is_in_template[TOKENS_MAX_DEPTH]; /* the bracket at this depth is a "${" */
 };
 
 /* TOKEN_END also once brackets nest too deeply. */
-struct token tokens_next(struct tokens *tokens);
+struct lexeme tokens_next(struct tokens *tokens);
 
-bool token_is(const struct token *token, const char *text);
+bool token_is(const struct lexeme *token, const char *text);
 
 /* `words` has a space after each. */
-bool token_is_among(const struct token *token, const char *words);
+bool token_is_among(const struct lexeme *token, const char *words);
