@@ -83,3 +83,13 @@ TEST(javas_public_and_main_classes_are_found)
         assert_string_equal(classes.main_class, cases[i][2]);
     }
 }
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(what_only_a_module_may_hold_is_found),
+        cmocka_unit_test(a_script_stays_a_script),
+        cmocka_unit_test(javas_public_and_main_classes_are_found),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
