@@ -29,9 +29,13 @@ class Outcome:
         match = re.search(pattern, self.output, re.MULTILINE)
         return " ".join(match[match.lastindex or 0].split())[:400] if match else ""
 
+    def last_line(self) -> str:
+        """A pattern for it would take minutes on long lines."""
+        return " ".join(self.output.rstrip().rpartition("\n")[2].split())[:400]
+
     def reason(self, *patterns: str) -> str:
         """What the first pattern to match finds, or else the last line."""
-        return next(filter(None, map(self.find, (*patterns, r"(.+)\s*\Z"))), "no reason given")
+        return next(filter(None, map(self.find, patterns)), self.last_line() or "no reason given")
 
 
 @dataclass
@@ -56,7 +60,10 @@ class Runner:
             try:
                 while line := output.readline(1 << 16):
                     kept += line
-                    del kept[:-KEPT_OUTPUT]
+                    if len(kept) > KEPT_OUTPUT:
+                        del kept[:-KEPT_OUTPUT]
+                        # The rest of a cut line must not pass for the start of one.
+                        kept[:3] = b"..."
                     if self.verbose:
                         print(printable(line.decode(errors="replace").rstrip()), file=sys.stderr)
                 process.wait()

@@ -7,6 +7,7 @@ import shutil
 import ssl
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from commands import MORE, Outcome, Runner
@@ -15,9 +16,10 @@ from sandbox import GIVEN, SEARCH_PATH, Sandbox
 
 BUILDAH = ["buildah", "--root=/image/storage", "--runroot=/image/run", "--storage-driver=vfs"]
 # Without SYS_CHROOT, a RUN cannot leave its root. With no limit on jobs, a missing base shows at
-# once, whichever stage it is of.
+# once, whichever stage it is of. The "host" is the sandbox: unless told that a RUN shares its
+# network, buildah puts public resolvers in the place of one on loopback.
 BUILD = """build --isolation=chroot --cap-drop=SYS_CHROOT --format=docker --pull-never --jobs=0
-    --identity-label=false --logfile=/dev/stdout --tag=built""".split()
+    --network=host --identity-label=false --logfile=/dev/stdout --tag=built""".split()
 PIPE = ["bash", "-o", "pipefail", "-c"]
 # What a RUN prints must not pass for a complaint of buildah's, or it could have any name fetched.
 INDENTED = [*PIPE, """ "$@" | stdbuf -oL cut -b-2000 | sed -u 's/^/ /' """, "-"]
@@ -54,16 +56,18 @@ def give_settings(sandbox: Sandbox, online: bool) -> None:
 
 def copy_context(folder: str, sandbox: Sandbox) -> None:
     """The sandbox's root may not be able to read the original."""
-    with subprocess.Popen(["tar", "-cf-", "--warning=none", "."], cwd=folder, env={"PATH": "/bin"},
-                          stdout=subprocess.PIPE, stderr=subprocess.PIPE) as tar:
-        assert tar.stdout and tar.stderr
+    # Its complaints go to a file, since a full pipe would stall it.
+    with tempfile.TemporaryFile() as complaints, subprocess.Popen(
+            ["tar", "-cf-", "--warning=none", "."], cwd=folder, env={"PATH": "/bin"},
+            stdout=subprocess.PIPE, stderr=complaints) as tar:
+        assert tar.stdout
         try:
             outcome = sandbox.with_host_tools(["tar", "-xpf-", "--no-same-owner",
                                                "--one-top-level=context"], tar.stdout.fileno())
-            tar.stdout.close()
-            complaint = tar.stderr.read(4096).decode(errors="replace").partition("\n")[0]
         finally:
             tar.kill()
+        complaints.seek(0)
+        complaint = complaints.readline(4096).decode(errors="replace").rstrip()
     if not outcome.ok or complaint:
         reason = complaint if outcome.ok else outcome.reason(r"^(?:tar|bwrap): (.*)")
         raise BuildError(f"cannot copy the context '{folder}': {reason}")
@@ -98,7 +102,7 @@ def explain(outcome: Outcome, request: Request) -> str:
     reason = outcome.reason(r"(?s:.*)^Error: (.*)")
     if failed := re.fullmatch(r'building at STEP "(.*)": .*exit status (\d+)', reason):
         printed = re.split(r"(?m)^ (?:\[\d+/\d+\] )?STEP \d+.*", outcome.output)[-1]
-        last = Outcome(False, re.sub(BUILDAHS_LINES, "", printed)).find(r"(.+)\s*\Z")
+        last = Outcome(False, re.sub(BUILDAHS_LINES, "", printed)).last_line()
         reason = f"'{failed[1][:200]}' exited with {failed[2]}" + (f": {last}" if last else "")
     if not request.network and outcome.find(OFFLINE):
         return f"{request.dockerfile}: {reason}; it has no network unless you add --network"
