@@ -85,9 +85,9 @@ static int search(const struct job_command *command, bool *lacks_interpreter)
 {
     int outcome = ENOENT;
     const char *folder = command_variable(command, "PATH") ?: _PATH_DEFPATH;
-    for (const char *end = NULL; !end || *end; folder = end + 1) {
+    for (;;) {
         char path[PATH_MAX];
-        end = strchrnul(folder, ':');
+        const char *end = strchrnul(folder, ':');
         int length = snprintf(path, sizeof path, "%.*s%s%s", (int)(end - folder), folder,
                               end > folder ? "/" : "", command->arguments.items[0]);
         int code = length < PATH_MAX ? attempt(path, command, lacks_interpreter) : ENAMETOOLONG;
@@ -95,8 +95,10 @@ static int search(const struct job_command *command, bool *lacks_interpreter)
             outcome = EACCES;
         else if (!is_absence(code))
             return code;
+        if (!*end)
+            return outcome;
+        folder = end + 1;
     }
-    return outcome;
 }
 
 int program_exec(const struct job_command *command)

@@ -39,7 +39,7 @@ static uint8_t find_prefix(const char *name)
     for (size_t i = 0; i < ARRAY_LENGTH(left_out); i++)
         if (starts_with(name, left_out[i]))
             return 0;
-    for (uint8_t i = 0; i < ARRAY_LENGTH(prefixes); i++) {
+    for (size_t i = 0; i < ARRAY_LENGTH(prefixes); i++) {
         if (!prefixes[i] || !starts_with(name, prefixes[i]))
             continue;
         size_t length = strlen(prefixes[i]);

@@ -10,20 +10,20 @@
 #define JAVASCRIPT_BEFORE_TEST ";var __mayfly_mark__ = '" WORD_MARK "';"
 
 /* javac needs the file to have its public class's name, so it gets a copy if it has another. */
-#define JAVA_COMPILE                                                                              \
-    "file=$0 classes=$1 name=$2.java; shift 2; mkdir \"$classes\" || exit; "                      \
-    "[ \"${file##*/}\" = \"$name\" ] || { cp \"$file\" \"$classes/$name\"; file=$classes/$name; " \
-    "}; "                                                                                         \
-    "exec javac -J-XX:+UseSerialGC -J-XX:TieredStopAtLevel=1 -J-XX:-UsePerfData -encoding UTF-8 " \
-    "-d \"$classes\" \"$file\" \"$@\""
-#define JAVA_RUN                                                                    \
-    "exec java -XX:+UseSerialGC -XX:MaxRAMPercentage=75 -XX:-UsePerfData -Xss256m " \
-    "-cp \"$0:${CLASSPATH:-.}\" \"$@\""
+static const char java_compile[] =
+    "file=$0 classes=$1 name=$2.java; shift 2; mkdir \"$classes\" || exit; "
+    "[ \"${file##*/}\" = \"$name\" ] || "
+    "{ cp \"$file\" \"$classes/$name\"; file=$classes/$name; }; "
+    "exec javac -J-XX:+UseSerialGC -J-XX:TieredStopAtLevel=1 -J-XX:-UsePerfData -encoding UTF-8 "
+    "-d \"$classes\" \"$file\" \"$@\"";
+static const char java_run[] =
+    "exec java -XX:+UseSerialGC -XX:MaxRAMPercentage=75 -XX:-UsePerfData -Xss256m "
+    "-cp \"$0:${CLASSPATH:-.}\" \"$@\"";
 
 /* rustc refuses a second edition, so the job's own must take the place of ours. */
-#define RUST_COMPILE                                                                \
-    "case \" $* \" in *' --edition'*) ;; *) set -- --edition=2021 \"$@\" ;; esac; " \
-    "exec rustc \"$0\" \"$@\""
+static const char rust_compile[] =
+    "case \" $* \" in *' --edition'*) ;; *) set -- --edition=2021 \"$@\" ;; esac; "
+    "exec rustc \"$0\" \"$@\"";
 
 static const struct language javascript_module = {
     .name = "javascript",
@@ -102,9 +102,9 @@ const struct language built_in_languages[] = {
         .extensions = {"java"},
         .image = "java",
         .program = "javac",
-        .compile = {"sh", "-c", JAVA_COMPILE, WORD_SOURCE, WORD_PROGRAM, WORD_PUBLIC_CLASS,
+        .compile = {"sh", "-c", java_compile, WORD_SOURCE, WORD_PROGRAM, WORD_PUBLIC_CLASS,
                     WORD_COMPILE_ARGS},
-        .run = {"sh", "-c", JAVA_RUN, WORD_PROGRAM, WORD_MAIN_CLASS},
+        .run = {"sh", "-c", java_run, WORD_PROGRAM, WORD_MAIN_CLASS},
         .names_classes = true,
     },
     {
@@ -121,7 +121,7 @@ const struct language built_in_languages[] = {
         .aliases = {"rs", "rustc"},
         .extensions = {"rs"},
         .image = "rust",
-        .compile = {"sh", "-c", RUST_COMPILE, WORD_SOURCE, "-Copt-level=2", "-Cstrip=debuginfo",
+        .compile = {"sh", "-c", rust_compile, WORD_SOURCE, "-Copt-level=2", "-Cstrip=debuginfo",
                     "--crate-name=main", "-o", WORD_PROGRAM, WORD_COMPILE_ARGS},
         .program = "rustc",
         .run = {WORD_PROGRAM},

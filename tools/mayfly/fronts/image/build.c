@@ -90,7 +90,7 @@ static int run_extend(struct build *build, struct error *error)
         return fail_errno(error, "cannot make a pipe");
     AUTO_CLOSE int reader = ends[0];
     AUTO_CLOSE int writer = ends[1];
-    pid_t child;
+    pid_t child = 0;
     TRY(start_extend(build, writer, &child, error));
     close_fd(&writer);
     int status = take_output(build, reader, error);
