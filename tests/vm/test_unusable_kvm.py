@@ -65,4 +65,4 @@ def test_the_rig_is_installed_and_built_only_where_it_is_needed(on_host, tmp_pat
     (tmp_path / "dpkg-query").chmod(0o755)
     done = on_host(fault, "env", f"PATH={tmp_path}:/usr/bin", ROOT / "tools/setup", "--dry-run")
     assert (done.returncode, done.stdout) == (0, "")
-    assert ("uidmap" in (tmp_path / "asked").read_text()) == bool(fault)
+    assert ("lz4" in (tmp_path / "asked").read_text()) == bool(fault)
