@@ -91,7 +91,8 @@ size_t guest_save_and_replace(struct guest *guest, uint8_t state[DEVICES_MAX_STA
         struct disk_config *disk = &guest->config.disks[i];
         if (disk->mode != DISK_COPY_ON_WRITE)
             continue;
-        struct disk_config next = {disk->mode, temporary_file(0), temporary_file(0), {0}};
+        struct disk_config next = {
+            .mode = disk->mode, .fd = temporary_file(0), .base_fd = temporary_file(0)};
         REQUIRE(devices_pack_disk(guest->devices, i, next.base_fd, MEMORY_PAGE_SIZE, &next.packed,
                                   &(struct error){0}) == 0);
         close_disk(disk);

@@ -12,8 +12,11 @@ static struct error error;
 
 static int open_on(struct disk *disk, int overlay, int base, struct packed_disk packed)
 {
-    return disk_open(disk, &(struct disk_config){DISK_COPY_ON_WRITE, overlay, base, packed},
-                     &error);
+    return disk_open(
+        disk,
+        &(struct disk_config){
+            .mode = DISK_COPY_ON_WRITE, .fd = overlay, .base_fd = base, .packed = packed},
+        &error);
 }
 
 /* Packs a disk on which every second block of the first `2 * count` holds a byte. */

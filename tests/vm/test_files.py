@@ -137,10 +137,12 @@ def test_a_link_already_in_the_out_folder_is_not_followed(mayfly, tmp_path, name
 
 
 @pytest.mark.parametrize("rules", [[], [rule("flag", match="pins the files")]], ids=["", "pinned"])
-def test_times_survive_both_ways(mayfly, tmp_path, rules):
+def test_times_survive_both_ways(mayfly, tmp_path, level, rules):
     set_policy(mayfly, *rules)
     (tmp_path / "p/sub").mkdir(parents=True)
-    times = {"sub/old": 1_600_000_000_123_456_789, "ancient": -86_400_500_000_000,
+    # gVisor's stat garbles the fraction of a time before 1970.
+    ancient = -86_400 * 10**9 - (0 if level == "gvisor" else 500_000_000)
+    times = {"sub/old": 1_600_000_000_123_456_789, "ancient": ancient,
              "sub": 1_500_000_000 * 10**9, ".": 1_400_000_000 * 10**9}
     for name, time in times.items():
         (tmp_path / "p" / name).touch()
