@@ -12,8 +12,9 @@ from upgrade.flags import ask, find_flags
 
 pytestmark = pytest.mark.every_level
 
-# Each is tried for every flag or key, and counts wherever the release takes it.
-FLAG_VALUES = ["1", "64M", "container", "A=b", "a.test:443", "8080:80", "127.0.0.1:0", "fd:0", ".",
+# Each is tried for every flag or key, and counts wherever the release takes it. A folder is first,
+# since 0.1.0 took any text for --find-links.
+FLAG_VALUES = [".", "1", "64M", "container", "A=b", "a.test:443", "8080:80", "127.0.0.1:0", "fd:0",
                "16K", "ok", "job", "user", "0" * 64]
 VALUES = [1, 1.5, True, False, "64M", "1.5m", "2", "python", "container", "default", "deny", "flag",
           "approve", "lines", "exact", "tokens", [], ["a.test:443"], {}, {"A": "Yg=="},

@@ -109,7 +109,7 @@ def tour_listings(tour):
     """Later releases may add rows to these, so each row goes by its name."""
     mayfly = tour.mayfly
     images.imported(mayfly, images.layout(mayfly.folder / "layout", images.tar(images.file("a")),
-                                          User="7", Env=["A=b"], Entrypoint=["a"], Cmd=["b"]))
+                                          User="7:8", Env=["A=b"], Entrypoint=["a"], Cmd=["b"]))
     tour.note("image ls", json=images.listed(mayfly)["app"])
     findings = json.loads(mayfly("doctor", "--json").stdout)
     tour.note("doctor", json={finding["name"]: finding for finding in findings})
