@@ -85,6 +85,8 @@ class Apt:
             choices = re.findall(r"^  (\S+) ", outcome.output, re.MULTILINE)
             raise BuildError(f"'{name}' stands for several packages; choose one, such as "
                              + ", ".join(choices[:3]))
+        if names := outcome.find(r"will be REMOVED:\n((?:  .*\n)+)"):
+            raise BuildError(f"that conflicts with the base's {names}, which a build cannot remove")
         reason = outcome.reason(r"unmet dependencies:\n(.*)", r"^E: (.*)")
         raise BuildError(f"apt cannot install that: {reason}; {MORE}")
 

@@ -179,6 +179,7 @@ def test_a_mistake_in_the_arguments_is_named(mayfly, arguments, named):
     (["--preload", "json,nonesuch"], "cannot preload 'nonesuch': ModuleNotFoundError"),
     pytest.param(["--pip", "nonesuch"], "pip finds no 'nonesuch'", marks=slow),
     pytest.param(["--apt", "python3.nump"], "no package 'python3.nump'", marks=slow),
+    pytest.param(["--apt", "busybox-static"], "conflicts with the base's busybox,", marks=slow),
     pytest.param(["--apt", "probe.deb"], "probe package post-installation script", marks=slow)])
 def test_a_failed_build_says_why_and_keeps_the_earlier_image(science, public, arguments, named):
     make_deb(science.folder, "#!/bin/sh\nexit 1\n")

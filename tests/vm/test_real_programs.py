@@ -14,8 +14,6 @@ pytestmark = [slow, pytest.mark.hang_guard(3000)]
 IMAGES = BUILD / "tests/programs/images"
 SHAPE = ["--image", "programs", "--user", "root", "--memory", "1G", "--timeout", "45m"]
 
-# The tests of Python's that fail in a microVM. docs/guest.md gives the cause of each.
-PYTHON_FAILURES = {}
 PYTHON_MODULES = """os posix fcntl signal socket subprocess mmap pty select resource shutil tempfile
     time""".split()
 
@@ -107,5 +105,4 @@ def test_chromium_takes_a_screenshot_inside_its_own_sandbox(run, tmp_path):
 def test_pythons_own_tests_of_the_operating_system(run, module):
     report = run(f"python3 -m test -v test_{module} 2>&1 || true", "--user", "1000")
     assert re.search(r"^Ran [1-9]\d* tests?", report, re.MULTILINE), report[-3000:]
-    failed = set(re.findall(r"^(?:FAIL|ERROR): (\w+)", report, re.MULTILINE))
-    assert failed <= PYTHON_FAILURES.get(module, set()), report[report.find("=" * 70):][:20000]
+    assert re.search(r"(?im)^(Tests )?result: SUCCESS$", report), report[-20000:]
