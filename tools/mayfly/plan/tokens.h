@@ -11,7 +11,7 @@ enum token_kind {
     TOKEN_END,
     TOKEN_WORD, /* a name, a keyword or a number */
     TOKEN_LITERAL,
-    TOKEN_MARK, /* one character, or "=>" */
+    TOKEN_MARK, /* one character, "=>" or "..." */
 };
 
 struct lexeme {
