@@ -12,6 +12,7 @@
 #include "guest/init/cgroup.h"
 #include "guest/init/loopback.h"
 #include "guest/init/name_files.h"
+#include "guest/protocol/frames.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 

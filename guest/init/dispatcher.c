@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "guest/init/session.h"
+#include "guest/init/stand_ins.h"
 #include "vmm/base/cleanup.h"
 
 static int watch(int events, int fd)
@@ -64,8 +65,9 @@ int dispatcher_run(const struct guest_machine *machine, struct error *error)
 {
     AUTO_CLOSE int signals = open_signals();
     AUTO_CLOSE int events = epoll_create1(EPOLL_CLOEXEC);
-    struct dispatcher dispatcher = {.machine = machine, .events = events};
-    if (signals < 0 || events < 0 || watch(events, signals) < 0 ||
+    AUTO_CLOSE int names = stand_ins_create();
+    struct dispatcher dispatcher = {.machine = machine, .events = events, .names_fd = names};
+    if (signals < 0 || events < 0 || names < 0 || watch(events, signals) < 0 ||
         dispatcher_resume(&dispatcher) < 0 || turns_open(&dispatcher.turns) < 0)
         return fail_errno(error, "cannot watch for streams and signals");
 

@@ -11,6 +11,7 @@ struct dispatcher {
     const struct guest_machine *machine;
     int events; /* an epoll instance that PID 1 waits on and sessions can alter */
     struct turns turns;
+    int names_fd; /* the file of stand_ins.h */
 };
 
 /* Returns 0 when a job with root has asked for the machine to stop, or the host has gone. */

@@ -1,17 +1,17 @@
 #include "guest/init/name_files.h"
 
-#include <fcntl.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "guest/init/system_file.h"
+#include "guest/protocol/frames.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/error.h"
 #include "vmm/base/io.h"
 
-#define MAX_HOSTS_FILE_BYTES (16 << 20)
-#define READABLE (S_IRUSR | S_IRGRP | S_IROTH)
+#define HOSTS_FROM_DNS "hosts: files dns"
 
 /* Nothing listens there, so a lookup fails at once. */
 #define RESOLVER_SETTINGS "nameserver 127.0.0.1\n"
@@ -24,45 +24,6 @@ static const struct {
     {HOST_NAME, HOST_ADDRESS "\t" HOST_NAME "\n"},
     {"ip6-localhost", "::1\tlocalhost ip6-localhost ip6-loopback\n"},
 };
-
-/* The text of a regular file, or NULL with errno set. `status` is that of the file. */
-static char *read_open_text(int fd, struct stat *status)
-{
-    if (fstat(fd, status) < 0)
-        return NULL;
-    if (!S_ISREG(status->st_mode) || status->st_size > MAX_HOSTS_FILE_BYTES) {
-        errno = EFBIG;
-        return NULL;
-    }
-    AUTO_FREE char *text = calloc(1, (size_t)status->st_size + 1);
-    errno = text ? -read_exactly(fd, text, (size_t)status->st_size) : ENOMEM;
-    return errno == 0 ? TAKE(text) : NULL;
-}
-
-static char *read_text(const char *path, struct stat *status)
-{
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    return fd < 0 ? NULL : read_open_text(fd, status);
-}
-
-static bool is_readable(const char *text, const struct stat *status)
-{
-    return text && (status->st_mode & READABLE) == READABLE;
-}
-
-/* Returns a new file in the place of whatever is at `path`, or -1. */
-static int replace(const char *path)
-{
-    remove(path);
-    return open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-}
-
-static void replace_with(const char *path, const char *text)
-{
-    AUTO_CLOSE int fd = replace(path);
-    if (fd >= 0)
-        write_all(fd, text, strlen(text));
-}
 
 /* Whether a line gives `name` an address on the IPv4 loopback, or if not `is_v4`, any address. */
 static bool lists_name(const char *hosts, const char *name, bool is_v4)
@@ -82,16 +43,17 @@ static bool lists_name(const char *hosts, const char *name, bool is_v4)
 
 static void provide_hosts(void)
 {
-    struct stat status;
-    AUTO_FREE char *old = read_text("/etc/hosts", &status);
+    AUTO_FREE char *old = system_file_read("/etc/hosts");
+    bool is_readable = old != NULL;
+    old = old ?: system_file_read_private("/etc/hosts");
     char missing[128] = "";
     char *end = missing;
     for (size_t i = 0; i < ARRAY_LENGTH(own_names); i++)
         if (!lists_name(old ?: "", own_names[i].name, own_names[i].line[0] != ':'))
             end = stpcpy(end, own_names[i].line);
-    if (!missing[0] && is_readable(old, &status))
+    if (!missing[0] && is_readable)
         return;
-    AUTO_CLOSE int fd = replace("/etc/hosts");
+    AUTO_CLOSE int fd = system_file_replace("/etc/hosts");
     if (fd >= 0 && write_all(fd, missing, strlen(missing)) == 0 && old)
         write_all(fd, old, strlen(old));
 }
@@ -107,45 +69,41 @@ static int provide_mount_table(void)
 
 void name_files_provide(void)
 {
-    struct stat status;
     mkdir("/etc", 0755);
     provide_hosts();
-    AUTO_FREE char *name = read_text("/etc/hostname", &status);
-    if (!is_readable(name, &status) || strcmp(name, HOST_NAME "\n") != 0)
-        replace_with("/etc/hostname", HOST_NAME "\n");
-    AUTO_FREE char *resolver = read_text("/etc/resolv.conf", &status);
-    if (!is_readable(resolver, &status) || !resolver[0])
-        replace_with("/etc/resolv.conf", RESOLVER_SETTINGS);
+    AUTO_FREE char *name = system_file_read("/etc/hostname");
+    if (!name || strcmp(name, HOST_NAME "\n") != 0)
+        system_file_write("/etc/hostname", HOST_NAME "\n");
+    AUTO_FREE char *resolver = system_file_read("/etc/resolv.conf");
+    if (!resolver || !resolver[0])
+        system_file_write("/etc/resolv.conf", RESOLVER_SETTINGS);
     provide_mount_table();
 }
 
-int name_files_set_marked(const char *lines)
+/* With no such file or line, a C library asks the name server anyway. */
+static int look_hosts_up_in_dns(void)
 {
-    /* A job that is root may have put anything there. */
-    AUTO_CLOSE int fd = open("/etc/hosts", O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    if (fd < 0 && (errno == ELOOP || errno == ENOENT)) {
-        unlink("/etc/hosts");
-        provide_hosts();
-        fd = open("/etc/hosts", O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    }
-    struct stat status;
-    AUTO_FREE char *old = fd < 0 ? NULL : read_open_text(fd, &status);
-    if (!old)
-        return -errno;
+    AUTO_FREE char *old = system_file_read("/etc/nsswitch.conf");
+    const char *line = old ?: "";
+    while (*(line += strspn(line, " \t\r\n")) && strncmp(line, "hosts:", strlen("hosts:")) != 0)
+        line = strchrnul(line, '\n');
+    size_t length = strcspn(line, "#\n");
+    if (length == 0 || memmem(line, length, "dns", strlen("dns")))
+        return 0;
+    char *text;
+    if (asprintf(&text, "%.*s" HOSTS_FROM_DNS "%s", (int)(line - old), old, line + length) < 0)
+        return -ENOMEM;
+    int status = system_file_write("/etc/nsswitch.conf", text);
+    free(text);
+    return status;
+}
 
-    size_t kept = 0;
-    for (const char *line = old, *end; *line; line = end) {
-        end = strchrnul(line, '\n');
-        end += *end == '\n';
-        size_t length = (size_t)(end - line);
-        if (memmem(line, length, NAME_FILES_MARK, strlen(NAME_FILES_MARK)))
-            continue;
-        memmove(old + kept, line, length);
-        kept += length;
-    }
-    if (lseek(fd, 0, SEEK_SET) < 0)
-        return -errno;
-    TRY(write_all(fd, lines, strlen(lines)));
-    TRY(write_all(fd, old, kept));
-    return ftruncate(fd, (off_t)(strlen(lines) + kept)) < 0 ? -errno : 0;
+int name_files_use_server(const char *address)
+{
+    char settings[64];
+    snprintf(settings, sizeof settings, "nameserver %s\n", address);
+    AUTO_FREE char *old = system_file_read("/etc/resolv.conf");
+    if (!old || strcmp(old, settings) != 0)
+        TRY(system_file_write("/etc/resolv.conf", settings));
+    return look_hosts_up_in_dns();
 }

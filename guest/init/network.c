@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 
 #include "guest/init/loopback.h"
+#include "guest/init/name_server.h"
 #include "guest/init/proxy_reply.h"
 #include "guest/init/proxy_request.h"
 #include "guest/init/routes.h"
@@ -30,6 +31,7 @@ struct tunnel_client {
 struct guest_network {
     struct tunnel tunnel;
     struct routes routes;
+    struct name_server name_server;
     struct tunnel_client clients[TUNNEL_GUEST_IDS];
     struct proxy_reply replies[TUNNEL_IDS];
     bool finishing;
@@ -37,7 +39,8 @@ struct guest_network {
 
 enum {
     WATCH_STREAM = TUNNEL_IDS,
-    WATCH_ROUTES,
+    WATCH_QUERIES,
+    WATCH_LISTENERS,
 };
 
 static void send_without_delay(int fd)
@@ -67,16 +70,21 @@ static void refuse(struct guest_network *network, uint32_t id, int status, const
     network->clients[id].stage = STAGE_DRAINING;
 }
 
-static int accept_client(struct guest_network *network, const struct guest_route *route)
+static int accept_client(struct guest_network *network, int listener)
 {
     int id = tunnel_find_free(&network->tunnel, 0, TUNNEL_GUEST_IDS);
-    int fd = id < 0 ? -1 : accept4(route->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    int fd = id < 0 ? -1 : accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0)
         return 0;
     send_without_delay(fd);
     network->tunnel.passages[id] = (struct passage){.state = PASSAGE_OPENING, .fd = fd};
-    if (route->destination[0])
-        return ask_host(network, (uint32_t)id, route->destination);
+    char destination[TUNNEL_MAX_DESTINATION];
+    if (!routes_find_destination(&network->routes, fd, destination)) {
+        dismiss(network, (uint32_t)id, true);
+        return 0;
+    }
+    if (destination[0])
+        return ask_host(network, (uint32_t)id, destination);
     struct tunnel_client *client = &network->clients[id];
     *client = (struct tunnel_client){STAGE_READING, calloc(1, sizeof *client->request)};
     return client->request ? 0 : -ENOMEM;
@@ -198,23 +206,26 @@ static void list_watches(const struct guest_network *network, struct pollfd *wat
     }
     watched[WATCH_STREAM] = (struct pollfd){
         tunnel->channel->fd, POLLIN | (channel_unsent(tunnel->channel) ? POLLOUT : 0), 0};
+    bool is_heard = channel_unsent(tunnel->channel) < TUNNEL_WINDOW * 2;
+    watched[WATCH_QUERIES] = (struct pollfd){is_heard ? network->name_server.fd : -1, POLLIN, 0};
     /* Further clients wait in the backlog. */
     bool has_room = tunnel_find_free(tunnel, 0, TUNNEL_GUEST_IDS) >= 0;
-    for (size_t i = 0; i < network->routes.count; i++)
-        watched[WATCH_ROUTES + i] =
-            (struct pollfd){has_room ? network->routes.items[i].listener : -1, POLLIN, 0};
+    for (size_t i = 0; i < network->routes.listener_count; i++)
+        watched[WATCH_LISTENERS + i] =
+            (struct pollfd){has_room ? network->routes.listeners[i] : -1, POLLIN, 0};
 }
 
 static int turn(struct guest_network *network)
 {
     struct tunnel *tunnel = &network->tunnel;
-    struct pollfd watched[WATCH_ROUTES + TUNNEL_MAX_ROUTES + 1];
+    struct pollfd watched[WATCH_LISTENERS + MAX_LISTENERS];
     TRY(take_frames(network));
     if (channel_send(tunnel->channel) < 0)
         return -ECONNRESET;
     list_watches(network, watched);
     bool may_finish = network->finishing && !has_more_to_say(tunnel);
-    int ready = poll(watched, WATCH_ROUTES + network->routes.count, may_finish ? 0 : -1);
+    int ready =
+        poll(watched, WATCH_LISTENERS + network->routes.listener_count, may_finish ? 0 : -1);
     if (ready == 0) {
         network->finishing = false;
         return channel_queue(tunnel->channel, FRAME_DONE, NULL, 0);
@@ -225,9 +236,12 @@ static int turn(struct guest_network *network)
         if (watched[id].revents)
             TRY(tunnel->passages[id].state == PASSAGE_OPENING ? read_client(network, id)
                                                               : tunnel_serve(tunnel, id));
-    for (size_t i = 0; i < network->routes.count; i++)
-        if (watched[WATCH_ROUTES + i].revents)
-            TRY(accept_client(network, &network->routes.items[i]));
+    for (size_t i = 0; i < network->routes.listener_count; i++)
+        if (watched[WATCH_LISTENERS + i].revents)
+            TRY(accept_client(network, network->routes.listeners[i]));
+    /* After the listeners, since it may change them. */
+    if (watched[WATCH_QUERIES].revents)
+        TRY(name_server_serve(&network->name_server, &network->routes, tunnel->channel));
     if (!(watched[WATCH_STREAM].revents & ~POLLOUT))
         return 0;
     ssize_t received = channel_receive(tunnel->channel);
@@ -236,17 +250,22 @@ static int turn(struct guest_network *network)
 
 static void network_close(struct guest_network *network)
 {
+    close_fd(&network->name_server.fd);
     routes_close(&network->routes);
     tunnel_free(&network->tunnel);
     for (uint32_t id = 0; id < TUNNEL_GUEST_IDS; id++)
         free(network->clients[id].request);
 }
 
-int network_serve(struct channel *channel, const struct frame *request, struct error *error)
+int network_serve(struct channel *channel, const struct frame *request, int names_fd,
+                  struct error *error)
 {
-    CLEANUP(network_close) struct guest_network network = {0};
+    CLEANUP(network_close)
+    struct guest_network network = {.routes = ROUTES_CLOSED(names_fd), .name_server.fd = -1};
     tunnel_init(&network.tunnel, channel, UINT64_MAX);
     TRY(routes_open(&network.routes, request, error));
+    if (network.routes.allowed_count > 0)
+        TRY(name_server_open(&network.name_server, error));
     TRY(channel_queue(channel, FRAME_DONE, NULL, 0));
     TRY(stream_flush(channel));
     struct frame begin;

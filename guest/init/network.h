@@ -4,5 +4,7 @@
 #include "guest/protocol/channel.h"
 #include "vmm/base/error.h"
 
-/* Answers FRAME_NETWORK, and then carries connections until the stream ends (-ECONNRESET). */
-int network_serve(struct channel *channel, const struct frame *request, struct error *error);
+/* Answers FRAME_NETWORK, and then carries connections until the stream ends (-ECONNRESET).
+ * `names_fd` is the file of stand_ins.h. */
+int network_serve(struct channel *channel, const struct frame *request, int names_fd,
+                  struct error *error);

@@ -9,6 +9,7 @@
 #include "guest/init/network.h"
 #include "guest/init/session_state.h"
 #include "guest/init/stream.h"
+#include "guest/init/trust.h"
 #include "vmm/base/cleanup.h"
 
 static int on_hello(struct session *session, const struct frame *frame)
@@ -131,8 +132,11 @@ static int handle(struct session *session, const struct frame *frame)
         return on_hold(session, frame);
     case FRAME_TEMPORARY:
         return text_list_add(&session->command.temporary_files, frame->payload, frame->size);
+    case FRAME_AUTHORITY:
+        return trust_install(frame, &session->error);
     case FRAME_NETWORK:
-        return network_serve(&session->channel, frame, &session->error);
+        return network_serve(&session->channel, frame, session->dispatcher->names_fd,
+                             &session->error);
     case FRAME_STDIN:
     case FRAME_STDIN_END:
     case FRAME_KILL:

@@ -28,11 +28,14 @@
 
 #include <stdint.h>
 
-#define PROTOCOL_VERSION 2
+#define PROTOCOL_VERSION 3
 
 /* The first version with TIME and FETCH_TARGET. An older agent ignores the flags for writing over a
  * file, and replaces it. */
 #define PROTOCOL_FAITHFUL_FILES 2
+
+/* The first version with AUTHORITY, NAME_REFUSED and routes that have a `*`. */
+#define PROTOCOL_NAME_SERVER 3
 
 /* Below 1024, so that no unprivileged job can listen on it in the agent's place. */
 #define AGENT_PORT 52
@@ -87,14 +90,16 @@ enum frame_type {
     FRAME_FAILURE = 70,   /* struct frame_failure, then one line of text */
 
     /* The network, from the host. */
-    FRAME_NETWORK = 96,          /* a struct frame_route for each exact destination */
+    FRAME_NETWORK = 96,          /* a struct frame_route for each destination */
     FRAME_TUNNEL_BEGIN = 97,     /* empty: the proxy has the stream now, and the agent may speak */
     FRAME_TUNNEL_FINISH = 98,    /* empty: the job is over. DONE follows the last that it sent */
     FRAME_TUNNEL_ANSWER = 99,    /* frame_tunnel with an enum tunnel_answer, then the reason */
     FRAME_TUNNEL_INCOMING = 100, /* frame_tunnel with a port of the guest's to connect to */
+    FRAME_AUTHORITY = 101,       /* a certificate in PEM, for jobs to trust. It precedes NETWORK */
 
     /* The network, from the agent. */
     FRAME_TUNNEL_CONNECT = 104, /* frame_tunnel, then HOST:PORT */
+    FRAME_NAME_REFUSED = 105,   /* text: a name that a job looked up, and that no route has */
 
     /* The network, in both directions. */
     FRAME_TUNNEL_DATA = 108,   /* frame_tunnel, then bytes, never empty */
@@ -245,9 +250,15 @@ struct frame_failure {
     uint32_t code; /* a positive errno */
 };
 
-/* The HTTP proxy in the guest. Its port is above those that Linux hands out. */
+/* The HTTP proxy and the name server in the guest. The proxy's port is above those that Linux hands
+ * out. */
 #define GUEST_PROXY_ADDRESS "127.77.0.1"
 #define GUEST_PROXY_PORT 61080
+
+/* What AUTHORITY makes: that certificate, and the same followed by those that the image trusts.
+ * This folder can be written at every level, even with a read-only root or a full disk. */
+#define GUEST_AUTHORITY_FILE "/dev/shm/mayfly-authority.pem"
+#define GUEST_TRUST_FILE "/dev/shm/mayfly-trust.pem"
 
 #define TUNNEL_GUEST_IDS 128 /* the agent picks ids below this, and the host the others */
 #define TUNNEL_IDS 256
@@ -257,8 +268,8 @@ struct frame_failure {
 #define TUNNEL_MAX_REASON 768
 
 struct frame_route {
-    uint16_t port;
-    char host[254]; /* a name, or an address without brackets; terminated */
+    uint16_t port;  /* 0 for any */
+    char host[254]; /* a name, *.DOMAIN, *, or an address without brackets; terminated */
 };
 
 /* A connection is open after INCOMING, or after CONNECT and ANSWER_CONNECTED, with nothing about it

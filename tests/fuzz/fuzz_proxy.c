@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "mayfly/network/relay.h"
+#include "mayfly/network/proxy/relay.h"
 #include "tests/fuzz/choices.h"
 #include "vmm/base/cleanup.h"
 

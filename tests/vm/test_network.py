@@ -261,7 +261,9 @@ for port in 8080, 8081:
 
 
 def test_the_proxy_is_confined_and_ends_with_its_owner(mayfly):
-    owner = mayfly.popen("run", allow("web.test:80"), shell("echo; sleep 100"))
+    owner = mayfly.popen("run", allow("web.test:80"),
+                         client("status('web.test:80'); print(flush=True); input()"),
+                         stdin=subprocess.PIPE)
     assert owner.stdout.readline() == b"\n"
     (proxy,) = proxies_under(owner.pid)
     folder = Path(f"/proc/{proxy}")

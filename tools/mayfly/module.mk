@@ -2,12 +2,29 @@
 include vmm/api/sources.mk
 
 MAYFLY_MAIN := tools/mayfly/fronts/cli/main.c
-MAYFLY_SOURCES := $(filter-out %/main.c,$(wildcard tools/mayfly/*/*.c tools/mayfly/fronts/*/*.c)) \
+MAYFLY_SOURCES := $(filter-out %/main.c,$(wildcard tools/mayfly/*/*.c tools/mayfly/fronts/*/*.c \
+	tools/mayfly/network/*/*.c)) \
 	$(wildcard guest/protocol/*.c) $(MONITOR_API_SOURCES) $(BASE_SOURCES)
 MAYFLY_ARCHIVE := $(BUILD)/obj/libmayfly.a
 MAYFLY_LIBRARIES := -ljansson -lsodium -lpcre2-8 -lunistring -lz -lext2fs -lcom_err
 
-$(MAYFLY_ARCHIVE): $(call objects,$(MAYFLY_SOURCES))
+# Debian 12 has llhttp only as source, in a package for Node.js. It comes from the pinned release.
+LLHTTP := $(BUILD)/llhttp
+LLHTTP_SOURCES := $(addprefix $(LLHTTP)/,api.c http.c llhttp.c)
+LANGUAGE += -isystem $(LLHTTP)
+
+$(LLHTTP)/llhttp.h $(LLHTTP_SOURCES) &: rootfs/release
+	@files=$$($(call from_debian,llhttp,node-llhttp))/usr/share && install -D -m 644 -t $(LLHTTP) \
+		"$$files"/llhttp/*.c "$$files/include/llhttp/llhttp.h" "$$files/doc/node-llhttp/copyright"
+	@echo "  COPY    $(LLHTTP)"
+
+$(LLHTTP)/%.o: $(LLHTTP)/%.c $(LLHTTP)/llhttp.h
+	@echo "  CC      $<"
+	@$(CC) $(ALL_CFLAGS) -w -c -o $@ $<
+
+$(call objects,tools/mayfly/network/http_reader.c) lint c-flags: $(LLHTTP)/llhttp.h
+
+$(MAYFLY_ARCHIVE): $(call objects,$(MAYFLY_SOURCES)) $(LLHTTP_SOURCES:.c=.o)
 	@rm -f $@
 	@$(AR) qcs $@ $^
 
@@ -52,5 +69,5 @@ $(LIB)/mayfly-unpack: $(call objects,tools/mayfly/image/unpack/main.c $(BASE_SOU
 
 PROGRAMS += $(LIB)/mayfly-proxy
 
-$(LIB)/mayfly-proxy: $(call objects,tools/mayfly/network/main.c vmm/jail/isolation.c) $(MAYFLY_ARCHIVE)
-	$(call link,-pie $(HARDENED_LINK) -lresolv -lseccomp -lsodium -lunistring)
+$(LIB)/mayfly-proxy: $(call objects,tools/mayfly/network/proxy/main.c vmm/jail/isolation.c) $(MAYFLY_ARCHIVE)
+	$(call link,-pie $(HARDENED_LINK) -lgnutls -lresolv -lseccomp -lsodium -lunistring)

@@ -1,6 +1,8 @@
 #include "mayfly/common/bytes.h"
 
+#include <stdarg.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -38,6 +40,20 @@ int bytes_append(struct bytes *bytes, const void *data, size_t size)
 int bytes_append_text(struct bytes *bytes, const char *text)
 {
     return bytes_append(bytes, text, strlen(text));
+}
+
+int bytes_append_format(struct bytes *bytes, const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (size < 0)
+        return -ENOMEM;
+    int status = bytes_append(bytes, text, (size_t)size);
+    free(text);
+    return status;
 }
 
 bool bytes_start_with(const struct bytes *bytes, const char *prefix)

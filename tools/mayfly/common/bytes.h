@@ -20,6 +20,8 @@ struct bytes {
 
 int bytes_append(struct bytes *bytes, const void *data, size_t size);
 int bytes_append_text(struct bytes *bytes, const char *text);
+int bytes_append_format(struct bytes *bytes, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 bool bytes_start_with(const struct bytes *bytes, const char *prefix);
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "mayfly/common/text.h"
+#include "mayfly/job/address.h"
 #include "vmm/base/cleanup.h"
 
 #define DIGITS "0123456789"
@@ -85,6 +86,10 @@ static const char *read_host(struct destination *destination, const char *text, 
         return read_ipv6(destination, host, length);
     if (strchr(host, ':'))
         return "an IPv6 address goes in brackets, as in [2001:db8::1]:443";
+    if (strcmp(host, "*") == 0) {
+        destination->kind = DESTINATION_ANY;
+        return NULL;
+    }
     if (host[length - 1] == '.')
         host[length - 1] = '\0';
     if (strncmp(host, "*.", 2) == 0) {
@@ -92,7 +97,7 @@ static const char *read_host(struct destination *destination, const char *text, 
         host += 2;
     }
     if (strchr(host, '*'))
-        return "a * can only stand before a domain, as in *.example.com:443";
+        return "a * stands alone or before a domain, as in *.example.com:443";
     if (strlen(host) > MAX_HOST_NAME_LENGTH || !is_made_of_labels(host))
         return "a name is made of ASCII letters, digits, '-' and '_', with dots between";
     if (ends_in_number(host))
@@ -105,6 +110,10 @@ int destination_parse(struct destination *destination, const char *text, struct 
 {
     *destination = (struct destination){.kind = DESTINATION_NAME};
     const char *colon = strrchr(text, ':'), *mistake;
+    if (strcmp(text, "*:*") == 0) {
+        destination->kind = DESTINATION_ANY;
+        return 0;
+    }
     if (strchr(text, '/'))
         mistake = "give no scheme, path or range, as in example.com:443";
     else if (!colon || !read_port(colon + 1, strlen(colon + 1), &destination->port))
@@ -121,8 +130,11 @@ struct destination_text destination_format(const struct destination *destination
     struct destination_text spelled;
     bool is_ipv6 = strchr(destination->host, ':');
     const char *before = destination->kind == DESTINATION_DOMAIN ? "*." : is_ipv6 ? "[" : "";
-    snprintf(spelled.text, sizeof spelled.text, "%s%s%s:%u", before, destination->host,
-             is_ipv6 ? "]" : "", destination->port);
+    if (destination->port == 0)
+        return (struct destination_text){"*:*"};
+    snprintf(spelled.text, sizeof spelled.text, "%s%s%s:%u", before,
+             destination->kind == DESTINATION_ANY ? "*" : destination->host, is_ipv6 ? "]" : "",
+             destination->port);
     return spelled;
 }
 
@@ -135,23 +147,43 @@ static bool is_under(const char *name, const char *domain)
 
 bool destination_covers(const struct destination *wide, const struct destination *narrow)
 {
-    if (wide->port != narrow->port)
+    if (wide->port != narrow->port && wide->port != 0)
         return false;
+    if (wide->kind == DESTINATION_ANY)
+        return narrow->kind != DESTINATION_ADDRESS || !address_why_not_public(&narrow->address);
     if (wide->kind == narrow->kind && strcmp(wide->host, narrow->host) == 0)
         return true;
     return wide->kind == DESTINATION_DOMAIN && narrow->kind != DESTINATION_ADDRESS &&
            is_under(narrow->host, wide->host);
 }
 
-bool destinations_cover(const struct texts *list, const struct destination *narrow)
+static bool cover(const struct texts *list, const struct destination *narrow, bool counts_any)
 {
     struct destination wide;
     struct error unused;
     for (size_t i = 0; i < list->count; i++)
         if (destination_parse(&wide, list->items[i], &unused) == 0 &&
-            destination_covers(&wide, narrow))
+            (counts_any || wide.kind != DESTINATION_ANY) && destination_covers(&wide, narrow))
             return true;
     return false;
+}
+
+bool destinations_cover(const struct texts *list, const struct destination *narrow)
+{
+    return cover(list, narrow, true);
+}
+
+bool destinations_name(const struct texts *list, const struct destination *narrow)
+{
+    return cover(list, narrow, false);
+}
+
+const char *destinations_first_any(const struct texts *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (strncmp(list->items[i], "*:", strlen("*:")) == 0)
+            return list->items[i];
+    return NULL;
 }
 
 const char *destinations_first_outside(const struct texts *list, const struct texts *asked)
@@ -180,20 +212,28 @@ int set_destination(void *field, const char *text, struct error *error)
     return set_appended(list, spelled.text, error);
 }
 
+int set_port(void *field, const char *text, struct error *error)
+{
+    if (read_port(text, strlen(text), field))
+        return 0;
+    return fail(error, EINVAL, "'%s' is not a port from 1 to 65535", escaped(text).text);
+}
+
 int set_published_port(void *field, const char *text, struct error *error)
 {
     struct published_ports *ports = field;
-    struct published_port port;
+    struct published_port port = {0};
     const char *pair = strncmp(text, "127.0.0.1:", 10) == 0 ? text + 10 : text;
     const char *colon = strchr(pair, ':');
-    if (!colon || !read_port(pair, (size_t)(colon - pair), &port.host) ||
+    bool is_any = strncmp(pair, "0:", strlen("0:")) == 0;
+    if (!colon || !(is_any || read_port(pair, (size_t)(colon - pair), &port.host)) ||
         !read_port(colon + 1, strlen(colon + 1), &port.guest))
         return fail(error, EINVAL,
-                    "'%s' is not HOSTPORT:PORT, such as 8080:80; the host's side is always "
+                    "'%s' is not HOSTPORT:PORT, such as 8080:80 or 0:80; the host's side is always "
                     "127.0.0.1",
                     escaped(text).text);
     for (size_t i = 0; i < ports->count; i++)
-        if (ports->items[i].host == port.host)
+        if (port.host && ports->items[i].host == port.host)
             return fail(error, EINVAL, "the host's port %u is given twice", port.host);
     if (ports->count == MAX_PUBLISHED_PORTS)
         return fail(error, E2BIG, "at most %d ports can be published", MAX_PUBLISHED_PORTS);

@@ -1,5 +1,6 @@
-/* A place that a job may be allowed to reach: NAME:PORT, *.DOMAIN:PORT, IPV4:PORT or [IPV6]:PORT.
- * Parsing gives all spellings of one place the same value. Nothing here asks a resolver. */
+/* A place that a job may be allowed to reach: NAME:PORT, *.DOMAIN:PORT, IPV4:PORT, [IPV6]:PORT,
+ * *:PORT or *:*. Parsing gives all spellings of one place the same value. Nothing here asks a
+ * resolver. */
 #pragma once
 
 #include <netinet/in.h>
@@ -17,6 +18,7 @@ enum destination_kind {
     DESTINATION_NAME,
     DESTINATION_DOMAIN, /* every name under `host`, at any depth, but not `host` itself */
     DESTINATION_ADDRESS,
+    DESTINATION_ANY, /* every name and public address. `host` is empty, and a `port` of 0 is any */
 };
 
 struct destination {
@@ -25,6 +27,11 @@ struct destination {
     struct in6_addr address;             /* for DESTINATION_ADDRESS; IPv4 is ::ffff:A.B.C.D */
     uint16_t port;
 };
+
+static inline bool destination_is_exact(const struct destination *destination)
+{
+    return destination->kind == DESTINATION_NAME || destination->kind == DESTINATION_ADDRESS;
+}
 
 /* `text` may be hostile. */
 int destination_parse(struct destination *destination, const char *text, struct error *error);
@@ -45,15 +52,27 @@ bool destination_covers(const struct destination *wide, const struct destination
 /* Whether one entry of `list` covers `narrow`. An entry that does not parse covers nothing. */
 bool destinations_cover(const struct texts *list, const struct destination *narrow);
 
+/* The same, leaving out the entries for any host. */
+bool destinations_name(const struct texts *list, const struct destination *narrow);
+
+/* The first entry that is for any host, or NULL. */
+const char *destinations_first_any(const struct texts *list);
+
 /* The first entry of `asked` that no entry of `list` covers, or NULL. */
 const char *destinations_first_outside(const struct texts *list, const struct texts *asked);
 
 /* Adds to a struct texts, once, as destination_format spells it. */
 setter set_destination;
 
+/* The entries of an allowlist, by position, that a ceiling let in only through `*:PORT` or `*:*`.
+ * Like those, they never lead to the host's own addresses. */
+struct public_only {
+    bool entries[MAX_DESTINATIONS];
+};
+
 /* A port of the guest's, published on the host's loopback. */
 struct published_port {
-    uint16_t host;
+    uint16_t host; /* in a request, 0 is any that is free */
     uint16_t guest;
 };
 
@@ -61,6 +80,9 @@ struct published_ports {
     struct published_port items[MAX_PUBLISHED_PORTS];
     size_t count;
 };
+
+/* Sets a uint16_t to a port from 1 to 65535. */
+setter set_port;
 
 /* Adds HOSTPORT:PORT to a struct published_ports. */
 setter set_published_port;

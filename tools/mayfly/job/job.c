@@ -28,6 +28,17 @@ int job_read_code(struct job *job, const char *path, struct error *error)
     return set_text(&job->code_name, basename(path), error);
 }
 
+int job_check_network(const struct job *job, struct error *error)
+{
+    const char *any = destinations_first_any(&job->allow);
+    if (!any || !upstream_proxy_is_set(&job->upstream))
+        return 0;
+    return fail(error, EINVAL,
+                "'%s' cannot be allowed with --upstream-proxy: that proxy resolves the names, so "
+                "Mayfly could not keep the job from private addresses. Allow names or domains",
+                any);
+}
+
 int job_check_emulable(const struct job *job, struct error *error)
 {
     if (!job_has_network(job))
@@ -35,7 +46,9 @@ int job_check_emulable(const struct job *job, struct error *error)
     return fail(error, ENOTSUP,
                 "%s does not work under --emulate, whose machine has no network: use `--isolation "
                 "gvisor`, or a host with hardware virtualization",
-                job->allow.count > 0 ? "--allow" : "-p");
+                job->secrets.count > 0 ? "--secret"
+                : job->allow.count > 0 ? "--allow"
+                                       : "-p");
 }
 
 static int copy_text(char **to, const char *text)
@@ -52,6 +65,7 @@ int job_take_defaults(struct job *job, const struct job *defaults)
         .no_entrypoint = defaults->no_entrypoint,
         .limits = defaults->limits,
         .network_caps = defaults->network_caps,
+        .upstream = defaults->upstream,
         .cold = defaults->cold,
         .keep = defaults->keep,
     };
@@ -65,6 +79,7 @@ int job_take_defaults(struct job *job, const struct job *defaults)
     TRY(texts_add_all(&job->compile_args, &defaults->compile_args));
     TRY(texts_add_all(&job->env, &defaults->env));
     TRY(texts_add_all(&job->allow, &defaults->allow));
+    TRY(secrets_add_defaults(&job->secrets, &defaults->secrets));
     for (size_t i = 0; i < defaults->inputs.count; i++) {
         struct listed_file *input = file_list_add(&job->inputs, defaults->inputs.items[i].path);
         TRY(input ? copy_text(&input->host_path, defaults->inputs.items[i].host_path) : -ENOMEM);
@@ -138,6 +153,7 @@ void job_free(struct job *job)
     texts_free(&job->compile_args);
     texts_free(&job->env);
     texts_free(&job->allow);
+    secrets_free(&job->secrets);
     file_list_free(&job->inputs);
     free(job->image);
     free(job->workdir);

@@ -7,6 +7,8 @@
 #include "mayfly/job/destination.h"
 #include "mayfly/job/file_list.h"
 #include "mayfly/job/limits.h"
+#include "mayfly/job/secret.h"
+#include "mayfly/job/upstream_proxy.h"
 
 #define DEFAULT_TENANT "default"
 #define MAX_CODE_BYTES (64 << 20)
@@ -58,6 +60,13 @@ struct job {
     struct texts allow;               /* destinations, as destination_format spells them */
     struct published_ports published; /* never from JSON, nor from defaults */
     struct network_caps network_caps; /* never from JSON */
+    struct upstream_proxy upstream;   /* never from JSON */
+    struct secrets secrets;
+    struct public_only public_only; /* the policy sets this */
+
+    /* A port of a running sandbox to open, if it has a `guest`. */
+    struct published_port port;
+    bool port_is_private; /* it gets no port of the host's, and only the service connects to it */
 
     char *sandbox; /* the id of a lasting sandbox to run in */
     char *from;    /* the name of a snapshot to start from */
@@ -77,6 +86,9 @@ static inline bool job_has_network(const struct job *job)
 {
     return job->allow.count > 0 || job->published.count > 0;
 }
+
+/* Fails if its options for the network contradict each other. */
+int job_check_network(const struct job *job, struct error *error);
 
 /* For a front under --emulate. Fails if the job asks for a network. */
 int job_check_emulable(const struct job *job, struct error *error);

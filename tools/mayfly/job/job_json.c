@@ -34,6 +34,7 @@ static const struct key own_keys[] = {
     {"files_base64", read_files_base64, NULL, FIELD(inputs)},
     {"compile_args", read_words, NULL, FIELD(compile_args)},
     {"allow", read_destinations, NULL, FIELD(allow)},
+    {"secrets", read_secrets, NULL, FIELD(secrets)},
     {"fetch", read_paths, NULL, FIELD(fetch)},
     {"test", read_bytes, NULL, FIELD(test)},
     {"cases", read_cases, NULL, FIELD(cases)},
@@ -193,6 +194,7 @@ int job_keys_from_text(struct job *job, struct job_label *label, const struct by
     struct job_reader reading = {.job = job, .label = label, .text = text, .room = room};
     list_keys(&reading);
     TRY(read_members(&reading, error));
+    TRY(secrets_allow(&job->secrets, &job->allow, error));
     job_set_aside(job, room);
     return 0;
 }

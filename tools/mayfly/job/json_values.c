@@ -95,6 +95,11 @@ int read_destinations(void *field, json_t *value, struct error *error)
     return 0;
 }
 
+int read_secrets(void *field, json_t *value, struct error *error)
+{
+    return secrets_add_json(field, value, error);
+}
+
 int read_paths(void *field, json_t *value, struct error *error)
 {
     CLEANUP(texts_free) struct texts words = {0};

@@ -68,6 +68,8 @@ static void write_traffic(struct json_writer *writer, const struct traffic *traf
                          "refused", (json_int_t)counts->refused, "bytes_sent",
                          (json_int_t)counts->bytes_sent, "bytes_received",
                          (json_int_t)counts->bytes_received));
+    if (traffic->unreachable)
+        json_write(writer, "last_unreachable", json_string(traffic->last_unreachable));
     if (traffic->refusal_count == 0)
         return;
     json_write_open(writer, "refused_connections", '[');

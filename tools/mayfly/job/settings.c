@@ -63,6 +63,25 @@ static int set_image(void *whole, const char *text, struct error *error)
     return set_text(&job->image, text, error);
 }
 
+static int set_allow(void *whole, const char *text, struct error *error)
+{
+    struct job *job = whole;
+    return set_destination(&job->allow, text, error) ?: job_check_network(job, error);
+}
+
+static int set_upstream(void *whole, const char *text, struct error *error)
+{
+    struct job *job = whole;
+    return upstream_proxy_parse(&job->upstream, text, error) ?: job_check_network(job, error);
+}
+
+static int set_secret(void *whole, const char *text, struct error *error)
+{
+    struct job *job = whole;
+    TRY(secrets_add_option(&job->secrets, text, error));
+    return secrets_allow(&job->secrets, &job->allow, error);
+}
+
 static int set_code(void *field, const char *text, struct error *error)
 {
     bytes_free(field);
@@ -172,8 +191,12 @@ const struct setting job_settings[] = {
     {"compile-timeout", 0, "compile_timeout", "TIME", "the compiler's own limit (default: 60s)",
      set_duration, FIELD(compile_timeout_ns)},
     {"tty", 't', NULL, NULL, "run on a terminal", set_flag, FIELD(terminal)},
-    {"allow", 0, NULL, "HOST:PORT", "a destination, or *.DOMAIN:PORT; repeatable (default: none)",
-     set_destination, FIELD(allow)},
+    {"allow", 0, NULL, "HOST:PORT", "a destination, *.DOMAIN:PORT, *:PORT or *:*; repeatable",
+     set_allow, 0},
+    {"secret", 0, NULL, "NAME@HOST:PORT", "send the host's variable there, unseen; repeatable",
+     set_secret, 0},
+    {"upstream-proxy", 0, NULL, "URL", "reach what is allowed through this HTTP proxy",
+     set_upstream, 0},
     {"publish", 'p', NULL, "HOSTPORT:PORT", "publish a port on the host's 127.0.0.1; repeatable",
      set_published_port, FIELD(published)},
     {"keep", 0, "keep", NULL, "keep Python's variables for the sandbox's next --keep", set_flag,

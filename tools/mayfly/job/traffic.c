@@ -47,6 +47,9 @@ int traffic_add(struct traffic **sum, const struct traffic *more)
     counts->refused += more->counts.refused;
     counts->bytes_sent += more->counts.bytes_sent;
     counts->bytes_received += more->counts.bytes_received;
+    (*sum)->unreachable += more->unreachable;
+    if (more->unreachable)
+        memcpy((*sum)->last_unreachable, more->last_unreachable, sizeof more->last_unreachable);
     for (size_t i = 0; i < more->refusal_count; i++) {
         const struct refusal *refusal = &more->refusals[i];
         traffic_list_refusal(*sum, refusal->destination, refusal->reason, refusal->count);
@@ -60,6 +63,7 @@ void traffic_subtract(struct traffic *traffic, const struct traffic *earlier)
     traffic->counts.refused -= earlier->counts.refused;
     traffic->counts.bytes_sent -= earlier->counts.bytes_sent;
     traffic->counts.bytes_received -= earlier->counts.bytes_received;
+    traffic->unreachable -= earlier->unreachable;
     for (size_t i = traffic->refusal_count; i-- > 0;) {
         struct refusal *refusal = &traffic->refusals[i];
         size_t index = find(earlier, refusal->destination, refusal->reason);

@@ -26,6 +26,10 @@ struct traffic {
     struct traffic_counts counts;
     size_t refusal_count;
     struct refusal refusals[MAX_LISTED_REFUSALS];
+
+    /* Allowed connections that could not be made, and why the last one could not. */
+    uint64_t unreachable;
+    char last_unreachable[TUNNEL_MAX_REASON];
 };
 
 /* Like refusals share an entry. When the list is full, the oldest makes way. */

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "mayfly/common/lock.h"
 #include "mayfly/common/text.h"
 #include "mayfly/network/owner.h"
 #include "vmm/base/cleanup.h"
@@ -26,7 +27,7 @@ static const char *unless_empty(const char *text)
 static int record(struct network *network, const char *name, json_t *details)
 {
     struct error error;
-    int status = details ? audit_write(&network->subject, name, details, &error)
+    int status = details ? audit_write(&network->request.subject, name, details, &error)
                          : fail(&error, ENOMEM, "the host is out of memory");
     if (status < 0 && !network->cause.text[0]) {
         network->verdict = VERDICT_ERROR;
@@ -37,9 +38,23 @@ static int record(struct network *network, const char *name, json_t *details)
 
 static void list_refusal(struct network *network, const char *destination, const char *reason)
 {
-    pthread_mutex_lock(&network->lock);
+    LOCKED(&network->lock);
     traffic_list_refusal(&network->traffic, destination, reason, 1);
-    pthread_mutex_unlock(&network->lock);
+}
+
+static void note_unreachable(struct network *network, const struct proxy_event *event)
+{
+    LOCKED(&network->lock);
+    network->traffic.unreachable++;
+    memcpy(network->traffic.last_unreachable, event->reason, sizeof event->reason);
+}
+
+static int record_connection(struct network *network, const struct proxy_event *event)
+{
+    return record(network, "connection",
+                  json_pack("{s:s, s:s, s:s*, s:s*}", "outcome", outcomes[event->kind],
+                            "destination", event->destination, "address",
+                            unless_empty(event->address), "reason", unless_empty(event->reason)));
 }
 
 static int handle(struct network *network, const struct proxy_event *event)
@@ -58,15 +73,13 @@ static int handle(struct network *network, const struct proxy_event *event)
         return record(network, "limit", json_pack("{s:s}", "limit", event->destination));
     case EVENT_REFUSED:
         list_refusal(network, event->destination, event->reason);
-        /* fall through */
-    case EVENT_ALLOWED:
+        return record_connection(network, event);
     case EVENT_UNREACHABLE:
+        note_unreachable(network, event);
+        return record_connection(network, event);
+    case EVENT_ALLOWED:
     case EVENT_INCOMING:
-        return record(network, "connection",
-                      json_pack("{s:s, s:s, s:s*, s:s*}", "outcome", outcomes[event->kind],
-                                "destination", event->destination, "address",
-                                unless_empty(event->address), "reason",
-                                unless_empty(event->reason)));
+        return record_connection(network, event);
     default:
         network->verdict = VERDICT_ERROR;
         return fail(&network->cause, EIO, "the network's proxy failed: %s", event->reason);

@@ -24,13 +24,15 @@ static struct digest digest_code(const struct job *job)
 json_t *job_records_describe(const struct job *job, const struct plan *plan,
                              const char *policy_digest)
 {
+    json_t *secrets =
+        plan->secrets && plan->secrets->count ? secrets_describe(plan->secrets) : NULL;
     /* A sandbox or snapshot is named only once it has been found, so the name is a valid one. */
-    return json_pack("{s:s, s:s?, s:s?, s:s?, s:s?, s:s*, s:s*}", "code_hash",
+    return json_pack("{s:s, s:s?, s:s?, s:s?, s:s?, s:s*, s:s*, s:o*}", "code_hash",
                      digest_code(job).text, "lang", plan->source.language.name, "image_hash",
                      plan->image.digest, "policy_hash", policy_digest[0] ? policy_digest : NULL,
                      "isolation", plan->level ? plan->level->name : NULL, "sandbox",
                      plan->image.digest ? job->sandbox : NULL, "from",
-                     plan->image.digest ? job->from : NULL);
+                     plan->image.digest ? job->from : NULL, "secrets", secrets);
 }
 
 /* Where both have a key, `details` wins. */

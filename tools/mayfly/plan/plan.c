@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "mayfly/image/lookup.h"
+#include "mayfly/network/variables.h"
 #include "mayfly/plan/keep.h"
 #include "mayfly/sandbox/lasting_network.h"
 #include "mayfly/sandbox/origin.h"
@@ -45,15 +46,17 @@ static int merge_env(struct plan *plan, const struct job *job, bool with_proxy)
     if (job->terminal)
         TRY(texts_add(env, "TERM=xterm"));
     if (with_proxy && plan->origin)
-        TRY(network_assign_variables(env));
+        TRY(variables_for_proxy(env));
     for (size_t i = 0; i < image->env.count; i++)
         TRY(texts_assign(env, image->env.items[i]));
     if (with_proxy && !plan->origin)
-        TRY(network_assign_variables(env));
+        TRY(variables_for_proxy(env));
+    if (with_proxy)
+        TRY(variables_for_trust(env, plan->secrets));
     /* The kept interpreter outlives the job, and gets its variables with the call. */
     for (size_t i = 0; !job->keep && i < job->env.count; i++)
         TRY(texts_assign(env, job->env.items[i]));
-    return 0;
+    return with_proxy ? variables_for_secrets(env, plan->secrets) : 0;
 }
 
 static int plan_compile(struct plan *plan, const struct job *job)
@@ -155,8 +158,11 @@ static int plan_setting(struct plan *plan, const struct job *job, const struct p
         task->flags |= START_LASTING;
     const struct record *sandbox = job->sandbox ? &plan->origin->record : NULL;
     plan->allow = sandbox ? &sandbox->allow : &job->allow;
-    plan->has_network = sandbox ? lasting_has_network(sandbox) : job_has_network(job);
-    return sandbox ? lasting_network_check(sandbox, job, error) : 0;
+    plan->secrets = sandbox ? &sandbox->secrets : &job->secrets;
+    bool had_network = sandbox && lasting_has_network(sandbox);
+    plan->opens_network = sandbox ? job->port.guest && !had_network : job_has_network(job);
+    plan->has_network = had_network || plan->opens_network;
+    return sandbox ? lasting_network_check(sandbox, job, error) : job_check_network(job, error);
 }
 
 static int plan_detached(struct task *task, const struct job *job, struct error *error)

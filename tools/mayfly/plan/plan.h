@@ -10,11 +10,13 @@ struct plan {
     const struct isolation *level;
     struct origin *origin; /* the job's lasting sandbox or snapshot, or NULL */
     const char *image_name;
-    struct image image;        /* with an origin, it has no folder */
-    const struct texts *allow; /* the job's destinations, or those of its lasting sandbox */
-    bool has_network;          /* those, or a published port */
-    int64_t max_lifetime_ns;   /* of a new lasting sandbox, by the policy, or 0 */
-    int64_t max_cpu_time_ns;   /* by the policy, or 0 */
+    struct image image;            /* with an origin, it has no folder */
+    const struct texts *allow;     /* the job's destinations, or those of its lasting sandbox */
+    const struct secrets *secrets; /* likewise, and then with no values */
+    bool has_network;              /* destinations, or a port */
+    bool opens_network;            /* and it is not that of a sandbox which has one already */
+    int64_t max_lifetime_ns;       /* of a new lasting sandbox, by the policy, or 0 */
+    int64_t max_cpu_time_ns;       /* by the policy, or 0 */
     struct task task;
     struct source source;
     bool compiles;

@@ -51,11 +51,12 @@ int policy_admit_tenant(const struct policy *policy, const struct job *job, cons
 }
 
 static bool policy_lists(const struct policy *policy, const struct job *job,
-                         const struct destination *destination)
+                         const struct destination *destination, bool by_name)
 {
     for (int layer = 0; layer < POLICY_LAYERS; layer++) {
         const struct ceilings *ceilings = policy_file_ceilings(&policy->files[layer], job->tenant);
-        if (ceilings && destinations_cover(&ceilings->allow, destination))
+        if (ceilings &&
+            (by_name ? destinations_name : destinations_cover)(&ceilings->allow, destination))
             return true;
     }
     return false;
@@ -79,11 +80,43 @@ static int admit_by_defaults(const struct policy *policy, const struct job *job,
         TRY(result_blame(result, VERDICT_INVALID,
                          destination_parse(&asked, allow->items[i], &result->message)));
         if (!destinations_cover(&job->defaults->allow, &asked) &&
-            !policy_lists(policy, job, &asked))
+            !policy_lists(policy, job, &asked, false))
             return result_fail(result, VERDICT_DENIED,
                                "the job asks to reach %s, which is neither an --allow of its batch "
                                "or service nor in the policy's \"allow\" for the tenant '%s'",
                                allow->items[i], tenant_of(job));
+    }
+    return 0;
+}
+
+/* Whether every list that bounds the job has the destination, and not only a `*` for any host. */
+static bool is_named_by_all(const struct policy *policy, const struct job *job,
+                            const struct destination *destination)
+{
+    for (int layer = 0; layer < POLICY_LAYERS; layer++) {
+        const struct ceilings *ceilings = policy_file_ceilings(&policy->files[layer], job->tenant);
+        if (ceilings && ceilings->has_allow && !destinations_name(&ceilings->allow, destination))
+            return false;
+    }
+    return !job->defaults || destinations_name(&job->defaults->allow, destination) ||
+           policy_lists(policy, job, destination, true);
+}
+
+/* Otherwise a tenant that may have `*:443` could name the host's own address, and so reach it. */
+static int mark_public_only(const struct policy *policy, struct job *job, const struct plan *plan,
+                            struct result *result)
+{
+    for (size_t i = 0; i < plan->allow->count; i++) {
+        struct destination asked;
+        TRY(result_blame(result, VERDICT_INVALID,
+                         destination_parse(&asked, plan->allow->items[i], &result->message)));
+        job->public_only.entries[i] = !is_named_by_all(policy, job, &asked);
+        if (job->public_only.entries[i] && upstream_proxy_is_set(&job->upstream))
+            return result_fail(
+                result, VERDICT_DENIED,
+                "the job asks to reach %s, which the policy allows only with a * for "
+                "any host, and that does not hold through an upstream proxy",
+                plan->allow->items[i]);
     }
     return 0;
 }
@@ -188,7 +221,7 @@ static int check_traffic(const struct ceiling_check *check)
     if (!check->plan->has_network)
         return 0;
     struct network_caps asked =
-        job->sandbox ? policy_traffic_caps(job, check->plan) : job->network_caps;
+        check->plan->opens_network ? job->network_caps : policy_traffic_caps(job, check->plan);
     TRY(check_max(check, &(struct bound){"max_connections", .format = format_count},
                   "--max-connections", asked.connections, max->connections));
     return check_max(check, &(struct bound){"max_transfer", .format = format_size},
@@ -262,7 +295,7 @@ static void lower_limits(struct limits *limits, const struct limits *max)
 static void lower_defaults(const struct ceilings *ceilings, struct job *job, struct plan *plan)
 {
     const struct limits *max = &ceilings->max;
-    if (plan->has_network && !job->sandbox)
+    if (plan->opens_network)
         lower_traffic(&ceilings->max_traffic, &job->network_caps);
     lower_limits(&plan->task.limits, max);
     if (plan->compiles)
@@ -334,6 +367,7 @@ int policy_admit(const struct policy *policy, struct job *job, const struct time
     }
     if (job->defaults)
         TRY(admit_by_defaults(policy, job, plan, result));
+    TRY(mark_public_only(policy, job, plan, result));
     /* Only now, or what one file has lowered would be a request to the other. */
     policy_lower_defaults(policy, job, plan);
     return 0;
@@ -341,5 +375,6 @@ int policy_admit(const struct policy *policy, struct job *job, const struct time
 
 struct network_caps policy_traffic_caps(const struct job *job, const struct plan *plan)
 {
-    return network_caps_with_defaults(job->sandbox ? plan->origin->record.caps : job->network_caps);
+    return network_caps_with_defaults(
+        job->sandbox && !plan->opens_network ? plan->origin->record.caps : job->network_caps);
 }

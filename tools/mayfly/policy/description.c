@@ -178,6 +178,14 @@ static void put_setting(struct builder *builder, const struct job *job, const st
     }
     if (job->published.count > 0)
         put(builder, "publish", describe_ports(&job->published));
+    if (job->port_is_private)
+        put(builder, "service_port", json_integer(job->port.guest));
+    else if (job->port.guest)
+        put(builder, "publish", describe_ports(&(struct published_ports){{job->port}, 1}));
+    if (plan->has_network && plan->secrets->count > 0)
+        put(builder, "secrets", secrets_describe(plan->secrets));
+    if (plan->has_network && upstream_proxy_is_set(&job->upstream))
+        put_text(builder, "upstream_proxy", destination_format(&job->upstream.server).text);
     put_flag(builder, "terminal", job->terminal);
     put_flag(builder, "detach", job->detach);
     put_flag(builder, "keep", job->keep);

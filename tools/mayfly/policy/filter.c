@@ -51,6 +51,15 @@ static bool is_above(const struct candidate *candidate, const struct limits *abo
            task->limits.disk_bytes > above->disk_bytes && timeout_ns > above->timeout_ns;
 }
 
+/* A rule that would stop `create -p` must not be got round by publishing the port afterwards. */
+static bool covers_operation(const struct conditions *when, enum operation operation)
+{
+    unsigned bits = 1u << operation;
+    if (operation == OPERATION_PORT && when->network == WANTED_TRUE)
+        bits |= 1u << OPERATION_CREATE;
+    return !when->operations || when->operations & bits;
+}
+
 static bool conditions_hold(const struct conditions *when, const struct candidate *candidate)
 {
     const struct job *job = candidate->job;
@@ -59,7 +68,7 @@ static bool conditions_hold(const struct conditions *when, const struct candidat
            is_as_wanted(when->files, job->inputs.count > 0) &&
            is_as_wanted(when->streamed_stdin, candidate->streamed_stdin) &&
            (when->root == WANTED_EITHER || is_as_wanted(when->root, may_be_root(plan))) &&
-           (!when->operations || when->operations & 1u << candidate->operation) &&
+           covers_operation(when, candidate->operation) &&
            is_listed(&when->tenants, job->tenant ?: DEFAULT_TENANT) &&
            (is_listed(&when->levels, plan->level->name) ||
             is_listed(&when->levels, isolation_base(plan->level)->name)) &&

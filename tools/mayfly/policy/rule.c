@@ -11,7 +11,7 @@
 
 const char *const action_names[] = {"run", "flag", "approve", "deny", NULL};
 const char *const part_names[] = {"code", "command", "env", "stdin", "files", NULL};
-const char *const operation_names[] = {"run", "exec", "create", "fork", "cp", NULL};
+const char *const operation_names[] = {"run", "exec", "create", "fork", "cp", "port", NULL};
 
 static int set_wanted(void *field, const char *text, struct error *error)
 {

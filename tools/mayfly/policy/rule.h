@@ -31,6 +31,7 @@ enum operation {
     OPERATION_CREATE,
     OPERATION_FORK,
     OPERATION_COPY_IN,
+    OPERATION_PORT,
     OPERATION_COUNT,
 };
 

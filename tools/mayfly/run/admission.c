@@ -77,7 +77,8 @@ void admission_close(struct admission *admission)
 uint64_t admission_memory(const struct admission *admission)
 {
     const struct plan *plan = &admission->plan;
-    if (admission->operation == OPERATION_EXEC || admission->operation == OPERATION_COPY_IN)
+    if (admission->operation == OPERATION_EXEC || admission->operation == OPERATION_COPY_IN ||
+        admission->operation == OPERATION_PORT)
         return 0;
     return MAX(plan->task.limits.memory_bytes, plan->compile.limits.memory_bytes);
 }

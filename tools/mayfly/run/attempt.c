@@ -16,6 +16,17 @@
 
 #define TIDYING_NS (10 * NS_PER_SECOND)
 
+static int open_network(struct attempt *attempt, int64_t timeout_ns, struct result *result)
+{
+    const struct published_ports *asked = attempt->network_request->published;
+    TRY(network_open(&attempt->network, attempt->network_request, &attempt->sandbox,
+                     attempt->spec->cancel_fd, timeout_ns, result));
+    for (size_t i = 0; i < asked->count && attempt->on_published; i++)
+        if (asked->items[i].host == 0)
+            attempt->on_published(network_published(attempt->network)->items[i]);
+    return 0;
+}
+
 static int start_and_run(struct attempt *attempt, struct result *result)
 {
     const struct sandbox_spec *spec = attempt->spec;
@@ -33,8 +44,7 @@ static int start_and_run(struct attempt *attempt, struct result *result)
     TRY(sandbox_open_link(&attempt->sandbox, link, spec->cancel_fd, timeout_ns, result));
     link->room = attempt->streams->room;
     if (attempt->network_request)
-        TRY(network_open(&attempt->network, attempt->network_request, &attempt->sandbox,
-                         spec->cancel_fd, timeout_ns, result));
+        TRY(open_network(attempt, timeout_ns, result));
     if (task->keep)
         TRY(keep_await_turn(task, link));
     if ((spec->attach_to || spec->from) && attempt->inputs->count > 0)

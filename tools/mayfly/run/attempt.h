@@ -15,7 +15,8 @@ struct attempt {
     const struct listed_file *source; /* goes in after the inputs, if it has a path */
     const struct file_list *built;    /* the compiler's product, or NULL */
     struct streams *streams;
-    const struct network_request *network_request; /* or NULL */
+    const struct network_request *network_request;    /* or NULL */
+    void (*on_published)(struct published_port port); /* as in struct job_front */
 
     struct sandbox sandbox;
     struct link link;

@@ -22,6 +22,9 @@ struct job_front {
     struct hold *hold;
     void (*on_held)(const char *id, const char *why);
 
+    /* May be NULL. Called for each port that the host chose, before the job starts. */
+    void (*on_published)(struct published_port port);
+
     /* May be NULL. Called with `context` between two cases, when the job has no sandbox. It may
      * block while other jobs have their turn, but not once `cancel_fd` is readable. */
     void (*between_cases)(void *context);

@@ -66,6 +66,10 @@ static struct record make_record(const struct job *job, const struct plan *plan,
     limits.pids = task->limits.pids;
     /* A sandbox with state in it cannot start over at another level. */
     const struct isolation *level = plan->level->fallback ? plan->level->base : plan->level;
+    const struct record *parent = job->sandbox && plan->origin ? &plan->origin->record : NULL;
+    struct public_only public_only = job->public_only;
+    for (size_t i = 0; parent && i < parent->allow.count; i++)
+        public_only.entries[i] |= parent->public_only.entries[i];
     return (struct record){
         .setup = {.tenant = (char *)(job->tenant ?: DEFAULT_TENANT),
                   .isolation = (char *)level->name,
@@ -79,7 +83,10 @@ static struct record make_record(const struct job *job, const struct plan *plan,
         .timeouts = timeouts_for(plan, timeouts),
         .allow = *plan->allow,
         .published = job->published,
-        .caps = job->sandbox && plan->origin ? plan->origin->record.caps : job->network_caps,
+        .public_only = public_only,
+        .secrets = *plan->secrets,
+        .upstream = parent ? parent->upstream : job->upstream.server,
+        .caps = parent ? parent->caps : job->network_caps,
     };
 }
 
@@ -101,12 +108,18 @@ static int create(const struct admission *admission, const struct job_front *fro
     const struct job *job = &admission->gate.job;
     record_collect_garbage(front->places);
     CLEANUP(frozen_close) struct frozen parent = FROZEN_NONE;
-    if (job->sandbox)
+    CLEANUP(credentials_free) struct credentials inherited = {0};
+    if (job->sandbox) {
+        TRY(lasting_network_credentials(front->places, &plan->origin->record, front->cancel_fd,
+                                        &inherited, result));
         TRY(freeze_for_fork(plan, front, &parent, result));
+    }
+    const struct credentials own = {.secrets = job->secrets, .upstream = job->upstream};
     const struct record record = make_record(job, plan, admission->timeouts);
     const struct keeper_launch launch = {
         .places = front->places,
         .record = &record,
+        .credentials = job->sandbox ? &inherited : &own,
         .asked = job->limits,
         .from = job->from ? &plan->origin->frozen : &parent,
         .max_cpu_time_ns = plan->max_cpu_time_ns,
@@ -185,7 +198,7 @@ json_t *lasting_describe(const struct record *record)
         json_pack("{ss so so sf si}", "id", record->id.text, "created",
                   listing_time(record->created_ns), "expires", listing_time(end_ns), "idle_timeout",
                   (double)timeouts->idle_ns / NS_PER_SECOND, "keeper_pid", record->keeper_pid);
-    if (lasting_network_write(record, object) < 0)
+    if (lasting_network_describe(record, object) < 0)
         json_decref(TAKE(object));
     return listing_add_setup(object, &record->setup);
 }

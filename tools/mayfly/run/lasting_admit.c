@@ -16,6 +16,8 @@ static json_t *describe(const struct admission *admission, const struct job *job
 {
     json_t *description = job_records_describe(job, &admission->plan, front->policy->digest.text);
     json_object_del(description, "code_hash");
+    if (job->port.guest)
+        json_object_set_new(description, "port", json_integer(job->port.guest));
     json_object_set_new(description, "operation",
                         json_string(operation_names[admission->operation]));
     return description;

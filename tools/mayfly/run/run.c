@@ -76,8 +76,16 @@ static void run_plan(const struct job *job, const struct plan *plan, const struc
     if (job->terminal)
         terminal_open(&streams.terminal, front->streams.input_fd);
     CLEANUP(file_list_free) struct file_list built = {0};
-    const struct network_request network = {&job->allow, &job->published, job->network_caps,
-                                            *subject};
+    const struct credentials credentials = {.secrets = job->secrets, .upstream = job->upstream};
+    const struct network_request network = {
+        .allow = &job->allow,
+        .public_only = &job->public_only,
+        .published = &job->published,
+        .credentials = &credentials,
+        .caps = job->network_caps,
+        .subject = *subject,
+        .agent_may_be_old = job->from != NULL,
+    };
     AUTO_FREE struct traffic *earlier = ask_sandbox(job, plan, front);
     struct attempt attempt = {
         .level = plan->level,
@@ -88,6 +96,7 @@ static void run_plan(const struct job *job, const struct plan *plan, const struc
         .built = &built,
         .streams = &streams,
         .network_request = plan->has_network && !job->sandbox ? &network : NULL,
+        .on_published = front->on_published,
     };
     if (!plan->compiles || compile_run(job, plan, &spec, &streams, &built, result) == 0) {
         if (job->cases.count > 0)

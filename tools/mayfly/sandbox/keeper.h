@@ -16,6 +16,7 @@ struct keeper {
     struct sandbox_meter template_meter;
     struct link link;        /* stays open, since its end is how the sandbox's is noticed */
     struct network *network; /* or NULL */
+    struct credentials credentials;
     struct cpu_budget budget;
     struct result result;
     int folder;
@@ -30,6 +31,19 @@ int keeper_start(struct keeper *keeper, int creator);
 
 /* Opens `link` anew, and has the agent bound the sandbox as a whole. */
 int keeper_hold(struct keeper *keeper, int cancel_fd, int64_t timeout_ns);
+
+/* Shows the record as it is now to everyone else. */
+int keeper_write_record(struct keeper *keeper, struct error *error);
+
+/* Opens the network that the record describes, and puts the ports that it got there. */
+int keeper_open_network(struct keeper *keeper, int cancel_fd, int64_t timeout_ns,
+                        struct result *result);
+
+/* These answer WIRE_TRAFFIC, WIRE_CREDENTIALS, WIRE_PORT and WIRE_DIAL. */
+void keeper_answer_traffic(struct keeper *keeper, int client);
+void keeper_answer_credentials(struct keeper *keeper, int client);
+void keeper_answer_port(struct keeper *keeper, int client, const char *text);
+void keeper_answer_dial(struct keeper *keeper, int client, const char *text);
 
 /* Serves requests until the sandbox is to end, or `stop_fd` is readable. Then calls keeper_end. */
 void keeper_serve(struct keeper *keeper, int stop_fd);

@@ -34,7 +34,7 @@ struct keeper_loop {
     size_t client_count;
     int ended_by; /* the client that gets an answer once the sandbox is gone, or -1 */
     int64_t started_ns;
-    int64_t busy_ns;   /* when a client last left */
+    int64_t busy_ns;   /* when a client last left, or a port was last used */
     int64_t held_ns;   /* when the link was last opened anew, or 0 */
     int64_t frozen_ns; /* when the guest was last saved, or 0 */
     struct meter meter;
@@ -99,7 +99,13 @@ static int serve_client(struct keeper_loop *loop, int client)
     } else if (request.type == WIRE_FREEZE && loop->keeper->sandbox.level->freeze) {
         return freeze(loop, client, files.fds[0]);
     } else if (request.type == WIRE_TRAFFIC) {
-        lasting_network_answer(loop->keeper->network, client);
+        keeper_answer_traffic(loop->keeper, client);
+    } else if (request.type == WIRE_CREDENTIALS) {
+        keeper_answer_credentials(loop->keeper, client);
+    } else if (request.type == WIRE_PORT) {
+        keeper_answer_port(loop->keeper, client, request.text);
+    } else if (request.type == WIRE_DIAL) {
+        keeper_answer_dial(loop->keeper, client, request.text);
     } else if (request.type == WIRE_REMOVE) {
         loop->ended_by = client;
         return result_fail(ending, VERDICT_CANCELLED, "the sandbox was removed");
@@ -173,6 +179,8 @@ static int check_timeouts(struct keeper_loop *loop)
 {
     struct keeper *keeper = loop->keeper;
     const struct timeouts *timeouts = &keeper->record.timeouts;
+    int64_t port_used_ns = keeper->network ? network_port_used_ns(keeper->network) : 0;
+    loop->busy_ns = MAX(loop->busy_ns, port_used_ns);
     int64_t now = monotonic_ns();
     int64_t life_left = timeouts->lifetime_ns - (now - loop->started_ns);
     int64_t idle_left = loop->client_count ? INT64_MAX : timeouts->idle_ns - (now - loop->busy_ns);

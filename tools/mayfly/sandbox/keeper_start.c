@@ -30,7 +30,8 @@ static int read_request(struct keeper *keeper, int creator, struct frozen *origi
 {
     json_auto_t *request = NULL;
     if (receive_request(creator, &request, origin) < 0 ||
-        record_from_json(&keeper->record, request) < 0)
+        record_from_json(&keeper->record, request) < 0 ||
+        credentials_from_json(&keeper->credentials, json_object_get(request, "credentials")) < 0)
         return fail(error, EPROTO, KEEPER_PROGRAM " does not match mayfly: install Mayfly again");
     /* If the number is already another's, answering the creator fails, and ends the sandbox. */
     pid_t owner = (pid_t)json_integer_value(json_object_get(request, "owner"));
@@ -86,40 +87,37 @@ static int start_sandbox(struct keeper *keeper)
     return keeper_hold(keeper, keeper->spec.cancel_fd, START_NS);
 }
 
-static int publish(struct keeper *keeper, struct error *error)
+static int fail_to_keep(const struct keeper *keeper, int status, struct error *error)
+{
+    return fail(error, -status, "cannot keep a sandbox in %s/" SANDBOX_FOLDER ": %s",
+                keeper->places.state.text, strerror(-status));
+}
+
+/* Nobody can find the sandbox until its record has been written. */
+static int claim_id(struct keeper *keeper, struct error *error)
 {
     struct record *record = &keeper->record;
     TRY(keeper->folder = places_open_state(&keeper->places, SANDBOX_FOLDER, error));
     record->created_ns = realtime_ns();
     record->keeper_pid = getpid();
-    json_auto_t *object = record_to_json(record, error);
-    CLEANUP(bytes_free) struct bytes text = {0};
-    int status = json_append(&text, object) ?: record_claim(keeper->folder, &record->id);
-    if (status >= 0) {
-        keeper->record_fd = status;
-        struct sockaddr_un address = record_socket_address(keeper->folder, &record->id);
-        int fd = keeper->listener =
-            socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-        bool listening = fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
-                         listen(fd, SOMAXCONN) == 0;
-        status = listening ? write_all(keeper->record_fd, text.data, text.size) : -errno;
-    }
-    if (status < 0)
-        return fail(error, -status, "cannot keep a sandbox in %s/" SANDBOX_FOLDER ": %s",
-                    keeper->places.state.text, strerror(-status));
+    if ((keeper->record_fd = record_claim(keeper->folder, &record->id)) < 0)
+        return fail_to_keep(keeper, keeper->record_fd, error);
+    struct sockaddr_un address = record_socket_address(keeper->folder, &record->id);
+    int fd = keeper->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(fd, SOMAXCONN) < 0)
+        return fail_to_keep(keeper, -errno, error);
     return 0;
 }
 
-static int open_network(struct keeper *keeper, int creator)
+int keeper_write_record(struct keeper *keeper, struct error *error)
 {
-    const struct record *record = &keeper->record;
-    const struct network_request request = {
-        &record->allow,
-        &record->published,
-        record->caps,
-        {.places = &keeper->places, .tenant = record->setup.tenant, .job_id = record->id.text}};
-    return network_open(&keeper->network, &request, &keeper->sandbox, creator, START_NS,
-                        &keeper->result);
+    json_auto_t *object = record_to_json(&keeper->record, error);
+    CLEANUP(bytes_free) struct bytes text = {0};
+    int status =
+        json_append(&text, object)
+            ?: record_replace(keeper->folder, &keeper->record.id, &keeper->record_fd, &text);
+    return status < 0 ? fail_to_keep(keeper, status, error) : 0;
 }
 
 int keeper_start(struct keeper *keeper, int creator)
@@ -140,14 +138,17 @@ int keeper_start(struct keeper *keeper, int creator)
     keeper->spec.from = NULL;
     keeper->spec.cancel_fd = -1;
     TRY(status);
-    TRY(result_blame(result, VERDICT_ERROR, publish(keeper, &result->message)));
-    return lasting_has_network(&keeper->record) ? open_network(keeper, creator) : 0;
+    TRY(result_blame(result, VERDICT_ERROR, claim_id(keeper, &result->message)));
+    if (lasting_has_network(&keeper->record))
+        TRY(keeper_open_network(keeper, creator, START_NS, result));
+    return result_blame(result, VERDICT_ERROR, keeper_write_record(keeper, &result->message));
 }
 
 void keeper_end(struct keeper *keeper)
 {
     close_fd(&keeper->listener);
     network_close(&keeper->network, &keeper->result);
+    credentials_free(&keeper->credentials);
     sandbox_destroy(&keeper->sandbox, false);
     reaper_drain(); /* its memory counts as free once the record has gone */
     link_close(&keeper->link);

@@ -49,6 +49,7 @@ int launch_keeper(const struct keeper_launch *launch, struct sandbox_id *id, str
     if (json_object_set_new(request, "asked", limits_to_json(&launch->asked)) < 0 ||
         json_object_set_new(request, "max_cpu_time_ns", json_integer(launch->max_cpu_time_ns)) <
             0 ||
+        json_object_set_new(request, "credentials", credentials_to_json(launch->credentials)) < 0 ||
         json_object_set_new(request, "cold", json_boolean(launch->cold)) < 0 ||
         json_object_set_new(request, "shares_disk", json_boolean(launch->shares_disk)) < 0)
         return result_blame(result, VERDICT_ERROR, -ENOMEM);

@@ -1,11 +1,13 @@
 /* Starts a keeper. */
 #pragma once
 
+#include "mayfly/network/credentials.h"
 #include "mayfly/sandbox/wire.h"
 
 struct keeper_launch {
     const struct places *places;
-    const struct record *record; /* its setup and timeouts */
+    const struct record *record;
+    const struct credentials *credentials; /* its setup and timeouts */
     struct limits asked;
     const struct frozen *from; /* FROZEN_NONE for a fresh sandbox */
     bool cold, shares_disk;

@@ -5,11 +5,13 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "mayfly/common/files.h"
 #include "mayfly/common/text.h"
 #include "mayfly/sandbox/lasting_network.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
 #define MAX_RECORD_BYTES (64 * MIB)
@@ -61,17 +63,23 @@ void record_free(struct record *record)
 {
     setup_free(&record->setup);
     texts_free(&record->allow);
+    secrets_free(&record->secrets);
     *record = (struct record){0};
 }
 
 /* -ESTALE if the keeper is dead, and its files have now been removed. */
 static int open_living(int folder, const struct sandbox_id *id)
 {
-    AUTO_CLOSE int fd = openat(folder, name_of(id, "json").text, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return -errno;
-    if (flock(fd, LOCK_SH | LOCK_NB) < 0)
-        return errno == EWOULDBLOCK ? take_fd(&fd) : -errno;
+    /* A file that has lost its name is one that its keeper has just replaced. */
+    for (struct stat status = {0}; status.st_nlink == 0;) {
+        AUTO_CLOSE int fd = openat(folder, name_of(id, "json").text, O_RDONLY | O_CLOEXEC);
+        if (fd < 0)
+            return -errno;
+        if (flock(fd, LOCK_SH | LOCK_NB) < 0)
+            return errno == EWOULDBLOCK ? take_fd(&fd) : -errno;
+        if (fstat(fd, &status) < 0)
+            return -errno;
+    }
     record_remove(folder, id);
     return -ESTALE;
 }
@@ -119,12 +127,15 @@ int record_find(struct record *record, const struct places *places, const char *
     return status;
 }
 
-bool record_has_ended(const struct places *places, const char *id)
+bool record_has_ended(const struct places *places, const char *id, uint64_t *edition)
 {
     struct sandbox_id parsed;
     AUTO_CLOSE int folder =
         parse_id(id, "", &parsed) ? open_folder(places, &(struct error){0}) : -ENOENT;
     AUTO_CLOSE int fd = folder < 0 ? folder : open_living(folder, &parsed);
+    struct stat status;
+    if (fstat(fd, &status) == 0)
+        *edition = (uint64_t)timespec_to_ns(status.st_mtim) + (uint64_t)status.st_size;
     return fd == -ENOENT || fd == -ESTALE;
 }
 
@@ -177,8 +188,24 @@ int record_claim(int folder_fd, struct sandbox_id *id)
     return fd;
 }
 
+int record_replace(int folder_fd, const struct sandbox_id *id, int *fd, const struct bytes *text)
+{
+    const struct record_file_name draft = name_of(id, "draft");
+    AUTO_CLOSE int next = lock_file_try(folder_fd, draft.text);
+    TRY(next);
+    if (ftruncate(next, 0) < 0)
+        return -errno;
+    TRY(write_all(next, text->data, text->size));
+    if (renameat(folder_fd, draft.text, folder_fd, name_of(id, "json").text) < 0)
+        return -errno;
+    close_fd(fd);
+    *fd = take_fd(&next);
+    return 0;
+}
+
 void record_remove(int folder_fd, const struct sandbox_id *id)
 {
+    unlinkat(folder_fd, name_of(id, "draft").text, 0);
     unlinkat(folder_fd, name_of(id, "socket").text, 0);
     unlinkat(folder_fd, name_of(id, "json").text, 0);
 }

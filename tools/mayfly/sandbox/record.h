@@ -4,8 +4,10 @@
 
 #include <sys/un.h>
 
+#include "mayfly/common/bytes.h"
 #include "mayfly/common/places.h"
 #include "mayfly/job/destination.h"
+#include "mayfly/job/secret.h"
 #include "mayfly/sandbox/setup.h"
 
 #define SANDBOX_FOLDER "sandboxes"
@@ -22,6 +24,14 @@ struct timeouts {
     bool ends_with_creator; /* however that process ends. It is not recorded, nor given to forks */
 };
 
+#define MAX_PRIVATE_PORTS 256
+
+/* Those of the guest's that the service may connect to. */
+struct private_ports {
+    uint16_t items[MAX_PRIVATE_PORTS];
+    size_t count;
+};
+
 /* Starts as all zeros. */
 struct record {
     struct sandbox_id id;
@@ -29,7 +39,11 @@ struct record {
     struct timeouts timeouts;
     /* The network is no part of the setup, since a snapshot must not carry a permission. */
     struct texts allow;
+    struct public_only public_only;
     struct published_ports published;
+    struct private_ports private_ports;
+    struct secrets secrets;      /* their values are never written */
+    struct destination upstream; /* the upstream proxy, if it has a port */
     struct network_caps caps;
     int64_t created_ns; /* on the wall clock */
     int keeper_pid;
@@ -44,8 +58,9 @@ void record_free(struct record *record);
 int record_find(struct record *record, const struct places *places, const char *tenant,
                 const char *id, struct error *error);
 
-/* Parses nothing, so it is quick. False if that cannot be told. */
-bool record_has_ended(const struct places *places, const char *id);
+/* Parses nothing, so it is quick. False if that cannot be told. For a sandbox that lives,
+ * `edition` gets a number that changes whenever its record does. */
+bool record_has_ended(const struct places *places, const char *id, uint64_t *edition);
 
 /* Whether a name in the folder is that of a record. */
 bool record_parse_name(const char *name, struct sandbox_id *id);
@@ -60,6 +75,10 @@ unsigned record_collect_garbage(const struct places *places);
 
 /* For the keeper: picks an id, and returns its empty record, locked. */
 int record_claim(int folder_fd, struct sandbox_id *id);
+
+/* Puts `text` in the place of the record that `*fd` holds, which no reader sees half done. */
+int record_replace(int folder_fd, const struct sandbox_id *id, int *fd, const struct bytes *text);
+
 void record_remove(int folder_fd, const struct sandbox_id *id);
 
 /* Valid while `folder_fd` is open. It is short however long the folder's own path is. */

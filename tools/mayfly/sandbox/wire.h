@@ -25,6 +25,10 @@ enum wire_type {
     WIRE_CONDEMN = 6, /* may follow CONNECT: the guest has not shown that a job has ended */
     WIRE_TRAFFIC = 7, /* answered with a file that holds a `struct traffic` */
 
+    WIRE_CREDENTIALS = 8, /* answered with a file of JSON, as credentials.h writes it */
+    WIRE_PORT = 9,        /* has a port_request's five numbers; answered with the host's port */
+    WIRE_DIAL = 10,       /* has a private port; answered with a stream that leads there */
+
     WIRE_ANSWER = 16,
     WIRE_FAILURE = 17,
 };

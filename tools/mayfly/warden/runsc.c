@@ -12,7 +12,6 @@
 #include "vmm/base/cleanup.h"
 
 #define BUNDLE STAGE "/bundle"
-#define HOSTS STAGE "/hosts"
 
 static json_t *describe_process(bool read_only)
 {
@@ -51,12 +50,18 @@ static json_t *describe_mounts(const struct limits *limits)
                      describe_mount("bind", STAGE_ROOT "/tmp", "/tmp", "rw"));
 }
 
-/* Here the root is read-only for the agent too, and it must add the names that are allowed. */
-static int add_hosts_file(json_t *mounts)
+/* Here the root is read-only for the agent too, and it must point resolvers at its name server. */
+static int add_empty_file(json_t *mounts, const char *staged, const char *path)
 {
-    if (mknod(HOSTS, S_IFREG | 0644, 0) < 0)
+    if (mknod(staged, S_IFREG | 0644, 0) < 0)
         return -1;
-    return json_array_append_new(mounts, describe_mount("bind", HOSTS, "/etc/hosts", "rw"));
+    return json_array_append_new(mounts, describe_mount("bind", staged, path, "rw"));
+}
+
+static int add_resolver_files(json_t *mounts)
+{
+    return add_empty_file(mounts, STAGE "/resolv.conf", "/etc/resolv.conf")
+               ?: add_empty_file(mounts, STAGE "/nsswitch.conf", "/etc/nsswitch.conf");
 }
 
 static int write_bundle(const struct warden_config *config, struct error *error)
@@ -67,8 +72,9 @@ static int write_bundle(const struct warden_config *config, struct error *error)
                                     "1.0.0", "hostname", HOST_NAME, "root", "path", STAGE_ROOT,
                                     "readonly", read_only, "process", describe_process(read_only),
                                     "mounts", describe_mounts(limits), "linux", "namespaces");
-    if (read_only && config->has_network && add_hosts_file(json_object_get(bundle, "mounts")) < 0)
-        return fail_errno(error, "cannot give the sandbox an /etc/hosts");
+    if (read_only && config->has_network &&
+        add_resolver_files(json_object_get(bundle, "mounts")) < 0)
+        return fail_errno(error, "cannot give the sandbox an /etc/resolv.conf");
     if (!bundle || mkdir(BUNDLE, 0755) < 0 || json_dump_file(bundle, BUNDLE "/config.json", 0) < 0)
         return fail_errno(error, "cannot describe the sandbox to runsc");
     return 0;

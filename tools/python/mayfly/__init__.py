@@ -7,7 +7,7 @@
 """
 
 from mayfly._calls import Sandbox, run, run_many
-from mayfly._result import Error, Result
+from mayfly._result import Error, Port, Result
 
-__all__ = ["Error", "Result", "Sandbox", "run", "run_many"]
+__all__ = ["Error", "Port", "Result", "Sandbox", "run", "run_many"]
 __version__ = "0.1.0"

@@ -9,7 +9,7 @@ from contextlib import closing
 from mayfly._job import make_job
 from mayfly._local import Local
 from mayfly._remote import Remote
-from mayfly._result import Error, Result
+from mayfly._result import Error, Port, Result
 from mayfly._transport import Cancel, Json, Transport
 
 Options = Mapping[str, object]
@@ -80,6 +80,9 @@ class Handle:
     def snapshot(self, name: str, cancel: Cancel) -> None:
         self._open.snapshot(self.id, name, cancel)
 
+    def port(self, port: int, cancel: Cancel) -> Port:
+        return self._open.port(self.id, port, cancel)
+
     def fork(self, cancel: Cancel) -> Handle:
         return Handle(self._transport, self._open.fork(self.id, cancel))
 
@@ -136,6 +139,10 @@ class Sandbox:
     def snapshot(self, name: str) -> None:
         """Saves the sandbox, which runs on. `from_=name` starts a job or a sandbox from it."""
         self._handle.snapshot(name, Cancel())
+
+    def port(self, port: int) -> Port:
+        """Opens a port of the sandbox, and says where it is reached."""
+        return self._handle.port(port, Cancel())
 
     def fork(self) -> Sandbox:
         """Returns a copy, running processes included. It must be closed too."""

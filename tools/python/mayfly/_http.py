@@ -76,7 +76,7 @@ class Service:
         self.last_connected = 0.0  # by time.monotonic(), or 0 for never
         # One that was read from a file ends in a newline.
         token = header_value("token", (token or "").strip())
-        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self.credentials = {"Authorization": f"Bearer {token}"} if token else {}
 
     def _connection(self) -> HTTPConnection:
         if self._url.scheme == "unix":
@@ -84,6 +84,12 @@ class Service:
         if self._url.scheme == "https":
             return HTTPSConnection(self._url.netloc, timeout=CONNECT_SECONDS)
         return HTTPConnection(self._url.netloc, timeout=CONNECT_SECONDS)
+
+    def url_of(self, path: str) -> str:
+        """Behind a Unix socket it names localhost, as curl's --unix-socket wants."""
+        if self._url.scheme == "unix":
+            return f"http://localhost{path}"
+        return f"{self._url.scheme}://{self._url.netloc}{self._url.path.rstrip('/')}{path}"
 
     def request(self, method: str, path: str, body: bytes | None, headers: Mapping[str, str],
                 cancel: Cancel) -> bytes:
@@ -101,7 +107,8 @@ class Service:
                         stream.shutdown(socket.SHUT_RDWR)
 
                 with cancel.calling(hang_up):
-                    connection.request(method, prefix + path, body, {**self._headers, **headers})
+                    connection.request(method, prefix + path, body,
+                                       {**self.credentials, **headers})
                     reply = connection.getresponse()
                     content = reply.read()
         except (OSError, HTTPException) as error:

@@ -4,18 +4,19 @@ import json
 import os
 import tempfile
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from subprocess import DEVNULL
 
 from mayfly import _batch
 from mayfly._command import output_of, start
 from mayfly._job import encode
-from mayfly._result import Error
+from mayfly._result import Error, Port
 from mayfly._transport import Cancel, Json
 
 JOBS_AHEAD_PER_SLOT = 4
 MIN_JOBS_AHEAD = 64
+UPSTREAM_PROXY = "upstream_proxy"
 
 
 def _parse(line: bytes) -> Json:
@@ -40,14 +41,28 @@ def _bounds(defaults: Json) -> Iterator[str]:
         yield f"--isolation={defaults['isolation']}"
     if isinstance(defaults.get("allow"), (list, tuple)):
         yield from (f"--allow={destination}" for destination in defaults["allow"])
+    with suppress(TypeError, LookupError):  # the command names the mistake
+        yield from (f"--allow={destination}" for secret in defaults["secrets"]
+                    if not isinstance(secret["destinations"], str)
+                    for destination in secret["destinations"])
+    if UPSTREAM_PROXY in defaults:
+        yield f"--upstream-proxy={defaults[UPSTREAM_PROXY]}"
 
 
-def _stream(jobs: Iterator[Json], options: list[str], parallel: int | None,
-            cancel: Cancel) -> Generator[Json, None, None]:
+def _encode_within(job: Json, defaults: Json) -> bytes:
+    """Leaves out what `_bounds` has made an option, since no JSON job may say it."""
+    return encode({key: value for key, value in job.items()
+                   if key != UPSTREAM_PROXY or value != defaults.get(key)})
+
+
+def _stream(jobs: Iterator[Json], defaults: Json, parallel: int | None, cancel: Cancel,
+            *more: str) -> Generator[Json, None, None]:
+    options = [*_bounds(defaults), *more]
     if parallel is not None:
         options = [*options, "-j", str(parallel)]
     window = max(MIN_JOBS_AHEAD, JOBS_AHEAD_PER_SLOT * (parallel or os.cpu_count() or 1))
-    with closing(_batch.stream(map(encode, jobs), options, window, cancel)) as lines:
+    texts = (_encode_within(job, defaults) for job in jobs)
+    with closing(_batch.stream(texts, options, window, cancel)) as lines:
         yield from map(_parse, lines)
 
 
@@ -67,16 +82,16 @@ class Local:
 
     def run(self, job: Json, cancel: Cancel) -> Json:
         # A batch of one, for its retries.
-        [result] = _stream(iter([job]), [*_bounds(job), "--bare-messages"], 1, cancel)
+        [result] = _stream(iter([job]), job, 1, cancel, "--bare-messages")
         result.pop("line", None)
         return result
 
     def run_many(self, jobs: Iterator[Json], defaults: Json, parallel: int | None,
                  cancel: Cancel) -> Generator[Json, None, None]:
-        return _stream(jobs, list(_bounds(defaults)), parallel, cancel)
+        return _stream(jobs, defaults, parallel, cancel)
 
     def create(self, settings: Json, cancel: Cancel) -> str:
-        with _as_stdin(encode(settings)) as stdin:
+        with _as_stdin(_encode_within(settings, settings)) as stdin:
             return self._call("create", *_bounds(settings), "--job=-", stdin=stdin, cancel=cancel)
 
     def exec(self, sandbox: str, job: Json, cancel: Cancel) -> Json:
@@ -106,6 +121,9 @@ class Local:
 
     def snapshot(self, sandbox: str, name: str, cancel: Cancel) -> None:
         self._call("snapshot", "--", sandbox, name, cancel=cancel)
+
+    def port(self, sandbox: str, port: int, cancel: Cancel) -> Port:
+        return Port.at(self._call("port", "--", sandbox, str(port), cancel=cancel), {})
 
     def fork(self, sandbox: str, cancel: Cancel) -> str:
         return self._call("fork", sandbox, cancel=cancel)

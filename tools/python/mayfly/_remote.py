@@ -11,7 +11,7 @@ from urllib.parse import quote
 from mayfly._http import Refusal, Service, Unreachable, header_value, pause
 from mayfly._job import encode
 from mayfly._pool import run_each
-from mayfly._result import Error
+from mayfly._result import Error, Port
 from mayfly._transport import Cancel, Json
 
 DEFAULT_PARALLEL = 8
@@ -137,6 +137,12 @@ class Remote:
 
     def snapshot(self, sandbox: str, name: str, cancel: Cancel) -> None:
         self._call("POST", f"/v1/sandboxes/{sandbox}/snapshot", encode({"name": name}), cancel)
+
+    def port(self, sandbox: str, port: int, cancel: Cancel) -> Port:
+        reply = self._call("POST", f"/v1/sandboxes/{sandbox}/ports", encode({"port": port}), cancel)
+        tenant = {} if self._tenant is None else {"Mayfly-Tenant": self._tenant}
+        return Port.at(self._service.url_of(_parse(reply)["path"]),
+                       {**self._service.credentials, **tenant})
 
     def remove(self, sandbox: str) -> None:
         try:

@@ -83,3 +83,20 @@ class Error(Exception):
     def __init__(self, message: str, result: Result | None = None) -> None:
         super().__init__(message)
         self.result = result
+
+
+class Port(str):
+    """Where a sandbox's port is reached: "127.0.0.1:N" on this machine, or a URL at a service.
+
+    Either way, an HTTP request goes to `url`, which ends with a slash, with `headers`.
+    """
+
+    url: str
+    headers: dict[str, str]
+
+    @classmethod
+    def at(cls, place: str, headers: dict[str, str]) -> Port:
+        port = cls(place)
+        port.url = place if "://" in place else f"http://{place}/"
+        port.headers = headers
+        return port

@@ -11,6 +11,8 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
 
+from mayfly._result import Port
+
 Json = dict[str, Any]
 
 
@@ -69,6 +71,9 @@ class Transport(Protocol):
         ...
 
     def snapshot(self, sandbox: str, name: str, cancel: Cancel) -> None:
+        ...
+
+    def port(self, sandbox: str, port: int, cancel: Cancel) -> Port:
         ...
 
     def fork(self, sandbox: str, cancel: Cancel) -> str:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import TypeVar
 
 from mayfly._calls import Handle, Options, run_job, run_jobs
-from mayfly._result import Error, Result
+from mayfly._result import Error, Port, Result
 from mayfly._transport import Cancel
 
 __all__ = ["Sandbox", "run", "run_many"]
@@ -118,6 +118,9 @@ class Sandbox:
 
     async def snapshot(self, name: str) -> None:
         await _call(partial(self._handle.snapshot, name))
+
+    async def port(self, port: int) -> Port:
+        return await _call(partial(self._handle.port, port))
 
     async def fork(self) -> Sandbox:
         """The copy has already started."""

@@ -51,6 +51,8 @@ static void restore_options(struct job_file *file, struct job *job)
     /* The options are this one job's own, so a policy binds its --in as it does without --job. */
     for (size_t i = 0; i < job->inputs.count; i++)
         job->inputs.items[i].is_default = false;
+    for (size_t i = 0; i < job->secrets.count; i++)
+        job->secrets.items[i].is_default = false;
     /* A lasting sandbox has its level and its network already, whatever the defaults are now. */
     if (job->sandbox)
         job->defaults = NULL;

@@ -14,11 +14,11 @@
 #include "vmm/base/cleanup.h"
 
 static const struct command *const commands[] = {
-    &run_command,   &batch_command,  &create_command,    &exec_command,      &cp_command,
-    &ps_command,    &rm_command,     &snapshot_command,  &snapshots_command, &fork_command,
-    &image_command, &policy_command, &approvals_command, &approve_command,   &deny_command,
-    &mcp_command,   &serve_command,  &token_command,     &audit_command,     &doctor_command,
-    &gc_command,
+    &run_command,    &batch_command, &create_command,   &exec_command,      &cp_command,
+    &ps_command,     &rm_command,    &snapshot_command, &snapshots_command, &fork_command,
+    &port_command,   &image_command, &policy_command,   &approvals_command, &approve_command,
+    &deny_command,   &mcp_command,   &serve_command,    &token_command,     &audit_command,
+    &doctor_command, &gc_command,
 };
 
 static void print_help(FILE *to)

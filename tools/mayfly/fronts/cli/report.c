@@ -52,6 +52,11 @@ void report_notice_json(struct report *report, char **arguments)
         report->json |= strcmp(*arguments, "--json") == 0;
 }
 
+static void say_published(struct published_port port)
+{
+    say("port %u is published at 127.0.0.1:%u", port.guest, port.host);
+}
+
 struct job_front report_front(const struct report *report, const struct places *places,
                               const struct policy *policy, int cancel_fd)
 {
@@ -66,6 +71,7 @@ struct job_front report_front(const struct report *report, const struct places *
         .cancel_fd = cancel_fd,
         .exiting = true,
         .on_held = say_held,
+        .on_published = say_published,
         .label = report->label ? report->label->id : NULL,
     };
 }
@@ -94,6 +100,8 @@ static void explain(const struct report *report, const struct result *result)
     size_t refusals = result->traffic ? result->traffic->refusal_count : 0;
     for (size_t i = 0; result->verdict != VERDICT_OK && i < MIN(refusals, MAX_NAMED); i++)
         say("refused a connection: %s", result->traffic->refusals[i].reason);
+    if (result->verdict != VERDICT_OK && result->traffic && result->traffic->unreachable)
+        say("%s", result->traffic->last_unreachable);
     if (result->verdict != VERDICT_OK && result->hit_pids)
         say("the job reached its limit of processes (--pids)");
     if (result->verdict != VERDICT_OK && result->hit_disk)

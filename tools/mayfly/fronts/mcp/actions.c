@@ -43,6 +43,8 @@ static int begin_in_sandbox(struct mcp_use *use, struct job *job)
     file_list_free(&job->inputs);
     texts_free(&job->env);
     texts_free(&job->allow);
+    secrets_free(&job->secrets);
+    job->upstream = (struct upstream_proxy){0};
     free(TAKE(job->from));
     free(TAKE(job->image));
     free(TAKE(job->workdir));

@@ -56,6 +56,7 @@ void client_remove(struct client *client)
     LOCKED(&clients->lock);
     TAILQ_REMOVE(&clients->all, client, link);
     clients->count--;
+    free(client->target);
     free(client);
 }
 

@@ -18,6 +18,8 @@ struct client {
     atomic_bool is_idle;         /* it has no request yet that has been let in */
     char tenant[NAME_CAPACITY];  /* of its latest request, under the lock */
     uint64_t upload_bytes;
+    bool is_upgraded; /* it has left HTTP, and stays busy with no deadline */
+    char *target;     /* of its latest request, as it was sent */
 };
 
 struct clients {

@@ -215,6 +215,8 @@ static void stop(struct daemon *daemon)
              !clients_are_idle(&daemon->clients) && monotonic_ns() < end_ns;)
             poll(NULL, 0, STOPPING_TICK_MS);
     }
+    while (service->bridges > 0)
+        poll(NULL, 0, STOPPING_TICK_MS);
     if (daemon->socket_path.text[0])
         unlink(daemon->socket_path.text);
     for (size_t i = 0; i < ARRAY_LENGTH(daemon->servers); i++)

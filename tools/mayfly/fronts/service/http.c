@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "mayfly/fronts/service/authenticate.h"
+#include "mayfly/fronts/service/bridge.h"
 #include "mayfly/fronts/service/clients.h"
 #include "mayfly/fronts/service/log.h"
 #include "vmm/base/cleanup.h"
@@ -147,6 +148,7 @@ static enum MHD_Result begin(struct service *service, struct MHD_Connection *con
         return MHD_NO;
     *exchange = (struct exchange){
         .request = {.service = service,
+                    .method = method,
                     .client = client,
                     .connection = connection,
                     .cancel_fd = -1},
@@ -203,8 +205,11 @@ static void on_request_end(void *service, struct MHD_Connection *connection, voi
     close_fd(&request->cancel_fd);
     for (size_t i = 0; i < MAX_ROUTE_PARAMETERS; i++)
         free(request->parameters[i]);
-    client_expect(request->client, 0);
-    request->client->is_idle = true;
+    bridge_free(request->bridge);
+    if (!request->client->is_upgraded) {
+        client_expect(request->client, 0);
+        request->client->is_idle = true;
+    }
     free(exchange);
 }
 
@@ -222,6 +227,18 @@ static void on_connection(void *context, struct MHD_Connection *connection, void
     service->counters.connections--;
     if (*client)
         client_remove(*client);
+}
+
+/* The path that handlers get has been decoded, and has lost its query. */
+static void *on_target(void *unused, const char *target, struct MHD_Connection *connection)
+{
+    (void)unused;
+    struct client *client = client_of(connection);
+    if (client) {
+        free(client->target);
+        client->target = target ? strdup(target) : NULL;
+    }
+    return NULL;
 }
 
 /* A NUL would cut the text short, and so turn it into another that may well exist. */
@@ -250,11 +267,12 @@ int http_start(struct http_server *server, struct service *service, int listener
         {MHD_OPTION_THREAD_STACK_SIZE, THREAD_STACK_BYTES, NULL},
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_request_end, service},
         {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, service},
+        {MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)on_target, NULL},
         {MHD_OPTION_UNESCAPE_CALLBACK, (intptr_t)unescape, NULL},
         {MHD_OPTION_END, 0, NULL},
     };
     unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC |
-                     (has_tls ? MHD_USE_TLS : 0);
+                     MHD_ALLOW_UPGRADE | (has_tls ? MHD_USE_TLS : 0);
     server->daemon = MHD_start_daemon(flags, 0, NULL, NULL, on_request, service, MHD_OPTION_ARRAY,
                                       options, MHD_OPTION_ARRAY, tls_options, MHD_OPTION_END);
     if (server->daemon)

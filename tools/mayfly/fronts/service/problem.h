@@ -17,6 +17,7 @@
     X(IDEMPOTENCY_CONFLICT, "idempotency_conflict", 409) \
     X(TOO_LARGE, "too_large", 413)                       \
     X(QUOTA_EXCEEDED, "quota_exceeded", 429)             \
+    X(BAD_GATEWAY, "bad_gateway", 502)                   \
     X(UNAVAILABLE, "unavailable", 503)
 
 #define PROBLEM_ENUMERATOR(name, code, status) PROBLEM_##name,

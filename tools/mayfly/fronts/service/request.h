@@ -17,6 +17,7 @@
 struct request {
     struct service *service;
     const struct route *route;
+    const char *method;
     struct caller caller;                   /* empty on an ACCESS_OPEN route */
     struct account *account;                /* of the caller's tenant */
     char *parameters[MAX_ROUTE_PARAMETERS]; /* the route's {names} in order, decoded, with no NUL */
@@ -28,6 +29,7 @@ struct request {
     struct client *client;
     struct MHD_Connection *connection;
     struct MHD_Response *response;
+    struct bridge *bridge; /* that the response will begin */
     unsigned status;
     int cancel_fd;
     struct blob spooled_body;

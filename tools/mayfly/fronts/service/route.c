@@ -6,8 +6,8 @@
 #include "vmm/base/cleanup.h"
 
 const struct route *const route_tables[] = {
-    job_routes,    approval_routes,  usage_routes, sandbox_routes,
-    fusion_routes, operation_routes, NULL,
+    job_routes,  approval_routes, usage_routes,     sandbox_routes,
+    port_routes, fusion_routes,   operation_routes, NULL,
 };
 
 struct path_segment {
@@ -23,6 +23,8 @@ static bool matches(const char *pattern, const char *path, struct path_segment *
                 return false;
             continue;
         }
+        if (strcmp(pattern, "{rest}") == 0)
+            return true;
         size_t length = strcmp(pattern, "{path}") == 0 ? strlen(path) : strcspn(path, "/");
         if (length == 0)
             return false;
@@ -52,7 +54,7 @@ int route_find(struct request *request, const char *method, const char *path, ch
             struct path_segment found[MAX_ROUTE_PARAMETERS] = {0};
             if (!matches(route->pattern, path, found))
                 continue;
-            if (strcmp(route->method, method) == 0)
+            if (strcmp(route->method, method) == 0 || strcmp(route->method, ANY_METHOD) == 0)
                 return take_route(request, route, found);
             size_t used = strlen(allowed);
             snprintf(allowed + used, capacity - used, "%s%s", used ? ", " : "", route->method);

@@ -13,7 +13,8 @@ enum access {
 /* A table ends with an entry that has no method. */
 struct route {
     const char *method;
-    /* As in OpenAPI: "/v1/jobs/{id}". A name is one segment, but {path} is all that is left. */
+    /* As in OpenAPI: "/v1/jobs/{id}". A name is one segment, but {path} is all that is left.
+     * So is {rest}, which may be empty and is not among the parameters. */
     const char *pattern;
     /* Replies and returns 0, or fails through the request's `problem`. */
     int (*handle)(struct request *request);
@@ -21,10 +22,11 @@ struct route {
     size_t max_body_bytes; /* 0 for SMALL_BODY_BYTES */
 };
 
+#define ANY_METHOD "*"
 #define SMALL_BODY_BYTES (64 << 10)
 
 extern const struct route job_routes[], approval_routes[], usage_routes[], sandbox_routes[],
-    fusion_routes[], operation_routes[];
+    port_routes[], fusion_routes[], operation_routes[];
 
 /* Every table, ended by NULL. */
 extern const struct route *const route_tables[];

@@ -12,14 +12,16 @@
 #include "mayfly/fronts/service/request.h"
 #include "mayfly/run/lasting.h"
 
-/* A keeper holds its record open for writing until it ends, in whatever way. */
-#define WATCHED (IN_CREATE | IN_CLOSE_WRITE | IN_DELETE | IN_MOVE | IN_MOVE_SELF)
+/* A keeper holds its record open for writing until it ends, in whatever way, or replaces it. */
+#define WATCHED (IN_CREATE | IN_CLOSE_WRITE | IN_DELETE | IN_MOVE | IN_MOVE_SELF | IN_EXCL_UNLINK)
 
 struct indexed_sandbox {
     struct sandbox_id id; /* first, for compare_ids */
     TAILQ_ENTRY(indexed_sandbox) link;
     bool is_read;     /* or can never be, and then it has no description */
     bool may_be_gone; /* the news of its keeper's end can come before the lock is free */
+    bool may_be_stale;
+    uint64_t edition; /* of the record that was read */
     char tenant[NAME_CAPACITY];
     uint64_t memory_bytes;
     int64_t created_ns;
@@ -73,6 +75,7 @@ static int notice(struct sandbox_index *index, const char *name, bool may_be_gon
     struct indexed_sandbox **known = tfind(&id, &index->by_id, compare_ids);
     if (known) {
         (*known)->may_be_gone |= may_be_gone;
+        (*known)->may_be_stale = true;
         return 0;
     }
     AUTO_FREE struct indexed_sandbox *sandbox = malloc(sizeof *sandbox);
@@ -151,15 +154,22 @@ static int read_record(struct sandbox_index *index, struct indexed_sandbox *sand
         sandbox->memory_bytes = limits_with_defaults(&record.setup.limits, false).memory_bytes;
         sandbox->created_ns = record.created_ns;
     }
-    put_in_order(index, sandbox);
+    if (!sandbox->is_read)
+        put_in_order(index, sandbox);
     sandbox->is_read = true;
     return 0;
 }
 
 static int examine(struct sandbox_index *index, struct indexed_sandbox *sandbox)
 {
-    if (!record_has_ended(index->places, sandbox->id.text))
-        return sandbox->is_read ? 0 : read_record(index, sandbox);
+    uint64_t edition = 0;
+    if (!record_has_ended(index->places, sandbox->id.text, &edition)) {
+        if (!sandbox->is_read || edition != sandbox->edition)
+            TRY(read_record(index, sandbox));
+        sandbox->edition = edition;
+        sandbox->may_be_stale = false;
+        return 0;
+    }
     tdelete(sandbox, &index->by_id, compare_ids);
     TAILQ_REMOVE(&index->sandboxes, sandbox, link);
     free_sandbox(sandbox);
@@ -179,7 +189,7 @@ static int catch_up(struct sandbox_index *index, struct error *error)
     for (struct indexed_sandbox *each = TAILQ_FIRST(&index->sandboxes), *next; each && status == 0;
          each = next) {
         next = TAILQ_NEXT(each, link);
-        if (must_scan || each->may_be_gone || !each->is_read)
+        if (must_scan || each->may_be_gone || each->may_be_stale || !each->is_read)
             status = examine(index, each);
     }
     if (status == 0)

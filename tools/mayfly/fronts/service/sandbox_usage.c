@@ -57,7 +57,7 @@ static int collect(struct store *store, const struct places *places, int folder,
                    int64_t since_ns, struct error *error)
 {
     /* In this order, since a keeper writes its last totals before it removes its record. */
-    bool is_last = record_has_ended(places, id);
+    bool is_last = record_has_ended(places, id, &(uint64_t){0});
     if (!is_last && !has_changed(folder, id, since_ns))
         return 0;
     struct meter_reading reading;

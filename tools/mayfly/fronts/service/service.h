@@ -36,7 +36,8 @@ struct service {
     int64_t started_ns;     /* on the wall clock */
     atomic_bool is_working; /* from a successful start until draining is over */
     atomic_bool draining;
-    int stop_fd; /* readable once draining is over */
+    atomic_uint bridges; /* that are running; each ends once `stop_fd` is readable */
+    int stop_fd;         /* readable once draining is over */
 
     struct host_watch host;
     struct store *store;

@@ -230,6 +230,7 @@ static void report(const struct work *work)
 
 static void finish(struct work *work)
 {
+    bool had_secrets = work->job.secrets.count > 0;
     job_free(&work->job);
     claim_release(&work->memory);
     if (!work->result.start) /* it may have failed before it reached the gate */
@@ -239,6 +240,9 @@ static void finish(struct work *work)
         work->result.unaudited = true;
     if (store_some_result(work))
         report(work);
+    /* Other requests may stay in the database's log until the next upkeep. */
+    if (had_secrets)
+        store_scrub(work->service->store);
 }
 
 void worker_run_under(struct service *service, struct live_job *live, const struct policy *policy)

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "guest/protocol/tunnel.h"
-#include "mayfly/network/resolver.h"
+#include "mayfly/network/proxy/resolver.h"
 
 struct relay_world {
     void *context;
@@ -14,12 +14,20 @@ struct relay_world {
     int (*look_up)(void *context, uint32_t id, const char *name);
     /* Returns a non-blocking socket that may still be connecting. relay_dialed follows, later. */
     int (*dial)(void *context, const struct destination *address);
+    bool (*is_own)(void *context, const struct in6_addr *address);
+};
+
+enum dialing_way {
+    WAY_DIRECT,
+    WAY_UPSTREAM_TUNNEL,   /* with CONNECT */
+    WAY_UPSTREAM_REQUESTS, /* each HTTP request names the destination */
 };
 
 /* A connection that the guest has asked for, while its passage is opening. */
 struct dialing {
     struct destination destination;
-    struct addresses addresses; /* those that passed the rules */
+    enum dialing_way way;
+    struct addresses addresses; /* those that passed the rules, or the upstream proxy's */
     size_t tried;
     int64_t deadline_ns; /* for the socket in the passage */
 };
@@ -29,7 +37,9 @@ struct relay {
     struct relay_world world;
     struct tunnel tunnel;
     struct dialing dialings[TUNNEL_GUEST_IDS];
-    uint64_t asked; /* connections, against the cap */
+    struct addresses upstream; /* the caller fills this in */
+    uint64_t asked;            /* connections, against the cap */
+    uint64_t refused_names;    /* against a cap of the same size */
     bool told_connections_cap;
     bool told_bytes_cap;
     bool finishing; /* FRAME_TUNNEL_FINISH is sent */
@@ -45,7 +55,15 @@ int relay_resolved(struct relay *relay, uint32_t id, const struct addresses *fou
 /* `code` is 0, or the errno that connecting ended with. */
 int relay_dialed(struct relay *relay, uint32_t id, int code);
 
-/* Takes a socket that a published port has accepted from `peer`. One of the host's ids is free. */
+/* These two close the socket of a dialing. One tries again, and the other tells the guest. */
+int relay_redial(struct relay *relay, uint32_t id, enum dialing_way way);
+int relay_give_up(struct relay *relay, uint32_t id, const char *cause);
+
+/* Counts and tells a refusal that came after its connection was made. */
+int relay_count_refusal(struct relay *relay, const char *destination, const char *reason);
+
+/* Takes a socket that a published port has accepted from `peer`, or with no `peer`, one from the
+ * service. One of the host's ids is free. */
 int relay_admit(struct relay *relay, int fd, const struct published_port *port,
                 const struct destination *peer);
 

@@ -1,4 +1,4 @@
-#include "mayfly/network/relay.h"
+#include "mayfly/network/proxy/relay.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -41,7 +41,7 @@ static int answer(struct relay *relay, uint32_t id, enum tunnel_answer value, co
 }
 
 /* Past the cap, only the first is told: otherwise a job could fill the audit log. */
-static int count_refusal(struct relay *relay, const char *destination, const char *reason)
+int relay_count_refusal(struct relay *relay, const char *destination, const char *reason)
 {
     relay->config->counts.refused++;
     if (relay->told_connections_cap)
@@ -51,25 +51,60 @@ static int count_refusal(struct relay *relay, const char *destination, const cha
 
 static int refuse(struct relay *relay, uint32_t id, const char *destination, const char *reason)
 {
-    TRY(count_refusal(relay, destination, reason));
+    TRY(relay_count_refusal(relay, destination, reason));
     return answer(relay, id, ANSWER_REFUSED, reason);
 }
 
-static int give_up(struct relay *relay, uint32_t id, const char *cause)
+/* No upstream proxy is asked for these, since it would reach its own instead of the host's. */
+static bool is_on_this_side(const struct destination *destination)
+{
+    return destination->kind == DESTINATION_ADDRESS
+               ? address_why_not_public(&destination->address) != NULL
+               : strcmp(destination->host, "localhost") == 0;
+}
+
+int relay_give_up(struct relay *relay, uint32_t id, const char *cause)
 {
     struct destination_text name = destination_format(&relay->dialings[id].destination);
     struct error reason;
-    fail(&reason, EIO, "cannot reach %s: %s", name.text, cause);
+    fail(&reason, EIO, "cannot reach %s: %s%s", name.text, cause,
+         relay->config->suggests_upstream && !is_on_this_side(&relay->dialings[id].destination)
+             ? "; this host has proxy variables, which Mayfly does not use unasked: try "
+               "--upstream-proxy"
+             : "");
     TRY(tell(relay, EVENT_UNREACHABLE, name.text, "", reason.text));
     return answer(relay, id, ANSWER_UNREACHABLE, reason.text);
 }
 
-static bool is_listed(const struct proxy_config *config, const struct destination *destination)
+enum listing {
+    NOT_LISTED,
+    LISTED_AS_PUBLIC, /* only as one of all public places */
+    LISTED_BY_NAME,
+};
+
+static enum listing find_listing(const struct proxy_config *config,
+                                 const struct destination *destination)
 {
-    for (size_t i = 0; i < config->allowed_count; i++)
+    enum listing best = NOT_LISTED;
+    for (size_t i = 0; i < config->allowed_count && best != LISTED_BY_NAME; i++)
         if (destination_covers(&config->allowed[i], destination))
-            return true;
-    return false;
+            best = config->allowed[i].kind == DESTINATION_ANY || config->public_only.entries[i]
+                       ? LISTED_AS_PUBLIC
+                       : LISTED_BY_NAME;
+    return best;
+}
+
+/* What kind of address it is, if an allowed destination may not lead there. Otherwise NULL. */
+static const char *why_forbidden(const struct relay *relay, const struct destination *destination,
+                                 const struct destination *address)
+{
+    if (find_listing(relay->config, address) == LISTED_BY_NAME)
+        return NULL;
+    const char *kind = address_why_not_public(&address->address);
+    if (kind || find_listing(relay->config, destination) == LISTED_BY_NAME)
+        return kind;
+    return relay->world.is_own(relay->world.context, &address->address) ? "an address of this host"
+                                                                        : NULL;
 }
 
 static int check_bytes(const struct relay *relay, struct error *reason)
@@ -96,7 +131,8 @@ static int dial_next(struct relay *relay, uint32_t id, int code)
     while (dialing->tried < dialing->addresses.count) {
         struct destination address;
         destination_from_address(&address, &dialing->addresses.items[dialing->tried++],
-                                 dialing->destination.port);
+                                 dialing->way == WAY_DIRECT ? dialing->destination.port
+                                                            : relay->config->upstream.server.port);
         TRY(tell(relay, EVENT_ALLOWED, destination_format(&dialing->destination).text, address.host,
                  ""));
         int fd = relay->world.dial(relay->world.context, &address);
@@ -109,7 +145,18 @@ static int dial_next(struct relay *relay, uint32_t id, int code)
         /* That the host has no IPv6 says less than what became of IPv4. */
         code = code ?: -fd;
     }
-    return give_up(relay, id, strerror(code));
+    struct error cause;
+    fail(&cause, code, "%s%s",
+         dialing->way == WAY_DIRECT ? "" : "the upstream proxy is down: ", strerror(code));
+    return relay_give_up(relay, id, cause.text);
+}
+
+int relay_redial(struct relay *relay, uint32_t id, enum dialing_way way)
+{
+    close_fd(&relay->tunnel.passages[id].fd);
+    relay->dialings[id].way = way;
+    relay->dialings[id].tried = 0;
+    return dial_next(relay, id, 0);
 }
 
 int relay_dialed(struct relay *relay, uint32_t id, int code)
@@ -126,15 +173,15 @@ int relay_resolved(struct relay *relay, uint32_t id, const struct addresses *fou
 {
     struct dialing *dialing = &relay->dialings[id];
     if (found->count == 0)
-        return give_up(relay, id,
-                       found->unanswered ? "the host's name servers give no answer"
-                                         : "the name has no address");
+        return relay_give_up(relay, id,
+                             found->unanswered ? "the host's name servers give no answer"
+                                               : "the name has no address");
     struct error reason = {""};
     for (size_t i = 0; i < found->count; i++) {
         struct destination address;
         destination_from_address(&address, &found->items[i], dialing->destination.port);
-        const char *kind = address_why_not_public(&address.address);
-        if (!kind || is_listed(relay->config, &address))
+        const char *kind = why_forbidden(relay, &dialing->destination, &address);
+        if (!kind)
             dialing->addresses.items[dialing->addresses.count++] = address.address;
         else if (!reason.text[0])
             fail(&reason, EACCES, "%s resolves to %s, %s, which is not allowed unless %s is too",
@@ -142,6 +189,21 @@ int relay_resolved(struct relay *relay, uint32_t id, const struct addresses *fou
     }
     if (dialing->addresses.count == 0)
         return refuse(relay, id, destination_format(&dialing->destination).text, reason.text);
+    return dial_next(relay, id, 0);
+}
+
+static int begin_dialing(struct relay *relay, uint32_t id)
+{
+    struct dialing *dialing = &relay->dialings[id];
+    const struct destination *destination = &dialing->destination;
+    if (upstream_proxy_is_set(&relay->config->upstream) && !is_on_this_side(destination)) {
+        dialing->way = WAY_UPSTREAM_TUNNEL;
+        dialing->addresses = relay->upstream;
+    } else if (destination->kind == DESTINATION_NAME) {
+        return relay->world.look_up(relay->world.context, id, destination->host);
+    } else {
+        dialing->addresses = (struct addresses){.items = {destination->address}, .count = 1};
+    }
     return dial_next(relay, id, 0);
 }
 
@@ -162,14 +224,33 @@ static int on_connect(struct relay *relay, const struct frame *frame)
     if (check_caps(relay, &reason) < 0 || destination_parse(destination, text, &reason) < 0)
         return refuse(relay, head.id, text, reason.text);
     struct destination_text name = destination_format(destination);
-    if (destination->kind == DESTINATION_DOMAIN || !is_listed(relay->config, destination)) {
+    if (!destination_is_exact(destination) || !find_listing(relay->config, destination)) {
         fail(&reason, EACCES, "%s is not allowed (--allow)", name.text);
         return refuse(relay, head.id, name.text, reason.text);
     }
-    if (destination->kind == DESTINATION_NAME)
-        return relay->world.look_up(relay->world.context, head.id, destination->host);
-    dialing->addresses = (struct addresses){.items = {destination->address}, .count = 1};
-    return dial_next(relay, head.id, 0);
+    const char *kind = destination->kind == DESTINATION_ADDRESS
+                           ? why_forbidden(relay, destination, destination)
+                           : NULL;
+    if (kind) {
+        fail(&reason, EACCES, "%s is %s, which no * covers (--allow)", name.text, kind);
+        return refuse(relay, head.id, name.text, reason.text);
+    }
+    return begin_dialing(relay, head.id);
+}
+
+/* The guest has refused it already. Past the cap it is only counted, as a connection would be. */
+static int on_name_refused(struct relay *relay, const struct frame *frame)
+{
+    char name[TUNNEL_MAX_DESTINATION];
+    if (!frame_read_text(frame, 0, name, sizeof name))
+        return -EPROTO;
+    if (++relay->refused_names > relay->config->caps.connections) {
+        relay->config->counts.refused++;
+        return 0;
+    }
+    struct error reason;
+    fail(&reason, EACCES, "the name %s is not allowed (--allow)", name);
+    return relay_count_refusal(relay, name, reason.text);
 }
 
 int relay_handle(struct relay *relay, const struct frame *frame)
@@ -179,6 +260,7 @@ int relay_handle(struct relay *relay, const struct frame *frame)
         return 0;
     }
     TRY(frame->type == FRAME_TUNNEL_CONNECT ? on_connect(relay, frame)
+        : frame->type == FRAME_NAME_REFUSED ? on_name_refused(relay, frame)
                                             : tunnel_handle(&relay->tunnel, frame));
     return relay_account(relay);
 }
@@ -188,14 +270,14 @@ int relay_admit(struct relay *relay, int fd, const struct published_port *port,
 {
     int id = tunnel_find_free(&relay->tunnel, TUNNEL_GUEST_IDS, TUNNEL_IDS);
     char name[32];
-    snprintf(name, sizeof name, "127.0.0.1:%u", port->host);
+    snprintf(name, sizeof name, peer ? "127.0.0.1:%u" : "port %u", peer ? port->host : port->guest);
     struct error reason;
     if (check_caps(relay, &reason) < 0 || id < 0) {
         close(fd);
-        return id < 0 ? id : count_refusal(relay, name, reason.text) ?: relay_account(relay);
+        return id < 0 ? id : relay_count_refusal(relay, name, reason.text) ?: relay_account(relay);
     }
     relay->tunnel.passages[id].fd = fd;
-    TRY(tell(relay, EVENT_INCOMING, name, destination_format(peer).text, ""));
+    TRY(tell(relay, EVENT_INCOMING, name, peer ? destination_format(peer).text : "service", ""));
     relay->config->counts.connections++;
     tunnel_open(&relay->tunnel, (uint32_t)id);
     return tunnel_send(&relay->tunnel, FRAME_TUNNEL_INCOMING, (uint32_t)id, port->guest, NULL, 0);

@@ -7,8 +7,10 @@
 #include <sys/stat.h>
 
 #include "mayfly/job/result.h"
-#include "mayfly/network/confine.h"
-#include "mayfly/network/proxy.h"
+#include "mayfly/network/proxy/confine.h"
+#include "mayfly/network/proxy/own_address.h"
+#include "mayfly/network/proxy/proxy.h"
+#include "mayfly/network/proxy/upstream.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 
@@ -31,20 +33,41 @@ static int take_config(struct proxy *proxy, struct error *error)
         return fail_errno(error, "cannot read its config");
     if (proxy->config->version != PROXY_VERSION)
         return fail(error, EPROTO, "it does not match mayfly: install Mayfly again");
-    for (size_t i = 0; i < proxy->config->published.count; i++)
-        TRY(proxy->listeners[i] = take_descriptor(proxy));
+    TRY(proxy->ports = take_descriptor(proxy));
     return 0;
+}
+
+static bool needs_own_addresses(const struct proxy_config *config)
+{
+    for (size_t i = 0; i < config->allowed_count; i++)
+        if (config->allowed[i].kind == DESTINATION_ANY || config->public_only.entries[i])
+            return true;
+    return false;
+}
+
+/* All that takes the host's files, or a kind of socket that the filter forbids. */
+static int prepare(struct proxy *proxy, struct error *error)
+{
+    struct proxy_config *config = proxy->config;
+    if (upstream_proxy_is_set(&config->upstream))
+        TRY(upstream_resolve(&config->upstream, &proxy->upstream, error));
+    if (config->secret_count > 0)
+        TRY(signer_open(&proxy->dialer.signer, &config->authority, error));
+    if (needs_own_addresses(config) && (proxy->routes = own_address_open()) < 0)
+        return fail(error, -proxy->routes, "cannot learn the host's own addresses: %s",
+                    strerror(-proxy->routes));
+    return resolver_open(&proxy->resolver, config, error);
 }
 
 static int run(struct proxy *proxy, struct error *error)
 {
     TRY(take_config(proxy, error));
-    TRY(resolver_open(&proxy->resolver, proxy->config, error));
+    TRY(prepare(proxy, error));
     TRY(confine_process(error));
     TRY(resolver_start(&proxy->resolver, error));
     TRY(confine_calls(error));
-    TRY(proxy->channel.fd = take_descriptor(proxy));
     TRY(proxy_tell(proxy, &(struct proxy_event){.kind = EVENT_READY}));
+    TRY(proxy->channel.fd = take_descriptor(proxy));
     return proxy_serve(proxy);
 }
 
@@ -59,7 +82,7 @@ int main(void)
     signal(SIGXFSZ, SIG_IGN);
     /* An arena for each thread would pass the limit on address space. */
     mallopt(M_ARENA_MAX, 1);
-    struct proxy proxy = {.owner = STDIN_FILENO};
+    struct proxy proxy = {.owner = STDIN_FILENO, .routes = -1};
     struct error error = {""};
     int status = run(&proxy, &error);
     if (status < 0) {

@@ -1,4 +1,4 @@
-#include "mayfly/network/confine.h"
+#include "mayfly/network/proxy/confine.h"
 
 #include <seccomp.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "guest/protocol/frames.h"
+#include "mayfly/network/proxy/dialer.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 #include "vmm/jail/isolation.h"
@@ -21,7 +21,7 @@ static const char *const allowed[] = {
     "connect", "accept4", "shutdown", "getsockopt", "setsockopt",
     "sendto", "sendmsg", "sendmmsg", "recvfrom", "recvmsg",
     "brk", "munmap", "mremap", "madvise", "futex", "clock_gettime", "gettimeofday", "getrandom",
-    "getpid",
+    "getpid", "time",
     /* A thread that is still starting. */
     "rseq", "set_robust_list", "rt_sigprocmask",
 };
@@ -33,8 +33,9 @@ static int set_limits(void)
         int resource;
         rlim_t max;
     } limits[] = {
-        {RLIMIT_AS, 2 * TUNNEL_IDS * TUNNEL_WINDOW + 64 * MIB},
-        {RLIMIT_NOFILE, TUNNEL_IDS + 64},
+        {RLIMIT_AS, 2 * TUNNEL_IDS * TUNNEL_WINDOW + 2 * MIB * MAX_INTERCEPTORS + 64 * MIB},
+        /* poll takes no more entries than this either. */
+        {RLIMIT_NOFILE, TUNNEL_IDS + 2 * MAX_INTERCEPTORS + 64},
         {RLIMIT_CORE, 0},
         {RLIMIT_FSIZE, 0},
         {RLIMIT_MEMLOCK, 0},
@@ -84,6 +85,10 @@ static int add_rules(scmp_filter_ctx filter)
         TRY(seccomp_rule_add(filter, SCMP_ACT_ALLOW, seccomp_syscall_resolve_name(allowed[i]), 0));
     TRY(allow_sockets(filter, AF_INET));
     TRY(allow_sockets(filter, AF_INET6));
+    /* Unlike a pair of datagram sockets, these can never be connected to anything else. */
+    TRY(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(socketpair), 2,
+                         SCMP_A0(SCMP_CMP_EQ, AF_UNIX),
+                         SCMP_A1(SCMP_CMP_MASKED_EQ, SOCKET_TYPE_MASK, SOCK_STREAM)));
     TRY(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 1,
                          SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0)));
     TRY(seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), 1,

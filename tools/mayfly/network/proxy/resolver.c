@@ -1,4 +1,4 @@
-#include "mayfly/network/resolver.h"
+#include "mayfly/network/proxy/resolver.h"
 
 #include <arpa/inet.h>
 #include <netdb.h>
@@ -25,7 +25,7 @@ static void add_address(struct addresses *addresses, struct in6_addr address)
 static bool may_be_asked_for(const struct proxy_config *config, struct destination *name)
 {
     for (size_t i = 0; i < config->allowed_count; i++) {
-        name->port = config->allowed[i].port;
+        name->port = config->allowed[i].port ?: name->port;
         if (name->kind == DESTINATION_NAME && destination_covers(&config->allowed[i], name))
             return true;
     }

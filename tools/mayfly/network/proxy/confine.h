@@ -9,5 +9,5 @@
 int confine_process(struct error *error);
 
 /* Puts every thread under a seccomp allowlist: no file, no program, no process or thread, and no
- * new socket but IPv4 and IPv6 ones that cannot listen. */
+ * new socket but IPv4 and IPv6 ones that cannot listen, and pairs. */
 int confine_calls(struct error *error);

@@ -1,0 +1,10 @@
+/* Base64 with the usual alphabet. */
+#pragma once
+
+#include "mayfly/common/bytes.h"
+
+/* Appends the encoding, with its padding. */
+int base64_append(struct bytes *to, const char *data, size_t size);
+
+/* Appends what `text` encodes. -EINVAL if it is not base64 with its padding. */
+int base64_append_decoded(struct bytes *to, const char *text);
