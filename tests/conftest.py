@@ -12,6 +12,7 @@ from support.command import Mayfly  # noqa: E402
 from support.host import IN_RIG, kvm_works  # noqa: E402
 from support.service import serve  # noqa: E402, F401
 from support.sharing import Sharing  # noqa: E402
+from support.world import shared_world, world  # noqa: E402, F401
 
 HANG_GUARD_SECONDS = 180
 VM_TESTS = Path(__file__).parent / "vm"

@@ -1,6 +1,8 @@
 """Runs in new network and mount namespaces, and fills them with the servers that world.py lists."""
+import ctypes
 import hashlib
 import http.server
+import os
 import socket
 import socketserver
 import ssl
@@ -10,13 +12,19 @@ import sys
 import threading
 from pathlib import Path
 
+from support.world_http import Api, Upstream
+
 PUBLIC, PUBLIC_6, PRIVATE = "203.0.113.10", "2001:db8::10", "10.1.2.3"
+FAR, FAR_6 = "198.51.100.7", "2001:db8:1::7"
 ZONE = {
+    "far.test": [FAR],
     "web.test": [PUBLIC], "other.test": [PUBLIC], "a.pool.test": [PUBLIC], "pool.test": [PUBLIC],
     "six.test": [PUBLIC_6], "inside.test": [PRIVATE], "loop.test": ["127.0.0.1"],
     "mapped.test": ["::ffff:127.0.0.1"], "mixed.test": [PRIVATE, PUBLIC],
 }
 HTTP, TLS, ECHO, DIGEST, SINK, SOURCE = 80, 443, 7000, 7001, 7002, 7003
+API, PLAIN_API, UPSTREAM = 8443, 8000, 3128
+CLONE_NEWNET = 0x40000000
 
 
 def note(log, line):
@@ -103,19 +111,43 @@ def set_up():
         ip link set lo up
         for address in {PUBLIC} {PRIVATE} {PUBLIC_6}; do ip address add $address dev lo; done
         openssl req -x509 -newkey ed25519 -nodes -keyout key.pem -out cert.pem -subj /CN=web.test \\
-            -addext subjectAltName=DNS:web.test 2>/dev/null"""], check=True)
+            -addext subjectAltName=DNS:web.test,DNS:other.test,IP:{PUBLIC} 2>/dev/null"""], check=True)
+
+
+def serve(server):
+    threading.Thread(target=server.serve_forever, args=[3600], daemon=True).start()
+
+
+def start_far_host():
+    """Runs in a thread, which alone moves to the other host's namespace."""
+    assert ctypes.CDLL(None).unshare(CLONE_NEWNET) == 0
+    near = f"nsenter --target {os.getpid()} --net"
+    subprocess.run(["sh", "-ec", f"""
+        ip link add far type veth peer name near netns {os.getpid()}
+        ip address add {FAR}/24 dev far
+        ip address add {FAR_6}/64 dev far nodad
+        {near} ip address add 198.51.100.1/24 dev near
+        {near} ip address add 2001:db8:1::1/64 dev near nodad
+        ip link set far up
+        {near} ip link set near up"""], check=True)
+    serve(Server(("::", ECHO), Echo))
 
 
 def main():
     set_up()
-    handlers = {HTTP: Web, TLS: Web, ECHO: Echo, DIGEST: Digest, SINK: Sink, SOURCE: Source}
+    far_host = threading.Thread(target=start_far_host)
+    far_host.start()
+    far_host.join()
+    handlers = {HTTP: Web, TLS: Web, ECHO: Echo, DIGEST: Digest, SINK: Sink, SOURCE: Source,
+                API: Api, PLAIN_API: Api, UPSTREAM: Upstream}
     servers = {port: Server(("::", port), handler) for port, handler in handlers.items()}
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain("cert.pem", "key.pem")
-    servers[TLS].socket = context.wrap_socket(servers[TLS].socket, server_side=True,
-                                              do_handshake_on_connect=False)
+    for port in TLS, API:
+        servers[port].socket = context.wrap_socket(servers[port].socket, server_side=True,
+                                                   do_handshake_on_connect=False)
     for server in [*servers.values(), socketserver.UDPServer(("127.0.0.1", 53), Names)]:
-        threading.Thread(target=server.serve_forever, args=[3600], daemon=True).start()
+        serve(server)
     print("ready", flush=True)
     sys.stdin.read()
 

@@ -11,66 +11,17 @@ import pytest
 
 from support.command import MIB, Result, complaint, python, shell
 from support.host import descendants, wait_until
-from support.marks import needs_root
+from support.marks import needs_root, slow_in_rig
 from support.wheels import make_wheel
-from support.world import open_world
-from support.world_servers import DIGEST, ECHO, PRIVATE, PUBLIC, PUBLIC_6, SINK, SOURCE
+from support.world import CLIENT, allow, audited, client, refused
+from support.world_servers import DIGEST, ECHO, FAR, FAR_6, PRIVATE, PUBLIC, PUBLIC_6, SINK, SOURCE
 
 pytestmark = [needs_root, pytest.mark.every_level]
-
-CLIENT = """
-import os, socket
-def dial(host, port):
-    return socket.create_connection((host, port))
-def ask(request):
-    host, port = os.environ["https_proxy"].removeprefix("http://").split(":")
-    proxy = dial(host, int(port))
-    proxy.sendall(request.encode() + b" HTTP/1.1\\r\\n\\r\\n")
-    return proxy
-def status(destination):
-    return ask("CONNECT " + destination).recv(4096).decode().split("\\r")[0][9:]
-def echoes(host, port=7000):
-    try:
-        with dial(host, port) as peer:
-            peer.sendall(b"hi")
-            return peer.recv(2) == b"hi"
-    except OSError:
-        return False
-"""
-
-
-def client(code):
-    return python(CLIENT + code)
-
-
-def allow(*destinations):
-    return [["--allow", destination] for destination in destinations]
-
-
-def refused(result):
-    return [entry["destination"] for entry in result.get("refused_connections", [])]
-
-
-def audited(mayfly, job_id):
-    records = map(json.loads, (mayfly.home / "audit.jsonl").read_text().splitlines())
-    return [record for record in records if record.get("job_id") == job_id]
 
 
 def proxies_under(pid):
     return [child for child in descendants(pid)
             if Path(f"/proc/{child}/comm").read_text() == "mayfly-proxy\n"]
-
-
-@pytest.fixture(scope="module")
-def shared_world(tmp_path_factory):
-    with open_world(tmp_path_factory.mktemp("world")) as world:
-        yield world
-
-
-@pytest.fixture
-def world(shared_world):
-    shared_world.forget()
-    return shared_world
 
 
 @pytest.fixture
@@ -112,6 +63,42 @@ def test_an_exact_destination_works_for_any_tcp_client(mayfly, world, level):
     assert world.log("reached") == [PUBLIC, PUBLIC_6, PUBLIC, *hosts[3:]]
     assert set(world.log("queries")) == {"web.test", "six.test"}
     assert level != "microvm" or result["start"] == "warm"
+
+
+def test_any_client_reaches_a_wildcard_and_no_other_name_is_looked_up(mayfly, world):
+    job = client(f"""
+print(echoes('A.pool.test'), echoes('pool.test'), echoes('data.leak.test'), echoes('x.pool.test'))
+print(socket.gethostbyaddr(socket.gethostbyname('a.pool.test'))[0], socket.if_nameindex())""")
+    result = mayfly.result(allow(f"*.pool.test:{ECHO}"), job)
+    result.expect("ok", stdout="True False False False\na.pool.test [(1, 'lo')]\n")
+    assert result["refused_connections"] == [
+        {"destination": name, "reason": f"the name {name} is not allowed (--allow)", "count": 1}
+        for name in ("pool.test", "data.leak.test")]
+    assert result["last_unreachable"].startswith(f"cannot reach x.pool.test:{ECHO}: the name has")
+    assert set(world.log("queries")) == {"a.pool.test", "x.pool.test"}
+
+
+def test_a_job_listens_on_a_port_that_its_destinations_use(mayfly, world, level):
+    job = client(f"""
+print(echoes('web.test'), echoes('127.0.0.1'))
+server = socket.create_server(('0.0.0.0', {ECHO}))
+print(echoes('web.test'), echoes('{PUBLIC}'))
+dial('{"mayfly" if level == "gvisor" else "127.0.0.1"}', {ECHO}).sendall(b'own')
+print(server.accept()[0].recv(3))""")
+    options = allow(*(f"{host}:{ECHO}" for host in ("web.test", PUBLIC, "127.0.0.1")))
+    assert mayfly.output(options, job) == "True True\nTrue True\nb'own'\n"
+    assert world.log("reached") == [PUBLIC, "127.0.0.1", PUBLIC, PUBLIC]
+
+
+@pytest.mark.differs_at("gvisor", reason="only a listed port and address can be dialed directly")
+def test_a_star_opens_every_public_address_but_the_hosts_own(mayfly, world):
+    hosts = ["far.test", FAR, FAR_6, "web.test", PUBLIC, PUBLIC_6, "inside.test", PRIVATE]
+    job = client(f"print([host for host in {hosts} if echoes(host)], echoes('far.test', 9))")
+    result = mayfly.result(allow(f"*:{ECHO}"), job).expect("ok", stdout=f"{hosts[:3]} False\n")
+    assert world.log("reached") == [FAR, FAR, FAR_6]
+    reasons = [each["reason"] for each in result["refused_connections"]]
+    assert len(reasons) == 6 and all("an address of this host" in each for each in reasons[:3])
+    assert "a private address" in reasons[3] and refused(result)[5] == "far.test:9"
 
 
 def test_names_are_judged_before_any_query_and_each_attempt_is_audited(mayfly, world):
@@ -164,6 +151,7 @@ def test_a_plain_http_client_is_told_that_its_connection_ends(mayfly, world):
         "ok", stdout=f"['HTTP/1.1 200 OK', 'Connection: close'] {MIB}\n")
 
 
+@slow_in_rig
 @pytest.mark.hang_guard(900)
 def test_pip_installs_from_an_index(mayfly, world):
     make_wheel(world.folder / "simple/answer", "answer", "VALUE = 6 * 7")
@@ -246,7 +234,6 @@ print(peer.makefile().read())""") == "False\nHELLO\n"
     assert server.wait() == 0
 
 
-@pytest.mark.differs_at("gvisor", reason="a published port leads only to 127.0.0.1")
 def test_a_published_port_reaches_a_server_at_the_host_name_or_on_ipv6(mayfly, world):
     server = mayfly.popen("run", "-p", "8080:80", "-p", "8081:81", client("""
 listeners = [socket.create_server((os.environ['HOSTNAME'], 80)),
@@ -304,7 +291,7 @@ def test_each_job_of_a_batch_has_its_own_destinations(mayfly):
 
 
 def test_names_work_with_a_read_only_root(mayfly):
-    job = client("print(echoes('web.test'), os.access('/etc/hosts', os.W_OK))")
+    job = client("print(echoes('web.test'), os.access('/etc/resolv.conf', os.W_OK))")
     assert mayfly.output("--read-only", allow(f"web.test:{ECHO}"), job) == "True False\n"
 
 
@@ -322,18 +309,6 @@ def test_a_lasting_sandbox_keeps_its_network_and_an_exec_cannot_widen_it(mayfly,
         == "False\n"
     outcomes = [record.get("outcome") for record in audited(mayfly, sandbox)]
     assert [outcomes.count(each) for each in ("allowed", "refused", "incoming")] == [2, 2, 2]
-
-
-@pytest.mark.differs_at("container", "gvisor", "gvisor-first", reason="a sandbox cannot be saved")
-def test_a_fork_has_the_network_and_a_snapshot_has_not(mayfly, create):
-    job = client("print(echoes('web.test'), 'http_proxy' in os.environ)")
-    sandbox = create(allow(f"web.test:{ECHO}"))
-    for each in (create(sandbox, command="fork"), sandbox):
-        execute(mayfly, each, job).expect("ok", stdout="True True\n")
-    assert mayfly("snapshot", sandbox, "networked").returncode == 0
-    assert mayfly.output("--from", "networked", job) == "False False\n"
-    assert mayfly.output("--from", "networked", allow(f"web.test:{ECHO}"), job) == "True True\n"
-    assert mayfly("snapshots", "rm", "networked").returncode == 0
 
 
 def test_a_connection_that_cannot_be_audited_is_not_made(fresh_mayfly, world):

@@ -79,6 +79,6 @@ static int forward(struct request *request)
 
 const struct route port_routes[] = {
     {"POST", "/v1/sandboxes/{id}/ports", open_port, ACCESS_TENANT, 0},
-    {ANY_METHOD, "/v1/sandboxes/{id}/ports/{port}{rest}", forward, ACCESS_TENANT, MAX_BODY_BYTES},
+    {ANY_METHOD, "/v1/sandboxes/{id}/ports/{port}/{rest}", forward, ACCESS_TENANT, MAX_BODY_BYTES},
     {0},
 };

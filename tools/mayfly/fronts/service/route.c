@@ -18,13 +18,13 @@ struct path_segment {
 static bool matches(const char *pattern, const char *path, struct path_segment *parameters)
 {
     while (*pattern) {
+        if (strcmp(pattern, "/{rest}") == 0)
+            return !*path || *path == '/';
         if (*pattern != '{') {
             if (*pattern++ != *path++)
                 return false;
             continue;
         }
-        if (strcmp(pattern, "{rest}") == 0)
-            return true;
         size_t length = strcmp(pattern, "{path}") == 0 ? strlen(path) : strcspn(path, "/");
         if (length == 0)
             return false;

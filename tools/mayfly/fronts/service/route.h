@@ -14,7 +14,7 @@ enum access {
 struct route {
     const char *method;
     /* As in OpenAPI: "/v1/jobs/{id}". A name is one segment, but {path} is all that is left.
-     * So is {rest}, which may be empty and is not among the parameters. */
+     * So is /{rest}, which may be missing and is not among the parameters. */
     const char *pattern;
     /* Replies and returns 0, or fails through the request's `problem`. */
     int (*handle)(struct request *request);
