@@ -4,16 +4,18 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "mayfly/job/address.h"
 #include "mayfly/network/proxy/relay.h"
 #include "tests/fuzz/choices.h"
 #include "vmm/base/cleanup.h"
 
 #define IDS 4
+#define OWN "203.0.113.2"
 
-static const char *const allowed[] = {"a.test:1", "*.b.test:1", "127.0.0.1:2"};
+static const char *const allowed[] = {"a.test:1", "*.b.test:1", "127.0.0.1:2", "*:3"};
 static const char *const asked[] = {"a.test:1", "X.b.test.:1", "0x7f.1:2",
-                                    "b.test:1", "127.0.0.1:1", "*.b.test:1"};
-static const char *const resolved[] = {"203.0.113.1:1", "127.0.0.1:1", "[64:ff9b::a00:1]:1"};
+                                    "b.test:1", "127.0.0.1:1", "*.b.test:1", "c.test:3", OWN ":3", "*:3"};
+static const char *const resolved[] = {"203.0.113.1:1", OWN ":1", "127.0.0.1:1", "[64:ff9b::a00:1]:1"};
 
 struct mock {
     struct relay relay;
@@ -41,7 +43,7 @@ static int look_up(void *context, uint32_t id, const char *name)
 {
     struct mock *mock = context;
     size_t length = strlen(name);
-    assert(strcmp(name, "a.test") == 0 || (length > 7 && !strcmp(name + length - 7, ".b.test")));
+    assert(mock->relay.dialings[id].destination.port == 3 || strcmp(name, "a.test") == 0 || (length > 7 && !strcmp(name + length - 7, ".b.test")));
     assert(strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.") == length);
     assert(!mock->is_looking_up[id]);
     mock->is_looking_up[id] = true;
@@ -62,10 +64,21 @@ static int dial(void *context, const struct destination *address)
 {
     struct mock *mock = context;
     struct destination_text name = destination_format(address);
-    assert(strcmp(name.text, resolved[0]) == 0 || strcmp(name.text, allowed[2]) == 0);
+    if (address->port == 3)
+        assert(!address_why_not_public(&address->address) && strcmp(address->host, OWN) != 0);
+    else
+        assert(strcmp(name.text, resolved[0]) == 0 || strcmp(name.text, resolved[1]) == 0 ||
+               strcmp(name.text, allowed[2]) == 0);
     assert(mock->is_on_record);
     mock->is_on_record = false;
     return open_pair(mock);
+}
+
+static bool is_own(void *context, const struct in6_addr *address)
+{
+    (void)context;
+    const struct destination own = parsed(OWN ":1");
+    return IN6_ARE_ADDR_EQUAL(address, &own.address);
 }
 
 static int send_frame(struct relay *relay, struct state_reader *input, uint32_t type, uint32_t id)
@@ -114,6 +127,8 @@ static int step(struct mock *mock, struct state_reader *input)
         struct destination peer = parsed("127.0.0.1:9");
         return relay_admit(relay, open_pair(mock), &(struct published_port){1, 1}, &peer);
     }
+    if (one_in(input, 32))
+        return send_frame(relay, input, FRAME_NAME_REFUSED, id);
     if ((state == PASSAGE_FREE) != breaks_turn)
         return send_frame(relay, input, FRAME_TUNNEL_CONNECT, id);
     if (!breaks_turn && (state == PASSAGE_OPENING || one_in(input, 3))) {
@@ -136,7 +151,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     CLEANUP(channel_close) struct channel channel = {.fd = -1};
     struct mock mock = {.far_end = -1};
-    relay_init(&mock.relay, &config, &channel, &(struct relay_world){&mock, tell, look_up, dial});
+    relay_init(&mock.relay, &config, &channel, &(struct relay_world){&mock, tell, look_up, dial, is_own});
     int status = 0;
     for (size_t steps = 0; steps < size / 4 && status == 0; steps++)
         status = step(&mock, &input) ?: relay_account(&mock.relay);

@@ -6,9 +6,11 @@
 
 #include "guest/init/proxy_reply.h"
 #include "guest/init/proxy_request.h"
+#include "mayfly/common/base64.h"
 #include "mayfly/job/address.h"
 #include "mayfly/job/destination.h"
 #include "mayfly/job/traffic.h"
+#include "mayfly/job/upstream_proxy.h"
 #include "vmm/base/cleanup.h"
 
 static struct destination parsed(const char *text)
@@ -26,6 +28,7 @@ TEST(every_spelling_of_a_place_has_one_value)
         {"Example.COM.:443", "example.com:443"}, {"*.Example.com:080", "*.example.com:80"},
         {"2130706433:1", "127.0.0.1:1"},         {"0X7F.1:1", "127.0.0.1:1"},
         {"0177.0.0.01.:1", "127.0.0.1:1"},       {"[::FFFF:7f00:1]:1", "127.0.0.1:1"},
+        {"*:*", "*:*"}, {"*:0443", "*:443"},
         {"[0:0::0:1]:65535", "[::1]:65535"},     {"1.2.3.4.example:1", "1.2.3.4.example:1"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(spellings); i++) {
@@ -38,7 +41,7 @@ TEST(what_is_no_destination_is_refused)
 {
     /* clang-format off */
     static const char *const mistakes[] = {
-        "", ":", ":80", "a", "a:", "a:0", "a:65536", "a:+1", "a:1 ", "a:*", "*:80", "*.:80", ".:80",
+        "", ":", ":80", "a", "a:", "a:0", "a:65536", "a:+1", "a:1 ", "a:*", "*:0", "*.:80", ".:80",
         "a.*.b:80", "*a.b:80", "*.1.2.3:80", "a..b:80", ".a:80", "a b:80", "a\\046b:80", "u@a:80",
         "https://a:443", "10.0.0.0/8:80", "::1:80", "[:80", "[]:80", "[::1:80", "[1.2.3.4]:80",
         "[fe80::1%lo]:80", "1.2.3.256:80", "1.2.3.4.5:80", "a.1:80", "a.0x1:80", "\xc3\xa9.fr:80",
@@ -71,6 +74,41 @@ TEST(a_domain_covers_what_is_under_it_and_no_more)
     assert_false(covers("b.c:1", "*.b.c:1"));
     assert_false(covers("b.c:1", "a.b.c:1"));
     assert_false(covers("localhost:1", "127.0.0.1:1"));
+}
+
+TEST(a_star_covers_every_name_and_only_public_addresses)
+{
+    static const char *const covered[] = {"a:1", "*.a:1", "*:1", "203.0.113.1:1", "[2003::1]:1"};
+    static const char *const inner[] = {"127.0.0.1:1", "10.0.0.1:1",  "169.254.169.254:1",
+                                        "0:1",         "[fd00::1]:1", "[64:ff9b::808:808]:1"};
+    for (size_t i = 0; i < ARRAY_LENGTH(covered); i++)
+        assert_true(covers("*:1", covered[i]) && covers("*:*", covered[i]) &&
+                    !covers("*:2", covered[i]));
+    for (size_t i = 0; i < ARRAY_LENGTH(inner); i++)
+        assert_false(covers("*:1", inner[i]) || covers("*:*", inner[i]));
+    assert_false(covers("*:1", "*:*") || covers("*.a:1", "*:1") || covers("a:1", "*:1"));
+}
+
+static void expect_upstream(const char *url, const char *server, const char *login)
+{
+    struct upstream_proxy proxy;
+    assert_int_equal(upstream_proxy_parse(&proxy, url, &(struct error){0}), server ? 0 : -EINVAL);
+    CLEANUP(bytes_free) struct bytes decoded = {0};
+    if (!server)
+        return;
+    assert_int_equal(base64_append_decoded(&decoded, proxy.login), 0);
+    assert_string_equal(destination_format(&proxy.server).text, server);
+    assert_string_equal(decoded.data, login);
+}
+
+TEST(an_upstream_proxy_is_spelled_as_in_proxy_variables)
+{
+    expect_upstream("HTTP://Proxy.test/", "proxy.test:80", "");
+    expect_upstream("[::1]:3128", "[::1]:3128", "");
+    expect_upstream("http://a%5Cb:p%40%:/@x@[::1]", "[::1]:80", "a\\b:p@%:/@x");
+    expect_upstream("http://proxy.test/wpad.dat", NULL, NULL);
+    expect_upstream("socks5h://proxy.test:1080", NULL, NULL);
+    expect_upstream("http://*.test:1", NULL, NULL);
 }
 
 /* `kind` is a word of the reason, or NULL for public addresses. */
@@ -184,6 +222,8 @@ int main(void)
         cmocka_unit_test(every_spelling_of_a_place_has_one_value),
         cmocka_unit_test(what_is_no_destination_is_refused),
         cmocka_unit_test(a_domain_covers_what_is_under_it_and_no_more),
+        cmocka_unit_test(a_star_covers_every_name_and_only_public_addresses),
+        cmocka_unit_test(an_upstream_proxy_is_spelled_as_in_proxy_variables),
         cmocka_unit_test(inner_addresses_are_known_in_any_spelling),
         cmocka_unit_test(the_neighbours_of_those_ranges_are_public),
         cmocka_unit_test(the_list_of_refusals_is_bounded),

@@ -1,4 +1,4 @@
-"""What starting a proxy adds to a short job. No connection is made."""
+"""What a network adds to a short job. No connection is made."""
 
 from contest import HELLO_OUTPUT, Group, Measure, Stage, Target
 
@@ -13,4 +13,4 @@ def contenders(stage: Stage) -> dict[str, Measure]:
 
 
 GROUP = Group("a one-line Python script with a network", contenders,
-              targets=(Target("--allow", "no network", 2.0),), rounds=10)
+              targets=(Target("--allow", "no network", 1.3),), rounds=10)

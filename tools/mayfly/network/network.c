@@ -1,5 +1,6 @@
 #include "mayfly/network/network.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -30,7 +31,8 @@ static bool guest_needs_proxy(struct network *network)
 static void *serve_proxy(void *argument)
 {
     struct network *network = argument;
-    if (network->pid > 0 || (guest_needs_proxy(network) && proxy_start(network) == 0)) {
+    bool is_needed = network->pid > 0 || guest_needs_proxy(network);
+    if (is_needed && (network->pid > 0 || proxy_start(network) == 0)) {
         proxy_engage(network);
         while (events_take(network) >= 0)
             continue;
@@ -38,7 +40,8 @@ static void *serve_proxy(void *argument)
     /* Nothing more could be recorded, so nothing more may happen. */
     shutdown(network->control, SHUT_RDWR);
     LOCKED(&network->lock);
-    close_fd(&network->stream);
+    if (is_needed)
+        close_fd(&network->stream);
     return NULL;
 }
 
@@ -160,6 +163,12 @@ static void report(struct network *network, struct result *result)
     bool job_has_say = result->verdict == VERDICT_OK || result->verdict == VERDICT_FAILED;
     if (network->cause.text[0] && job_has_say)
         result_fail(result, network->verdict, "%s", network->cause.text);
+}
+
+int network_keep_stream(struct network *network)
+{
+    LOCKED(&network->lock);
+    return network->stream < 0 ? -1 : fcntl(network->stream, F_DUPFD_CLOEXEC, 3);
 }
 
 void network_close(struct network **closed, struct result *result)

@@ -32,6 +32,10 @@ const struct published_ports *network_published(const struct network *network);
 /* Waits, briefly, until what a job sent just before it ended has left the host. */
 void network_finish(struct network *network, int cancel_fd);
 
+/* Returns a descriptor that holds the agent's stream open, or -1 if a proxy has that. A guest that
+ * is about to be destroyed is then not woken to take its network down. */
+int network_keep_stream(struct network *network);
+
 /* Ends the proxy, and adds its traffic to `result`. If the proxy had failed, a verdict that was the
  * job's own becomes `crashed` or `error`. Does nothing if *network is NULL, as it is afterwards. */
 void network_close(struct network **network, struct result *result);

@@ -33,6 +33,7 @@ static int start_and_run(struct attempt *attempt, struct result *result)
     const struct task *task = attempt->task;
     struct link *link = &attempt->link;
     *link = (struct link)LINK_CLOSED;
+    attempt->idle_network = -1;
     attempt->sandbox = (struct sandbox){.level = spec->attach_to ? &attached_isolation
                                                                  : isolation_base(attempt->level)};
     TRY(attempt->sandbox.level->start(&attempt->sandbox, spec, result));
@@ -67,6 +68,8 @@ static void try_once(struct attempt *attempt, struct result *result)
     /* A job that was stopped has no claim to have its last bytes delivered. */
     if (attempt->network && attempt->end_reported && result->exited)
         network_finish(attempt->network, attempt->spec->cancel_fd);
+    if (attempt->network)
+        attempt->idle_network = network_keep_stream(attempt->network);
     network_close(&attempt->network, result);
     result->may_have_run |=
         attempt->link.job_started || (result->traffic && result->traffic->counts.connections > 0);
@@ -153,4 +156,5 @@ void attempt_end(struct attempt *attempt, bool exiting)
     /* In this order, the guest is not woken just to see its stream close. */
     sandbox_destroy(&attempt->sandbox, exiting);
     link_close(&attempt->link);
+    close_fd(&attempt->idle_network);
 }

@@ -240,9 +240,11 @@ static void finish(struct work *work)
         work->result.unaudited = true;
     if (store_some_result(work))
         report(work);
-    /* Other requests may stay in the database's log until the next upkeep. */
-    if (had_secrets)
+    /* Its request has been erased, but is still in the database's log. */
+    if (had_secrets) {
+        work->service->store->needs_scrub = true;
         store_scrub(work->service->store);
+    }
 }
 
 void worker_run_under(struct service *service, struct live_job *live, const struct policy *policy)
