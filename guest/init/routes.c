@@ -84,7 +84,7 @@ static void divert(struct routes *routes, struct diversion diversion)
     if (needs_ipv6 &&
         make_transparent(add_lasting_listener(routes, &ipv6), SOL_IPV6, IPV6_TRANSPARENT))
         diversion.ipv6 = ipv6;
-    routes->diversion = MAX(divert_open(&diversion), -1);
+    routes->diversion = divert_open(&diversion);
     routes->has_default_routes = routes->diversion >= 0 && diversion.has_any;
     if (routes->has_default_routes)
         loopback_route_everything(true);

@@ -24,7 +24,7 @@ struct routes {
     size_t named_count;   /* all that there have been for names */
 
     bool is_settled; /* diverting has been tried */
-    int diversion;
+    int diversion;   /* negative if there is none */
     bool has_default_routes;
 };
 

@@ -77,6 +77,13 @@ static bool spend(struct tunnel *tunnel, size_t size)
     return !tunnel->spent;
 }
 
+bool tunnel_charge(struct tunnel *tunnel, size_t from_peer, size_t to_peer)
+{
+    tunnel->bytes_from_peer += from_peer;
+    tunnel->bytes_to_peer += to_peer;
+    return from_peer + to_peer == 0 || spend(tunnel, from_peer + to_peer);
+}
+
 int tunnel_forward(struct tunnel *tunnel, uint32_t id, const void *data, size_t size)
 {
     struct passage *passage = &tunnel->passages[id];

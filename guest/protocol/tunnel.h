@@ -61,6 +61,9 @@ int tunnel_forward(struct tunnel *tunnel, uint32_t id, const void *data, size_t 
  */
 void tunnel_release(struct tunnel *tunnel, uint32_t id, bool reset);
 
+/* Counts bytes as if they had come from the peer, and gone to it. False if they pass the cap. */
+bool tunnel_charge(struct tunnel *tunnel, size_t from_peer, size_t to_peer);
+
 /* Takes bytes of a DATA frame for an open passage, which it may close. */
 int tunnel_hold(struct tunnel *tunnel, uint32_t id, const uint8_t *data, size_t size);
 

@@ -14,8 +14,10 @@
 
 static const char *const allowed[] = {"a.test:1", "*.b.test:1", "127.0.0.1:2", "*:3"};
 static const char *const asked[] = {"a.test:1", "X.b.test.:1", "0x7f.1:2",
-                                    "b.test:1", "127.0.0.1:1", "*.b.test:1", "c.test:3", OWN ":3", "*:3"};
-static const char *const resolved[] = {"203.0.113.1:1", OWN ":1", "127.0.0.1:1", "[64:ff9b::a00:1]:1"};
+                                    "b.test:1", "127.0.0.1:1", "*.b.test:1",
+                                    "c.test:3", OWN ":3",      "*:3"};
+static const char *const resolved[] = {"203.0.113.1:1", OWN ":1", "127.0.0.1:1",
+                                       "[64:ff9b::a00:1]:1"};
 
 struct mock {
     struct relay relay;
@@ -43,7 +45,8 @@ static int look_up(void *context, uint32_t id, const char *name)
 {
     struct mock *mock = context;
     size_t length = strlen(name);
-    assert(mock->relay.dialings[id].destination.port == 3 || strcmp(name, "a.test") == 0 || (length > 7 && !strcmp(name + length - 7, ".b.test")));
+    assert(mock->relay.dialings[id].destination.port == 3 || strcmp(name, "a.test") == 0 ||
+           (length > 7 && !strcmp(name + length - 7, ".b.test")));
     assert(strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.") == length);
     assert(!mock->is_looking_up[id]);
     mock->is_looking_up[id] = true;
@@ -151,7 +154,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     CLEANUP(channel_close) struct channel channel = {.fd = -1};
     struct mock mock = {.far_end = -1};
-    relay_init(&mock.relay, &config, &channel, &(struct relay_world){&mock, tell, look_up, dial, is_own});
+    relay_init(&mock.relay, &config, &channel,
+               &(struct relay_world){&mock, tell, look_up, dial, is_own});
     int status = 0;
     for (size_t steps = 0; steps < size / 4 && status == 0; steps++)
         status = step(&mock, &input) ?: relay_account(&mock.relay);

@@ -16,7 +16,6 @@
 enum script_byte {
     SCRIPT_SWITCH = 1, /* ends a piece, and gives the turn to the other side */
     SCRIPT_CUT,        /* ends a piece */
-    SCRIPT_SILENCE,    /* the same, and then the server waits */
     SCRIPT_FIRST_HALF, /* of the value from the server, and for the job the whole placeholder */
     SCRIPT_SECOND_HALF,
 };
@@ -88,8 +87,6 @@ static void play(struct rewriter *rewriter, const uint8_t *data, size_t size, st
             rewriter_run(rewriter);
             is_server ^= data[i] == SCRIPT_SWITCH;
         }
-        if (data[i] == SCRIPT_SILENCE)
-            rewriter_release(rewriter);
     }
     rewriter_run(rewriter);
     rewriter_end_server(rewriter);

@@ -49,7 +49,8 @@ def test_a_batch_publishes_no_port_and_its_jobs_cannot_widen_it(mayfly):
 @pytest.mark.parametrize("option, value", [
     ("--secret", "KEY=hunter2@web.test:443"), ("--secret", "hunter2-x@web.test:443"),
     ("--secret", "BROKEN@web.test:443"), ("--upstream-proxy", "http://me:hunter2@proxy.test:x"),
-    ("--upstream-proxy", "https://me:hunter2@proxy.test"), ("--upstream-proxy", "me:hunter2")])
+    ("--upstream-proxy", "https://me:hunter2@proxy.test"), ("--upstream-proxy", "me:hunter2"),
+    ("--upstream=me:hunter2@proxy.test", "--cold")])
 def test_a_mistake_does_not_repeat_a_value(mayfly, option, value):
     done = mayfly.using(BROKEN="hunter2\nmore").run(option, value, shell(""))
     assert "hunter2" not in complaint(done)

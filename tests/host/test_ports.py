@@ -80,10 +80,10 @@ def test_traffic_to_a_port_keeps_a_sandbox_from_being_idle(mayfly, serving):
 
 
 def test_a_port_passes_the_policy_and_approval_as_create_with_p_does(mayfly, serving):
-    box = serving()
+    box = serving("--max-transfer", "1M")
     set_policy(mayfly, tenants={"*": {"allow": []}})
     assert b"the network" in mayfly("port", box.id, 8000).stderr
-    set_policy(mayfly, rule("approve", when={"network": True, "operation": "create"}),
+    set_policy(mayfly, rule("approve", when={"network": True, "operation": "run", "files": True}),
                tenants={"*": {"max_connections": 5}})
     asking = mayfly.popen("port", box.id, 8000)
     [request] = await_held(mayfly, asking)
@@ -91,7 +91,7 @@ def test_a_port_passes_the_policy_and_approval_as_create_with_p_does(mayfly, ser
     assert "publish" not in box.listed()
     succeed(mayfly("approve", request["id"]))
     assert finish(asking)[1] == succeed(mayfly("port", box.id, 8000))
-    assert box.listed()["max_connections"] == 5
+    assert (box.listed()["max_connections"], box.listed()["max_transfer"]) == (5, MIB)
 
 
 def test_the_service_carries_http_without_its_credentials_or_its_origin(serve):
@@ -120,6 +120,18 @@ def test_the_service_carries_http_without_its_credentials_or_its_origin(serve):
     assert "nothing listens" in acme.get(f"{path[:-1]}/").refused(502, "bad_gateway")
     for name in "junk", "odd", "huge", "socket":
         acme.get(f"{path}/{name}").refused(502, "bad_gateway")
+
+
+def test_a_redirect_never_takes_a_client_and_its_token_away_from_the_port(serve):
+    service = serve()
+    path = served(service)
+    for asked, to, expected in [("/a/b", "c?d=../e:f", "c?d=../e:f"), ("", "c", f"{path}/c"),
+                                ("/", "http://localhost:8000/c", f"{path}/c")]:
+        assert service.get(path + asked, {"To": to}).headers["Location"] == expected
+    for to in ["http://elsewhere.test/", "//elsewhere.test", "/../../../../jobs", "../8001/",
+               "/%2e%2E/x", "\\\\elsewhere.test", "/.\t./x", "http://localhost:8000//a.test"]:
+        headers = service.get(f"{path}/", {"To": to}).headers
+        assert headers["Location"] is None and (headers["Mayfly-Location"] == to or "\t" in to)
 
 
 def test_a_websocket_outlasts_the_client_timeout_and_ends_with_the_service(serve, tmp_path):

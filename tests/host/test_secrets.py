@@ -141,6 +141,13 @@ except http.client.IncompleteRead:
     show('cut')""") == "502\ncut\n"
 
 
+def test_what_a_value_adds_to_a_request_counts_against_the_cap(mayfly, world):
+    job = caller("to = connect()\nwhile True: call('/hello', to=to, Authorization=KEY * 5).read()")
+    result = mayfly.using(KEY="k" * 8000).result(SECRET, "--max-transfer", "100K", job)
+    assert len(world.heard()) <= 10 and result["network"]["bytes_sent"] > 80000
+    assert "--max-transfer" in result["refused_connections"][0]["reason"]
+
+
 def test_a_websocket_gets_the_value_and_ends_if_that_comes_back(mayfly, world):
     assert output(mayfly, r"""
 peer = raw('GET /socket HTTP/1.1\nHost: web.test\nAuthorization: KEY\n'
@@ -177,6 +184,7 @@ def test_a_sandbox_keeps_its_secrets_and_shows_no_value(mayfly, world, create): 
     assert keys_heard(world) == [BEARER] * 2
     assert box.listed()["secrets"] == [{"name": "KEY", "destinations": [f"web.test:{API}"]}]
     assert "cannot change" in complaint(mayfly("exec", box.id, SECRET, shell("")))
+    assert "placeholder" in complaint(mayfly("exec", box.id, "-e", "KEY=x", shell("")))
     stored = [*mayfly.home.glob("sandboxes/*.json"), mayfly.home / "audit.jsonl"]
     assert not any(VALUE in file.read_text() for file in stored)
 
@@ -195,18 +203,27 @@ def test_an_approver_sees_the_name_and_destination_and_the_policy_bounds_those(m
 
 def test_a_batchs_jobs_get_its_secret_or_bring_their_own(mayfly, world):
     job = {"lang": "python", "code": CALLER + "call('/echo')"}
-    lines = [job, {**job, "secrets": [{**AS_JSON[0], "value": "own"}]}]
+    lines = [job, *({**job, "secrets": [{**AS_JSON[0], "name": name, "value": "own"}]}
+                    for name in ("KEY", "BESIDE"))]
     done = mayfly("batch", "-j", 1, SECRET, "-", input="\n".join(map(json.dumps, lines)).encode())
-    assert [json.loads(line)["verdict"] for line in done.stdout.splitlines()] == ["ok"] * 2
+    verdicts = {each["id"]: each["verdict"] for each in map(json.loads, done.stdout.splitlines())}
+    assert verdicts == {"1": "ok", "2": "ok", "3": "invalid"}
     assert keys_heard(world) == [BEARER, "Bearer own"]
 
 
 def test_the_service_keeps_no_value_past_its_job(mayfly, world, serve):
-    service = serve(allow(f"web.test:{API}"), mayfly=mayfly.using(KEY=None))
+    service = serve("-j", 1, allow(f"web.test:{API}"), mayfly=mayfly.using(KEY=None))
     code = CALLER + "show(call('/echo').read())"
     for padding in "", "#" * MIB:
         result = service.run({"lang": "python", "code": code + padding, "secrets": AS_JSON})
         assert plainly(result["stdout"]) == "Bearer KEY\n" and service.traces(VALUE) == []
+    running = service.occupy()
+    waiting = service.submit({"command": "true", "secrets": AS_JSON})
+    service.delete(f"/v1/jobs/{waiting}")
+    assert service.traces(VALUE) == []
+    service.delete(f"/v1/jobs/{running}")
+    for path in "/v1/jobs", "/v1/sandboxes":
+        assert b"sk-live" not in service.post(path, b'{"secrets": [{"value" "sk-live"}]}').body
     box = service.post("/v1/sandboxes", {"secrets": AS_JSON}).json(201)
     service.post(f"/v1/sandboxes/{box['id']}/exec", {"code": code}).json()
     assert service.traces(VALUE) == [] and VALUE not in str(box)

@@ -5,6 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from support.command import complaint, shell
+from support.host import read_proc
 from support.marks import needs_root
 from support.policies import set_policy
 from support.sandbox import create  # noqa: F401
@@ -103,6 +104,7 @@ def test_a_password_can_come_from_a_variable_and_is_never_listed(mayfly, create)
                  command=mayfly.using(MAYFLY_UPSTREAM_PASSWORD=password))
     box.result(client(f"print(echoes('{BEYOND}'))")).expect("ok", stdout="True\n")
     assert box.listed()["upstream_proxy"] == PROXY
+    assert password not in read_proc(box.listed()["keeper_pid"], "environ")
     assert LOGIN_TOKEN not in (mayfly.home / f"sandboxes/{box.id}.json").read_text()
 
 

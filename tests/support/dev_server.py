@@ -23,6 +23,9 @@ class Handler(BaseHTTPRequestHandler):
             while data := self.rfile.read1():
                 self.wfile.write(data.upper())
             return
+        if "To" in self.headers:
+            self.wfile.write(f"HTTP/1.0 307 Go\r\nLocation: {self.headers['To']}\r\n\r\n".encode())
+            return
         size = len(self.rfile.read(int(self.headers.get("Content-Length", 0))))
         body = json.dumps({"line": self.requestline, "size": size, **self.headers}).encode()
         self.send_response(200)

@@ -15,7 +15,8 @@ BEYOND = "beyond.test"  # only the proxy knows this name
 
 def note_request(log, handler):
     with open(log, "a") as file:
-        print(json.dumps({"line": handler.requestline, **handler.headers}), file=file)
+        fields = {name.title(): value for name, value in handler.headers.items()}
+        print(json.dumps({"line": handler.requestline, **fields}), file=file)
 
 
 class Api(SimpleHTTPRequestHandler):

@@ -25,11 +25,16 @@ static struct destination parsed(const char *text)
 TEST(every_spelling_of_a_place_has_one_value)
 {
     static const char *const spellings[][2] = {
-        {"Example.COM.:443", "example.com:443"}, {"*.Example.com:080", "*.example.com:80"},
-        {"2130706433:1", "127.0.0.1:1"},         {"0X7F.1:1", "127.0.0.1:1"},
-        {"0177.0.0.01.:1", "127.0.0.1:1"},       {"[::FFFF:7f00:1]:1", "127.0.0.1:1"},
-        {"*:*", "*:*"}, {"*:0443", "*:443"},
-        {"[0:0::0:1]:65535", "[::1]:65535"},     {"1.2.3.4.example:1", "1.2.3.4.example:1"},
+        {"Example.COM.:443", "example.com:443"},
+        {"*.Example.com:080", "*.example.com:80"},
+        {"2130706433:1", "127.0.0.1:1"},
+        {"0X7F.1:1", "127.0.0.1:1"},
+        {"0177.0.0.01.:1", "127.0.0.1:1"},
+        {"[::FFFF:7f00:1]:1", "127.0.0.1:1"},
+        {"*:*", "*:*"},
+        {"*:0443", "*:443"},
+        {"[0:0::0:1]:65535", "[::1]:65535"},
+        {"1.2.3.4.example:1", "1.2.3.4.example:1"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(spellings); i++) {
         struct destination destination = parsed(spellings[i][0]);

@@ -83,9 +83,11 @@ static int refuse_unknown(const struct reader *reader, const char *word)
             nearest = setting->option;
         }
     }
+    int shown = (int)strcspn(word, "="); /* its value may hold a password */
     if (nearest)
-        return fail(reader->error, EINVAL, "unknown option %s: did you mean --%s?", word, nearest);
-    return fail(reader->error, EINVAL, "unknown option %s: see `mayfly %s --help`", word,
+        return fail(reader->error, EINVAL, "unknown option %.*s: did you mean --%s?", shown, word,
+                    nearest);
+    return fail(reader->error, EINVAL, "unknown option %.*s: see `mayfly %s --help`", shown, word,
                 reader->invocation->command->name);
 }
 

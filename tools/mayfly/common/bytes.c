@@ -69,6 +69,13 @@ void bytes_drop(struct bytes *bytes, size_t size)
     memmove(bytes->data, bytes->data + size, bytes->size + 1);
 }
 
+int bytes_move(struct bytes *from, struct bytes *to)
+{
+    TRY(bytes_append(to, from->data, from->size));
+    bytes_drop(from, from->size);
+    return 0;
+}
+
 int bytes_read(struct bytes *bytes, int fd, size_t limit)
 {
     for (;;) {

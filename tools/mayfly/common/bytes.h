@@ -28,6 +28,9 @@ bool bytes_start_with(const struct bytes *bytes, const char *prefix);
 /* Removes the first `size` bytes, which it must have. */
 void bytes_drop(struct bytes *bytes, size_t size);
 
+/* Appends all of `from` to `to`, and leaves it empty. */
+int bytes_move(struct bytes *from, struct bytes *to);
+
 /* Appends all that is left in `fd`. -EFBIG if that would pass `limit`. */
 int bytes_read(struct bytes *bytes, int fd, size_t limit);
 

@@ -19,6 +19,13 @@ json_t *json_text(const char *data, size_t size)
     return json_stringn_nocheck(repaired.data, repaired.size);
 }
 
+void json_hide_secrets(json_error_t *mistake, const char *text, size_t size)
+{
+    char *quote = strstr(mistake->text, " near ");
+    if (quote && text && memmem(text, size, "ecrets\"", strlen("ecrets\"")))
+        *quote = '\0';
+}
+
 json_t *json_base64(const char *data, size_t size)
 {
     size_t capacity = sodium_base64_encoded_len(size, sodium_base64_VARIANT_ORIGINAL);

@@ -17,6 +17,9 @@ int json_read_texts(const json_t *array, struct texts *texts);
 /* As json_loadb. A text in a mapping takes no memory meanwhile. */
 json_t *json_parse(const struct bytes *text, size_t flags, json_error_t *mistake);
 
+/* Cuts the quotation out of a mistake in a text that has the key "secrets". */
+void json_hide_secrets(json_error_t *mistake, const char *text, size_t size);
+
 /* No fewer than a text that is valid has, less one. Each costs jansson some hundred bytes. */
 size_t json_count_values(const struct bytes *text);
 

@@ -57,7 +57,10 @@ static int read_value(struct json_members *members, json_t **value, struct error
     *value = json_parse(&rest, flags, &mistake);
     members->value_size = (size_t)mistake.position;
     members->at += members->value_size;
-    return *value ? 0 : fail(error, EINVAL, "bad JSON at byte %zu: %s", members->at, mistake.text);
+    if (*value)
+        return 0;
+    json_hide_secrets(&mistake, members->text, members->size);
+    return fail(error, EINVAL, "bad JSON at byte %zu: %s", members->at, mistake.text);
 }
 
 int json_members_next(struct json_members *members, struct error *error)

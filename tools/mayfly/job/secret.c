@@ -151,12 +151,55 @@ static int add_object(struct secrets *secrets, const json_t *object, struct erro
     return keep(secrets, &secret, error);
 }
 
+static bool share_a_destination(const struct secret *one, const struct secret *other)
+{
+    struct destination each;
+    for (size_t i = 0; i < one->destinations.count; i++)
+        if (destination_parse(&each, one->destinations.items[i], &(struct error){0}) == 0 &&
+            destinations_cover(&other->destinations, &each))
+            return true;
+    return false;
+}
+
+/* With a value of its own choosing that overlaps the other in a reply, a job could have only its
+ * own replaced, and read what is left of the other. */
+static int check_apart_from_defaults(const struct secrets *secrets, struct error *error)
+{
+    for (size_t i = 0; i < secrets->count; i++)
+        for (size_t j = 0; j < secrets->count; j++) {
+            const struct secret *own = &secrets->items[i], *given = &secrets->items[j];
+            if (!own->is_default && given->is_default &&
+                (share_a_destination(own, given) || share_a_destination(given, own)))
+                return fail(
+                    error, EINVAL,
+                    "%s cannot share a destination with %s, which comes from --secret: give "
+                    "both in the same way",
+                    own->name, given->name);
+        }
+    return 0;
+}
+
 int secrets_add_json(struct secrets *secrets, json_t *array, struct error *error)
 {
     if (!json_is_array(array))
         return fail(error, EINVAL, "it must be an array of " SHAPE);
     for (size_t i = 0; i < json_array_size(array); i++)
         TRY(add_object(secrets, json_array_get(array, i), error));
+    return check_apart_from_defaults(secrets, error);
+}
+
+int secrets_check_env(const struct secrets *secrets, const struct texts *env, struct error *error)
+{
+    for (size_t i = 0; i < secrets->count; i++) {
+        const char *name = secrets->items[i].name;
+        size_t length = strlen(name);
+        for (size_t j = 0; j < env->count; j++)
+            if (strncmp(env->items[j], name, length) == 0 && env->items[j][length] == '=')
+                return fail(
+                    error, EINVAL,
+                    "the variable %s cannot be set, since it holds the placeholder of a secret",
+                    name);
+    }
     return 0;
 }
 

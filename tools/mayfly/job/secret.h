@@ -34,6 +34,9 @@ int secrets_add_option(struct secrets *secrets, const char *text, struct error *
  */
 int secrets_add_json(struct secrets *secrets, json_t *array, struct error *error);
 
+/* Fails if one of the variables has the name of a secret. */
+int secrets_check_env(const struct secrets *secrets, const struct texts *env, struct error *error);
+
 /* Adds copies, which count as defaults. */
 int secrets_add_defaults(struct secrets *secrets, const struct secrets *defaults);
 

@@ -33,6 +33,7 @@ static int read_login(struct upstream_proxy *proxy, const char *text, size_t len
     if (status == 0 && !memchr(text, ':', length))
         status = bytes_append_text(&login, ":")
                      ?: bytes_append_text(&login, getenv(UPSTREAM_PASSWORD_VARIABLE) ?: "");
+    unsetenv(UPSTREAM_PASSWORD_VARIABLE);
     if (status < 0 || login.size > MAX_UPSTREAM_LOGIN_BYTES)
         return fail(error, E2BIG, "the user and password may have %d bytes in all",
                     MAX_UPSTREAM_LOGIN_BYTES);

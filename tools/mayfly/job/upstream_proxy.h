@@ -18,5 +18,5 @@ static inline bool upstream_proxy_is_set(const struct upstream_proxy *proxy)
 }
 
 /* Reads [http://][USER[:PASSWORD]@]HOST[:PORT]. A user with no password gets that of
- * UPSTREAM_PASSWORD_VARIABLE. No message repeats a part of the URL. */
+ * UPSTREAM_PASSWORD_VARIABLE, which is then removed. No message repeats a part of the URL. */
 int upstream_proxy_parse(struct upstream_proxy *proxy, const char *url, struct error *error);

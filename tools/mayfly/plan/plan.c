@@ -159,6 +159,7 @@ static int plan_setting(struct plan *plan, const struct job *job, const struct p
     const struct record *sandbox = job->sandbox ? &plan->origin->record : NULL;
     plan->allow = sandbox ? &sandbox->allow : &job->allow;
     plan->secrets = sandbox ? &sandbox->secrets : &job->secrets;
+    TRY(secrets_check_env(plan->secrets, &job->env, error));
     bool had_network = sandbox && lasting_has_network(sandbox);
     plan->opens_network = sandbox ? job->port.guest && !had_network : job_has_network(job);
     plan->has_network = had_network || plan->opens_network;

@@ -51,30 +51,31 @@ static bool is_above(const struct candidate *candidate, const struct limits *abo
            task->limits.disk_bytes > above->disk_bytes && timeout_ns > above->timeout_ns;
 }
 
-/* A rule that would stop `create -p` must not be got round by publishing the port afterwards. */
-static bool covers_operation(const struct conditions *when, enum operation operation)
+/* A port that is opened later gives the network to a sandbox that may have had any files, and have
+ * run anything. So a rule about the network is not got round by a condition on those. */
+static bool is_that_kind_of_work(const struct rule *rule, const struct candidate *candidate)
 {
-    unsigned bits = 1u << operation;
-    if (operation == OPERATION_PORT && when->network == WANTED_TRUE)
-        bits |= 1u << OPERATION_CREATE;
-    return !when->operations || when->operations & bits;
+    const struct conditions *when = &rule->when;
+    if (candidate->operation == OPERATION_PORT && when->network == WANTED_TRUE && !rule->pattern)
+        return true;
+    return is_as_wanted(when->files, candidate->job->inputs.count > 0) &&
+           is_as_wanted(when->streamed_stdin, candidate->streamed_stdin) &&
+           (!when->operations || when->operations & 1u << candidate->operation) &&
+           is_listed(&when->languages, candidate->plan->source.language.name);
 }
 
-static bool conditions_hold(const struct conditions *when, const struct candidate *candidate)
+static bool conditions_hold(const struct rule *rule, const struct candidate *candidate)
 {
+    const struct conditions *when = &rule->when;
     const struct job *job = candidate->job;
     const struct plan *plan = candidate->plan;
     return is_as_wanted(when->network, plan->has_network) &&
-           is_as_wanted(when->files, job->inputs.count > 0) &&
-           is_as_wanted(when->streamed_stdin, candidate->streamed_stdin) &&
+           is_that_kind_of_work(rule, candidate) &&
            (when->root == WANTED_EITHER || is_as_wanted(when->root, may_be_root(plan))) &&
-           covers_operation(when, candidate->operation) &&
            is_listed(&when->tenants, job->tenant ?: DEFAULT_TENANT) &&
            (is_listed(&when->levels, plan->level->name) ||
             is_listed(&when->levels, isolation_base(plan->level)->name)) &&
-           is_listed(&when->images, plan->image_name) &&
-           is_listed(&when->languages, plan->source.language.name) &&
-           is_above(candidate, &when->above);
+           is_listed(&when->images, plan->image_name) && is_above(candidate, &when->above);
 }
 
 static bool searches(const struct rule *rule, enum part part)
@@ -88,7 +89,7 @@ bool filter_needs_files(const struct policy *policy, const struct candidate *can
         const struct policy_file *file = &policy->files[layer];
         for (const struct rule *rule = file->rules; rule < file->rules + file->rule_count; rule++)
             if ((rule->action == ACTION_APPROVE || searches(rule, PART_FILES)) &&
-                conditions_hold(&rule->when, candidate))
+                conditions_hold(rule, candidate))
                 return true;
     }
     return false;
@@ -225,7 +226,7 @@ int filter_run(const struct policy *policy, const struct candidate *candidate, i
     for (int layer = 0; layer < POLICY_LAYERS; layer++) {
         const struct policy_file *file = &policy->files[layer];
         for (const struct rule *rule = file->rules; rule < file->rules + file->rule_count; rule++) {
-            if (!conditions_hold(&rule->when, candidate))
+            if (!conditions_hold(rule, candidate))
                 continue;
             struct hit hit = {file, rule, rule->action, .reason = "the job meets its conditions"};
             int found = rule->pattern ? search(&searcher, &passages, &hit) : 1;

@@ -22,7 +22,7 @@ struct attempt {
     struct link link;
     int64_t started_ns; /* once the sandbox has started, and until it has been metered */
     struct network *network;
-    int idle_network; /* what network_keep_stream gave */
+    int idle_network;  /* what network_keep_stream gave */
     bool end_reported; /* by the agent, so the link can be used further */
 };
 

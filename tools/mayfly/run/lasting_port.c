@@ -22,9 +22,16 @@ static int open_port(struct admission *judged, const struct job *job, const stru
     if (admission_judge(judged, job, front, &judgement) == 0 &&
         lasting_find_port(&judged->plan.origin->record, &port, job->port_is_private))
         return lasting_conclude(result, port.host);
+    struct job capped = *job;
+    const struct origin *origin = judged->plan.origin;
+    if (origin) {
+        capped.network_caps.connections =
+            origin->record.caps.connections ?: job->network_caps.connections;
+        capped.network_caps.bytes = origin->record.caps.bytes ?: job->network_caps.bytes;
+    }
     admission_close(judged);
     *judged = (struct admission){.operation = OPERATION_PORT};
-    int status = lasting_pass(judged, job, front, result) ?: ask_keeper(judged, front, result);
+    int status = lasting_pass(judged, &capped, front, result) ?: ask_keeper(judged, front, result);
     return lasting_end(judged, job, front, NULL, result, status);
 }
 

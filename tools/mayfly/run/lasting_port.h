@@ -1,5 +1,5 @@
 /* Ports of a running sandbox. As in lasting.h, the job names the sandbox and its tenant, and here
- * also has a `port`. Its `network_caps` hold if the sandbox has no network yet. */
+ * also has a `port`. Its `network_caps` hold if the sandbox was created with none. */
 #pragma once
 
 #include "mayfly/run/front.h"

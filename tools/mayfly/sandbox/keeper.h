@@ -14,8 +14,9 @@ struct keeper {
     struct sandbox_spec spec;
     struct sandbox sandbox;
     struct sandbox_meter template_meter;
-    struct link link;        /* stays open, since its end is how the sandbox's is noticed */
-    struct network *network; /* or NULL */
+    struct link link;         /* stays open, since its end is how the sandbox's is noticed */
+    struct network *network;  /* or NULL */
+    int64_t network_retry_ns; /* when it may next be tried, after a failure */
     struct credentials credentials;
     struct cpu_budget budget;
     struct result result;

@@ -7,8 +7,9 @@
 #include "mayfly/sandbox/keeper.h"
 #include "vmm/base/io.h"
 
-/* The keeper serves nobody else meanwhile. */
-#define LATE_START_NS (30 * NS_PER_SECOND)
+/* The keeper serves nobody else meanwhile, so a guest that stalls is not asked again at once. */
+#define LATE_START_NS (15 * NS_PER_SECOND)
+#define LATE_RETRY_NS (60 * NS_PER_SECOND)
 
 int keeper_open_network(struct keeper *keeper, int cancel_fd, int64_t timeout_ns,
                         struct result *result)
@@ -65,6 +66,17 @@ static int add_private_port(struct private_ports *ports, uint16_t port, struct r
     return 0;
 }
 
+static int open_network_late(struct keeper *keeper, struct result *result)
+{
+    if (monotonic_ns() < keeper->network_retry_ns)
+        return result_fail(
+            result, VERDICT_ERROR,
+            "the sandbox has just failed to set a network up: try again in a minute");
+    int status = keeper_open_network(keeper, -1, LATE_START_NS, result);
+    keeper->network_retry_ns = monotonic_ns() + LATE_RETRY_NS;
+    return status;
+}
+
 /* Fills in the host's port, if it is 0 and the port is not private. */
 static int open_port(struct keeper *keeper, struct port_request *request, struct result *result)
 {
@@ -74,7 +86,7 @@ static int open_port(struct keeper *keeper, struct port_request *request, struct
     if (!lasting_has_network(record))
         record->caps = request->caps;
     if (!keeper->network)
-        TRY(keeper_open_network(keeper, -1, LATE_START_NS, result));
+        TRY(open_network_late(keeper, result));
     TRY(request->is_private ? add_private_port(&record->private_ports, request->port.guest, result)
                             : network_publish(keeper->network, request->port, result));
     record->published = *network_published(keeper->network);

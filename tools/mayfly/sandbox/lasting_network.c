@@ -26,6 +26,13 @@ static int describe_private_ports(const struct private_ports *ports, json_t *obj
     return ports->count > 0 ? json_object_set(object, "service_ports", array) : 0;
 }
 
+static int describe_caps(struct network_caps caps, json_t *object)
+{
+    return json_object_update_new(object, json_pack("{sI sI}", "max_connections",
+                                                    (json_int_t)caps.connections, "max_transfer",
+                                                    (json_int_t)caps.bytes));
+}
+
 int lasting_network_describe(const struct record *record, json_t *object)
 {
     if (!lasting_has_network(record))
@@ -36,9 +43,8 @@ int lasting_network_describe(const struct record *record, json_t *object)
         TRY(json_array_append_new(ports, json_sprintf("%u:%u", port->host, port->guest)));
     }
     TRY(json_object_update_new(
-        object, json_pack("{so sO sI sI}", "allow", json_texts(&record->allow), "publish", ports,
-                          "max_connections", (json_int_t)record->caps.connections, "max_transfer",
-                          (json_int_t)record->caps.bytes)));
+        object, json_pack("{so sO}", "allow", json_texts(&record->allow), "publish", ports)));
+    TRY(describe_caps(record->caps, object));
     return describe_private_ports(&record->private_ports, object)
                ?: describe_credentials(record, object);
 }
@@ -51,7 +57,8 @@ int lasting_network_write(const struct record *record, json_t *object)
             TRY(json_array_append_new(positions, json_integer((json_int_t)i)));
     if (json_array_size(positions) > 0)
         TRY(json_object_set(object, "public_only", positions));
-    return lasting_network_describe(record, object);
+    /* With no network yet, they are for one that a port may open. */
+    return describe_caps(record->caps, object) ?: lasting_network_describe(record, object);
 }
 
 static void read_numbers(struct record *record, const json_t *object)
@@ -117,7 +124,7 @@ static const char *option_that_differs(const struct record *record, const struct
         return "--allow";
     if (job->published.count > 0)
         return "-p";
-    return job->defaults                           ? NULL
+    return job->defaults || job->port.guest        ? NULL
            : upstream_proxy_is_set(&job->upstream) ? "--upstream-proxy"
            : job->network_caps.bytes               ? "--max-transfer"
            : job->network_caps.connections         ? "--max-connections"

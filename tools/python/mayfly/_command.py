@@ -1,6 +1,7 @@
 """One run of the `mayfly` command, which never outlives the call that started it."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -8,12 +9,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO
+from urllib.parse import unquote
 
 from mayfly._result import Error
 from mayfly._transport import Cancel
 
 GRACE_SECONDS = 10
 COMPLAINT_BYTES = 4096
+WITH_PASSWORD = re.compile(
+    r"(?P<before>--upstream-proxy=(\w+://)?[^:]*):(?!//)(?P<password>.*)(?P<after>@[^@]*)")
 
 
 def find_program() -> str:
@@ -52,13 +56,25 @@ class Command:
             self.process.wait()
 
 
+def _hide_password(arguments: Sequence[str]) -> tuple[list[str], dict[str, str] | None]:
+    """Moves an upstream proxy's password to a variable, where other users cannot read it."""
+    shown, environment = [], None
+    for argument in arguments:
+        if login := WITH_PASSWORD.fullmatch(argument):
+            environment = {**os.environ, "MAYFLY_UPSTREAM_PASSWORD": unquote(login["password"])}
+            argument = login["before"] + login["after"]
+        shown.append(argument)
+    return shown, environment
+
+
 @contextmanager
 def start(arguments: Sequence[str], stdin: int, cancel: Cancel) -> Iterator[Command]:
+    arguments, environment = _hide_password(arguments)
     # A file, unlike a pipe, needs no reader to keep the command going.
     with tempfile.TemporaryFile() as stderr:
         try:
             process = subprocess.Popen([find_program(), *arguments], stdin=stdin,
-                                       stdout=subprocess.PIPE, stderr=stderr)
+                                       stdout=subprocess.PIPE, stderr=stderr, env=environment)
         except OSError as error:
             raise Error(f"cannot start the mayfly command: {error}") from error
         assert process.stdout

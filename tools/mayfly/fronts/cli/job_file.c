@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "mayfly/common/encoding.h"
+#include "mayfly/common/json.h"
 #include "mayfly/plan/sandbox_json.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
@@ -80,9 +81,11 @@ int job_file_read_sandbox(struct job_file *file, struct job *job, struct timeout
     json_error_t mistake;
     json_auto_t *object =
         json_loadb(text.data ?: "", text.size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &mistake);
-    if (!object)
+    if (!object) {
+        json_hide_secrets(&mistake, text.data, text.size);
         return fail(error, EINVAL, "--job: %s is not JSON: %s, on line %d", file->path,
                     mistake.text, mistake.line);
+    }
     if (!json_is_object(object))
         return fail(error, EINVAL, "--job: %s must hold a JSON object", file->path);
     take_defaults(file, job);

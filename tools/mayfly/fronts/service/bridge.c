@@ -6,6 +6,7 @@
 #include "mayfly/fronts/service/clients.h"
 #include "mayfly/fronts/service/service.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
 
 #define PIECE_BYTES (32 << 10)
 #define THREAD_STACK_BYTES (256 << 10)
@@ -21,6 +22,8 @@ struct bridge {
     struct MHD_UpgradeResponseHandle *handle;
     int sockets[SIDES];         /* the client's belongs to the handle */
     struct bytes unsent[SIDES]; /* to that side */
+    bool has_hung_up[SIDES];
+    int64_t deadline_ns; /* for the other side to take the rest, once one has */
 };
 
 void bridge_free(struct bridge *bridge)
@@ -58,12 +61,20 @@ static int turn(struct bridge *bridge)
     for (enum bridge_side side = 0; side < SIDES; side++) {
         short events =
             (bridge->unsent[side].size ? POLLOUT : 0) | (bridge->unsent[!side].size ? 0 : POLLIN);
+        events |= bridge->has_hung_up[side] ? 0 : POLLRDHUP;
         watched[side] = (struct pollfd){events ? bridge->sockets[side] : -1, events, 0};
     }
-    poll(watched, ARRAY_LENGTH(watched), -1);
-    for (enum bridge_side side = 0; side < SIDES; side++)
+    int timeout = bridge->deadline_ns ? poll_timeout_until(bridge->deadline_ns) : -1;
+    if (poll(watched, ARRAY_LENGTH(watched), timeout) == 0)
+        return -ETIMEDOUT;
+    for (enum bridge_side side = 0; side < SIDES; side++) {
+        if (watched[side].revents & ~(POLLIN | POLLOUT)) {
+            bridge->has_hung_up[side] = true;
+            bridge->deadline_ns = monotonic_ns() + bridge->service->options->client_timeout_ns;
+        }
         if (watched[side].revents)
             TRY(serve_side(bridge, side, &watched[side]));
+    }
     return watched[SIDES].revents ? -ECANCELED : 0;
 }
 

@@ -22,6 +22,8 @@ static const char *const withheld_from_sandbox[] = {
 static const char *const withheld_from_client[] = {"Set-Cookie",
                                                    "Set-Cookie2",
                                                    "Set-Login",
+                                                   "Refresh",
+                                                   "URI",
                                                    "Clear-Site-Data",
                                                    "WWW-Authenticate",
                                                    "Strict-Transport-Security",
@@ -173,17 +175,30 @@ static int await_head(struct port_reply *reply)
     }
 }
 
-/* A redirect within the server stays beneath the port's path. */
+/* Whether a client could take the path for one that leads upwards, or to another site. */
+static bool may_lead_away(const char *location)
+{
+    size_t length = strcspn(location, "?#");
+    const char *escaped_dot = strcasestr(location, "%2e");
+    return memmem(location, length, "..", 2) || (escaped_dot && escaped_dot < location + length) ||
+           strcspn(location, "\\\t") < length || strncmp(location, "//", 2) == 0 ||
+           location[strcspn(location, ":/?#")] == ':';
+}
+
+/* A client that follows a redirect may send its token along, with the same method and body. So only
+ * one that stays beneath the port's path is passed on as such. */
 static int copy_location(struct request *request, const struct port_target *target,
                          const char *location)
 {
     char origin[sizeof "http://localhost:65535/"];
     size_t length = (size_t)snprintf(origin, sizeof origin, "http://localhost:%u/", target->port);
-    if (strncmp(location, origin, length) == 0)
-        location += length - 1;
+    const char *path = strncmp(location, origin, length) == 0 ? location + length - 1 : location;
+    if (may_lead_away(path))
+        return reply_header(request, "Mayfly-Location", location);
+    bool is_from_root = path[0] == '/' || target->rest[0] != '/';
     CLEANUP(bytes_free) struct bytes moved = {0};
-    TRY(bytes_append_format(
-        &moved, "%s%s", location[0] == '/' && location[1] != '/' ? target->prefix : "", location));
+    TRY(bytes_append_format(&moved, "%s%s%s", is_from_root ? target->prefix : "",
+                            is_from_root && path[0] != '/' ? "/" : "", path));
     return reply_header(request, "Location", moved.data);
 }
 

@@ -102,9 +102,11 @@ int request_json(struct request *request, json_t **object)
     json_auto_t *value = body->size == 0
                              ? json_object()
                              : json_parse(body, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &mistake);
-    if (!value && body->size > 0)
+    if (!value && body->size > 0) {
+        json_hide_secrets(&mistake, body->data, body->size);
         return refuse(request, PROBLEM_BAD_REQUEST, "the body is not JSON: %s, at byte %d",
                       mistake.text, mistake.position);
+    }
     if (!json_is_object(value))
         return refuse(request, PROBLEM_BAD_REQUEST, "the body must be a JSON object");
     *object = json_incref(value);

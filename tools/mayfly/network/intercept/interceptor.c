@@ -9,7 +9,6 @@
 #define ROUNDS_IN_A_TURN 8
 
 #define HANDSHAKE_NS (30 * NS_PER_SECOND)
-#define SILENCE_NS (100 * NS_PER_MS)
 
 /* For a client to read the last reply and hang up, and for a server to take a last request. */
 #define PARTING_NS (5 * NS_PER_SECOND)
@@ -30,7 +29,7 @@ struct interceptor {
     bool client_has_gone;
     bool has_complained;
     int64_t deadline_ns;
-    int64_t release_ns; /* for what the rewriter holds back */
+    struct interceptor_surplus taken;
     struct rewriter rewriter;
 };
 
@@ -52,7 +51,7 @@ int interceptor_open(struct interceptor **opened, int *fd, const struct rewrite_
     interceptor->stage = rules->secret_count > 0 ? STAGE_SNIFFING : STAGE_RELAYING;
     interceptor->server.fd = *fd;
     interceptor->client.fd = ends[0];
-    interceptor->deadline_ns = interceptor->release_ns = INT64_MAX;
+    interceptor->deadline_ns = INT64_MAX;
     *fd = ends[1];
     *opened = TAKE(interceptor);
     return 0;
@@ -136,20 +135,13 @@ static bool read_and_rewrite(struct interceptor *interceptor)
     struct rewriter *rewriter = &interceptor->rewriter;
     bool client_spoke =
         reads_client(interceptor) && tls_socket_read(&interceptor->client, &rewriter->from_client);
-    bool may_hear = reads_server(interceptor);
-    bool server_spoke = may_hear && tls_socket_read(&interceptor->server, &rewriter->from_server);
+    bool server_spoke =
+        reads_server(interceptor) && tls_socket_read(&interceptor->server, &rewriter->from_server);
     rewriter_run(rewriter);
     if (server_spoke && interceptor->server.is_cut && !rewriter_is_over(rewriter))
         rewriter->state = REWRITER_CUT;
     else if (server_spoke && interceptor->server.has_ended)
         rewriter_end_server(rewriter);
-    if (server_spoke || !may_hear) {
-        interceptor->release_ns =
-            rewriter_is_holding(rewriter) ? monotonic_ns() + SILENCE_NS : INT64_MAX;
-    } else if (monotonic_ns() >= interceptor->release_ns) {
-        rewriter_release(rewriter);
-        interceptor->release_ns = INT64_MAX;
-    }
     return client_spoke || server_spoke;
 }
 
@@ -215,13 +207,13 @@ int64_t interceptor_watch(const struct interceptor *interceptor, struct pollfd w
     /* poll tells of a hang-up unasked. */
     if (!interceptor->client_has_gone)
         watched[0].fd = client->fd;
-    return MIN(interceptor->deadline_ns, interceptor->release_ns);
+    return interceptor->deadline_ns;
 }
 
 bool interceptor_serve(struct interceptor *interceptor, const struct pollfd watched[2])
 {
     int64_t now = monotonic_ns();
-    if (!watched[0].revents && !watched[1].revents && now < interceptor->release_ns)
+    if (!watched[0].revents && !watched[1].revents)
         return now < interceptor->deadline_ns;
     interceptor->client_has_gone |= (watched[0].revents & (POLLHUP | POLLERR)) != 0;
     if (interceptor->stage == STAGE_SNIFFING)
@@ -246,6 +238,23 @@ const char *interceptor_take_complaint(struct interceptor *interceptor,
     interceptor->has_complained = true;
     *destination = destination_format(&rewriter->rules.destination);
     return rewriter->complaint.text;
+}
+
+static uint64_t take_excess(uint64_t outer, uint64_t inner, uint64_t *taken)
+{
+    uint64_t excess = outer > inner + *taken ? outer - inner - *taken : 0;
+    *taken += excess;
+    return excess;
+}
+
+struct interceptor_surplus interceptor_take_surplus(struct interceptor *interceptor)
+{
+    const struct tls_socket *client = &interceptor->client, *server = &interceptor->server;
+    struct interceptor_surplus *taken = &interceptor->taken;
+    uint64_t on_its_way = interceptor->rewriter.to_client.size;
+    return (struct interceptor_surplus){
+        take_excess(server->bytes_written, client->bytes_read, &taken->sent),
+        take_excess(server->bytes_read, client->bytes_written + on_its_way, &taken->received)};
 }
 
 bool interceptor_has_delivered(const struct interceptor *interceptor)

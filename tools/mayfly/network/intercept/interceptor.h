@@ -24,6 +24,15 @@ bool interceptor_serve(struct interceptor *interceptor, const struct pollfd watc
 const char *interceptor_take_complaint(struct interceptor *interceptor,
                                        struct destination_text *destination);
 
+/* How much more has passed on the server's side than on the job's, since the last call. A value can
+ * be far longer than its placeholder, and the tunnel counts only the job's side. */
+struct interceptor_surplus {
+    uint64_t sent;
+    uint64_t received;
+};
+
+struct interceptor_surplus interceptor_take_surplus(struct interceptor *interceptor);
+
 /* Whether all that the job sent has left. */
 bool interceptor_has_delivered(const struct interceptor *interceptor);
 

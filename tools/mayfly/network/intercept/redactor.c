@@ -37,7 +37,6 @@ int redactor_add(struct redactor *redactor, const char *text, const char *replac
     const struct redaction added = {from, strlen(from), to, 0};
     TRY(bytes_append(&redactor->redactions, &added, sizeof added));
     from = to = NULL;
-    redactor->longest = MAX(redactor->longest, added.length);
     return 0;
 }
 
@@ -70,39 +69,29 @@ int redactor_add_with_base64(struct redactor *redactor, const char *text, const 
 void redactor_keep_first(struct redactor *redactor, size_t count)
 {
     struct redaction *all = redactions_of(redactor);
-    redactor->longest = 0;
-    for (size_t i = 0; i < redactor_count(redactor); i++) {
-        if (i < count) {
-            redactor->longest = MAX(redactor->longest, all[i].length);
-            continue;
-        }
+    for (size_t i = count; i < redactor_count(redactor); i++) {
         free(all[i].text);
         free(all[i].replacement);
     }
     redactor->redactions.size = MIN(redactor->redactions.size, count * sizeof *all);
 }
 
-static bool starts_a_text(const struct redactor *redactor, const char *data, size_t size)
-{
-    const struct redaction *all = redactions_of(redactor);
-    for (size_t i = 0; i < redactor_count(redactor); i++)
-        if (size < all[i].length && memcmp(data, all[i].text, size) == 0)
-            return true;
-    return false;
-}
-
 /* A text that begins before this place is either there whole, or not there. */
-static size_t find_undecided(const struct redactor *redactor, enum holding holding)
+static size_t find_undecided(const struct redactor *redactor)
 {
     const struct bytes *held = &redactor->held;
-    size_t start = held->size;
-    while (holding != HOLD_NOTHING && start > 0 && held->size - start + 1 < redactor->longest &&
-           !iscntrl((unsigned char)held->data[start - 1]))
-        start--;
-    while (holding == HOLD_STARTS && start < held->size &&
-           !starts_a_text(redactor, held->data + start, held->size - start))
-        start++;
-    return start;
+    size_t earliest = held->size;
+    for (size_t i = 0; i < redactor_count(redactor); i++) {
+        const struct redaction *each = &redactions_of(redactor)[i];
+        for (size_t tail = 1; tail < each->length && tail <= held->size; tail++) {
+            const char *start = held->data + held->size - tail;
+            if (iscntrl((unsigned char)*start))
+                break;
+            if (start[0] == each->text[0] && (tail == 1 || start[1] == each->text[1]))
+                earliest = MIN(earliest, held->size - tail);
+        }
+    }
+    return earliest;
 }
 
 /* The earliest at or after `from`, and of those the longest. NULL if there is none. */
@@ -124,12 +113,12 @@ static const struct redaction *find_next(const struct redactor *redactor, size_t
     return best;
 }
 
-int redactor_run(struct redactor *redactor, const char *data, size_t size, enum holding holding,
+int redactor_run(struct redactor *redactor, const char *data, size_t size, bool is_last,
                  struct bytes *out)
 {
     struct bytes *held = &redactor->held;
     TRY(bytes_append(held, data, size));
-    size_t undecided = find_undecided(redactor, holding), done = 0;
+    size_t undecided = is_last ? held->size : find_undecided(redactor), done = 0;
     int replaced = 0;
     for (const struct redaction *found; (found = find_next(redactor, done)); replaced++) {
         if (found->next >= undecided)

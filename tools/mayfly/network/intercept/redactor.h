@@ -1,5 +1,9 @@
 /* Replaces given texts in a stream, however that is cut into pieces. No text may have a control
- * character. */
+ * character.
+ *
+ * The end of a piece is held back while it may be the start of a text. Only a text's length and its
+ * first two bytes decide that. If more did, a job that can have a server echo its guesses could see
+ * which of them are held, and so learn the whole text a byte at a time. */
 #pragma once
 
 #include "mayfly/common/bytes.h"
@@ -7,17 +11,7 @@
 /* Starts as all zeros. */
 struct redactor {
     struct bytes redactions; /* a list */
-    size_t longest;
-    struct bytes held; /* the end of the stream so far, which may be the start of a text */
-};
-
-/* How much of the stream's end to hold back. */
-enum holding {
-    /* All that could be the start of some text of that length. Since the texts themselves do not
-     * decide this, a reader cannot test its guesses by where the output is cut. */
-    HOLD_BLINDLY,
-    HOLD_STARTS, /* only what is the start of one of the texts */
-    HOLD_NOTHING,
+    struct bytes held;       /* the end of the stream so far, which may be the start of a text */
 };
 
 int redactor_add(struct redactor *redactor, const char *text, const char *replacement);
@@ -32,7 +26,7 @@ void redactor_keep_first(struct redactor *redactor, size_t count);
 
 /* Takes the next bytes of the stream, and appends to `out` those that can be let go. Returns how
  * many texts it replaced. */
-int redactor_run(struct redactor *redactor, const char *data, size_t size, enum holding holding,
+int redactor_run(struct redactor *redactor, const char *data, size_t size, bool is_last,
                  struct bytes *out);
 
 void redactor_free(struct redactor *redactor);

@@ -1,7 +1,5 @@
 #include "mayfly/network/intercept/rewriter.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "vmm/base/cleanup.h"
@@ -10,19 +8,27 @@
 #define BAD_REQUEST "400 Bad Request"
 #define BAD_GATEWAY "502 Bad Gateway"
 
+/* A proxy's error pages can quote the request, also inside a link. */
+static int hide_login(struct redactor *redactor, const char *login)
+{
+    CLEANUP(bytes_free) struct bytes plain = {0};
+    CLEANUP(bytes_free) struct bytes in_link = {0};
+    TRY(bytes_append(&plain, login, strcspn(login, "=")));
+    for (const char *at = plain.data; *at; at++)
+        TRY(strchr("+/", *at) ? bytes_append_format(&in_link, "%%%02X", *at)
+                              : bytes_append(&in_link, at, 1));
+    return redactor_add(redactor, plain.data, "hidden")
+               ?: redactor_add(redactor, in_link.data, "hidden");
+}
+
 int rewriter_open(struct rewriter *rewriter, const struct rewrite_rules *rules)
 {
     *rewriter = (struct rewriter){.rules = *rules, .requests.reads_requests = true};
     for (size_t i = 0; i < rules->secret_count; i++)
         TRY(redactor_add_with_base64(&rewriter->redactor, rules->secrets[i]->value,
                                      rules->secrets[i]->placeholder.text));
-    /* A proxy's error pages can quote the request. */
-    if (rules->upstream && rules->upstream->login[0]) {
-        char login[sizeof rules->upstream->login];
-        snprintf(login, sizeof login, "%.*s", (int)strcspn(rules->upstream->login, "="),
-                 rules->upstream->login);
-        TRY(redactor_add(&rewriter->redactor, login, "hidden"));
-    }
+    if (rules->upstream && rules->upstream->login[0])
+        TRY(hide_login(&rewriter->redactor, rules->upstream->login));
     rewriter->lasting_redactions = redactor_count(&rewriter->redactor);
     return 0;
 }
@@ -36,6 +42,7 @@ void rewriter_free(struct rewriter *rewriter)
     http_reader_free(&rewriter->requests);
     http_reader_free(&rewriter->replies);
     redactor_free(&rewriter->redactor);
+    bytes_free(&rewriter->frames.waiting);
 }
 
 /* Answers in the server's place with the complaint, unless its reply has begun. */
@@ -67,19 +74,12 @@ static int refuse_reply(struct rewriter *rewriter, const char *mistake)
     return give_up(rewriter, BAD_GATEWAY);
 }
 
-static int move_bytes(struct bytes *from, struct bytes *to)
-{
-    TRY(bytes_append(to, from->data, from->size));
-    bytes_drop(from, from->size);
-    return 0;
-}
-
 static int move_body(struct bytes *body, bool is_chunked, struct bytes *to)
 {
     if (!is_chunked || body->size == 0)
-        return move_bytes(body, to);
+        return bytes_move(body, to);
     TRY(bytes_append_format(to, "%zx\r\n", body->size));
-    return move_bytes(body, to) ?: bytes_append_text(to, "\r\n");
+    return bytes_move(body, to) ?: bytes_append_text(to, "\r\n");
 }
 
 static int begin_request(struct rewriter *rewriter)
@@ -150,7 +150,7 @@ static int write_framing(struct rewriter *rewriter, struct bytes *text)
 
 static int redact_whole(struct rewriter *rewriter, const char *text, struct bytes *to)
 {
-    return redactor_run(&rewriter->redactor, text, strlen(text), HOLD_NOTHING, to);
+    return redactor_run(&rewriter->redactor, text, strlen(text), true, to);
 }
 
 static int begin_reply(struct rewriter *rewriter)
@@ -176,12 +176,12 @@ static int begin_reply(struct rewriter *rewriter)
     return 1;
 }
 
-static int pass_reply_body(struct rewriter *rewriter, enum holding holding)
+static int pass_reply_body(struct rewriter *rewriter, bool is_last)
 {
     struct bytes *body = &rewriter->replies.body;
     CLEANUP(bytes_free) struct bytes clean = {0};
     if (rewriter->reply_is_redacted) {
-        TRY(redactor_run(&rewriter->redactor, body->data, body->size, holding, &clean));
+        TRY(redactor_run(&rewriter->redactor, body->data, body->size, is_last, &clean));
         bytes_drop(body, body->size);
         body = &clean;
     }
@@ -195,7 +195,7 @@ static int end_reply(struct rewriter *rewriter)
         rewriter->state = rewriter->rules.secret_count > 0 ? REWRITER_WEBSOCKET : REWRITER_RAW;
     if (status < 200)
         return 1;
-    TRY(pass_reply_body(rewriter, HOLD_NOTHING));
+    TRY(pass_reply_body(rewriter, true));
     TRY(bytes_append_text(&rewriter->to_client, rewriter->reply_is_chunked ? LAST_CHUNK : ""));
     rewriter->reply_is_due = false;
     /* A server that answers early may not read the rest, or take it for a request. */
@@ -216,7 +216,7 @@ static int step_reply(struct rewriter *rewriter)
     if (event < 0)
         return refuse_reply(rewriter, rewriter->replies.mistake);
     if (event == HTTP_NEEDS_MORE)
-        return pass_reply_body(rewriter, HOLD_BLINDLY);
+        return pass_reply_body(rewriter, false);
     return event == HTTP_HAS_HEAD ? begin_reply(rewriter) : end_reply(rewriter);
 }
 
@@ -225,8 +225,8 @@ static int pass_frames(struct rewriter *rewriter)
     int status = websocket_scan(&rewriter->frames, &rewriter->redactor, &rewriter->from_server,
                                 &rewriter->to_client);
     if (status == -EPERM || status == -EPROTO)
-        return refuse_reply(rewriter, status == -EPERM ? "a WebSocket frame holds a secret"
-                                                       : "a WebSocket frame cannot be read");
+        return refuse_reply(rewriter, status == -EPERM ? "a WebSocket message holds a secret"
+                                                       : "a WebSocket message cannot be checked");
     return status;
 }
 
@@ -243,9 +243,9 @@ static int run(struct rewriter *rewriter)
     if (rewriter->state == REWRITER_WEBSOCKET)
         TRY(pass_frames(rewriter));
     if (rewriter->state == REWRITER_RAW)
-        TRY(move_bytes(&rewriter->from_server, &rewriter->to_client));
+        TRY(bytes_move(&rewriter->from_server, &rewriter->to_client));
     if (rewriter->state == REWRITER_WEBSOCKET || rewriter->state == REWRITER_RAW)
-        TRY(move_bytes(&rewriter->from_client, &rewriter->to_server));
+        TRY(bytes_move(&rewriter->from_client, &rewriter->to_server));
     return 0;
 }
 
@@ -268,15 +268,4 @@ void rewriter_end_server(struct rewriter *rewriter)
     }
     if (!rewriter_is_over(rewriter))
         rewriter->state = REWRITER_ENDED;
-}
-
-bool rewriter_is_holding(const struct rewriter *rewriter)
-{
-    return rewriter->state == REWRITER_HTTP && rewriter->redactor.held.size > 0;
-}
-
-void rewriter_release(struct rewriter *rewriter)
-{
-    if (rewriter_is_holding(rewriter))
-        cut_on_failure(rewriter, pass_reply_body(rewriter, HOLD_STARTS));
 }

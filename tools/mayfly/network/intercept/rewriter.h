@@ -49,11 +49,6 @@ void rewriter_run(struct rewriter *rewriter);
 /* Follows the rewriter_run for the server's last bytes. */
 void rewriter_end_server(struct rewriter *rewriter);
 
-/* The end of what the server has sent is held back in case a value goes on there. Once the server
- * has been silent for a moment, rewriter_release lets go of all that begins no value. */
-bool rewriter_is_holding(const struct rewriter *rewriter);
-void rewriter_release(struct rewriter *rewriter);
-
 static inline bool rewriter_is_over(const struct rewriter *rewriter)
 {
     return rewriter->state == REWRITER_ENDED || rewriter->state == REWRITER_CUT;

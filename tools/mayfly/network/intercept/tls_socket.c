@@ -82,6 +82,7 @@ bool tls_socket_read(struct tls_socket *socket, struct bytes *to)
     if (size == -EAGAIN)
         return false;
     socket->is_cut = size < 0 || bytes_append(to, data, (size_t)size) < 0;
+    socket->bytes_read += (uint64_t)MAX(size, 0);
     socket->has_ended = size == 0 || socket->is_cut;
     return true;
 }
@@ -106,6 +107,7 @@ void tls_socket_write(struct tls_socket *socket, struct bytes *from)
         socket->is_shut = sent < 0;
         done += (size_t)MAX(sent, 0);
     }
+    socket->bytes_written += done;
     bytes_drop(from, socket->is_shut ? from->size : done);
 }
 
@@ -125,5 +127,7 @@ void tls_socket_close(struct tls_socket *socket)
     if (socket->credentials)
         gnutls_certificate_free_credentials(socket->credentials);
     close_fd(&socket->fd);
-    *socket = (struct tls_socket){.fd = -1, .has_ended = true, .is_shut = true};
+    socket->session = NULL;
+    socket->credentials = NULL;
+    socket->has_ended = socket->is_shut = true;
 }

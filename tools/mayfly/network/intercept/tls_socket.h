@@ -7,9 +7,11 @@
 /* Starts as `{.fd = socket}`, and must not move. */
 struct tls_socket {
     int fd;
-    bool has_ended; /* nothing more can be read */
-    bool is_cut;    /* that was an error */
-    bool is_shut;   /* nothing more can be written */
+    bool has_ended;      /* nothing more can be read */
+    bool is_cut;         /* that was an error */
+    bool is_shut;        /* nothing more can be written */
+    uint64_t bytes_read; /* these two do not count what TLS adds */
+    uint64_t bytes_written;
 
     gnutls_session_t session;
     gnutls_certificate_credentials_t credentials;

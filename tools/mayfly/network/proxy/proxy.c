@@ -123,7 +123,8 @@ static int serve_interceptor(struct proxy *proxy, size_t index, const struct pol
     const char *complaint = interceptor_take_complaint(*interceptor, &destination);
     if (complaint)
         TRY(relay_count_refusal(&proxy->relay, destination.text, complaint));
-    if (!goes_on)
+    struct interceptor_surplus surplus = interceptor_take_surplus(*interceptor);
+    if (!tunnel_charge(&proxy->relay.tunnel, surplus.sent, surplus.received) || !goes_on)
         interceptor_close(interceptor);
     return 0;
 }
