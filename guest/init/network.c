@@ -104,7 +104,9 @@ static int read_client(struct guest_network *network, uint32_t id)
     request->size += (size_t)size;
     int status = proxy_request_parse(request);
     if (status < 0)
-        refuse(network, id, 400, "this proxy takes CONNECT HOST:PORT, or a whole http:// URL");
+        refuse(network, id, 400,
+               "this proxy takes CONNECT HOST:PORT, or a whole http:// URL: run this client "
+               "without the proxy variables");
     return status > 0 ? ask_host(network, id, request->destination) : 0;
 }
 

@@ -30,6 +30,8 @@ int trust_install(const struct frame *frame, struct error *error)
         others = system_file_read(bundles[i]);
     int status = write_file(GUEST_AUTHORITY_FILE, frame, "")
                      ?: write_file(GUEST_TRUST_FILE, frame, others ?: "");
+    status =
+        status ?: system_file_write(GUEST_WGETRC_FILE, "ca_certificate = " GUEST_TRUST_FILE "\n");
     if (status < 0)
         return fail(error, -status, "cannot write the sandbox's " GUEST_TRUST_FILE ": %s",
                     strerror(-status));

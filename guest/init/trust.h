@@ -4,5 +4,5 @@
 #include "guest/protocol/channel.h"
 #include "vmm/base/error.h"
 
-/* Takes a FRAME_AUTHORITY, and writes GUEST_AUTHORITY_FILE and GUEST_TRUST_FILE. */
+/* Takes a FRAME_AUTHORITY, and writes the files that frames.h names for it. */
 int trust_install(const struct frame *frame, struct error *error);

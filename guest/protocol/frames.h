@@ -259,6 +259,7 @@ struct frame_failure {
  * This folder can be written at every level, even with a read-only root or a full disk. */
 #define GUEST_AUTHORITY_FILE "/dev/shm/mayfly-authority.pem"
 #define GUEST_TRUST_FILE "/dev/shm/mayfly-trust.pem"
+#define GUEST_WGETRC_FILE "/dev/shm/mayfly-wgetrc" /* wget has no variable to name those */
 
 #define TUNNEL_GUEST_IDS 128 /* the agent picks ids below this, and the host the others */
 #define TUNNEL_IDS 256

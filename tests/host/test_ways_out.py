@@ -98,6 +98,12 @@ print(peer.makefile().read())""")
     assert "web.test" not in str(world.heard("asked"))
 
 
+def test_a_wrong_password_is_named_for_plain_http_too(mayfly):
+    done = mayfly.run("--upstream-proxy", f"me:wrong@{PROXY}", allow(f"{BEYOND}:80"),
+                      shell(f"curl -f http://{BEYOND}/"))
+    assert b"wants another user and password" in done.stderr
+
+
 def test_a_password_can_come_from_a_variable_and_is_never_listed(mayfly, create):  # noqa: F811
     user, password = LOGIN.split(":")
     box = create("--upstream-proxy", f"{user}@{PROXY}", allow(f"{BEYOND}:{ECHO}"),

@@ -102,9 +102,10 @@ class Upstream(BaseHTTPRequestHandler):
 
     def refuses(self, host):
         note_request("asked", self)
-        if self.headers["Proxy-Authorization"] != f"Basic {LOGIN_TOKEN}":
+        is_port_80 = self.path.endswith(":80")
+        if self.headers["Proxy-Authorization"] != f"Basic {LOGIN_TOKEN}" and not is_port_80:
             self.reply(b"", 407)
-        elif host not in (BEYOND, "web.test") or self.path.endswith((":80", "/forbidden")):
+        elif host not in (BEYOND, "web.test") or is_port_80 or self.path.endswith("/forbidden"):
             self.reply(self.headers.as_bytes(), 403)
         else:
             return False

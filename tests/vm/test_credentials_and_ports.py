@@ -99,7 +99,7 @@ def test_a_port_of_a_running_sandbox_is_reached_from_the_host_and_through_the_se
 
 @slow
 @pytest.mark.hang_guard(1800)
-def test_git_npm_and_node_trust_the_authority(mayfly, world):
+def test_git_npm_wget_and_node_trust_the_authority(mayfly, world):
     publish(world.folder, URL, "answer", "console.log(6 * 7)")
     (world.folder / "project/info").mkdir(parents=True)
     (world.folder / "project/info/refs").write_text(f"{'1' * 40}\trefs/heads/main\n")
@@ -109,9 +109,10 @@ def test_git_npm_and_node_trust_the_authority(mayfly, world):
             ls-remote --heads {URL}/project | cut -f2
         npm install --registry {URL} --{URL[6:]}/:_authToken=$KEY --no-audit --no-update-notifier \
             answer >/dev/null && node node_modules/answer
+        wget -qO- --header "Authorization: $KEY" {URL}/hello
         node -e 'fetch("{URL}/echo", {{headers: {{authorization: process.env.KEY}}}})
             .then(reply => reply.text()).then(text => console.log(text == process.env.KEY))'""")
     result = mayfly.result(SECRET, "--image", "dev", "--timeout", "25m", job)
-    result.expect("ok", stdout="refs/heads/main\n42\ntrue\n")
+    result.expect("ok", stdout="refs/heads/main\n42\nhello\ntrue\n")
     basic = "Basic " + base64.b64encode(f"me:{VALUE}".encode()).decode()
     assert set(keys_heard(world)) == {basic, f"Bearer {VALUE}", VALUE}

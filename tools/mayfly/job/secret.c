@@ -101,6 +101,8 @@ static int add_destination(struct secret *secret, const char *text, struct error
 int secrets_add_option(struct secrets *secrets, const char *text, struct error *error)
 {
     const char *at = strchr(text, '@');
+    if (at && strchr(at, ','))
+        return fail(error, EINVAL, "give the option once for each destination");
     if (!at || memchr(text, '=', (size_t)(at - text)))
         return fail(error, EINVAL,
                     "give NAME@HOST:PORT, such as API_KEY@api.example:443, with the value in the "

@@ -195,7 +195,7 @@ const struct setting job_settings[] = {
      set_allow, 0},
     {"secret", 0, NULL, "NAME@HOST:PORT", "send the host's variable there, unseen; repeatable",
      set_secret, 0},
-    {"upstream-proxy", 0, NULL, "URL", "reach what is allowed through this HTTP proxy",
+    {"upstream-proxy", 0, NULL, "URL", "an HTTP proxy (password: $" UPSTREAM_PASSWORD_VARIABLE ")",
      set_upstream, 0},
     {"publish", 'p', NULL, "HOSTPORT:PORT", "publish a port on the host's 127.0.0.1; repeatable",
      set_published_port, FIELD(published)},

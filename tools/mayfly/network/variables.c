@@ -31,13 +31,10 @@ int variables_for_trust(struct texts *env, const struct secrets *secrets)
 {
     static const char *const variables[] = {
         "SSL_CERT_FILE=" GUEST_TRUST_FILE, /* OpenSSL, and so Python and Ruby; Go; uv */
-        "CURL_CA_BUNDLE=" GUEST_TRUST_FILE,
-        "REQUESTS_CA_BUNDLE=" GUEST_TRUST_FILE,
-        "PIP_CERT=" GUEST_TRUST_FILE,
-        "GIT_SSL_CAINFO=" GUEST_TRUST_FILE,
-        "CARGO_HTTP_CAINFO=" GUEST_TRUST_FILE,
-        "NODE_EXTRA_CA_CERTS=" GUEST_AUTHORITY_FILE,
-        NULL,
+        "CURL_CA_BUNDLE=" GUEST_TRUST_FILE,    "REQUESTS_CA_BUNDLE=" GUEST_TRUST_FILE,
+        "PIP_CERT=" GUEST_TRUST_FILE,          "GIT_SSL_CAINFO=" GUEST_TRUST_FILE,
+        "CARGO_HTTP_CAINFO=" GUEST_TRUST_FILE, "NODE_EXTRA_CA_CERTS=" GUEST_AUTHORITY_FILE,
+        "SYSTEM_WGETRC=" GUEST_WGETRC_FILE,    NULL,
     };
     return secrets->count > 0 ? assign_all(env, variables) : 0;
 }

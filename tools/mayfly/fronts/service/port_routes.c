@@ -38,7 +38,7 @@ static int open_port(struct request *request)
     json_auto_t *body = NULL;
     TRY(request_json(request, &body));
     const json_t *value = json_object_get(body, "port");
-    if (!value || json_object_size(body) != 1)
+    if (!value || json_is_null(value) || json_object_size(body) != 1)
         return refuse(request, PROBLEM_BAD_REQUEST, "the body must be {\"port\": PORT}");
     TRY(problem_blame(&request->problem, PROBLEM_BAD_REQUEST,
                       read_scalar(set_port, &call.job.port.guest, value, &request->problem.words)));

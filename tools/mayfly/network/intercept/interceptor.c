@@ -103,9 +103,9 @@ static void greet_client(struct interceptor *interceptor)
         return;
     if (events < 0 && !rewriter->complaint.text[0])
         fail(&rewriter->complaint, EPROTO,
-             "%s has a secret, so its client must trust " GUEST_AUTHORITY_FILE ", and speak "
-             "HTTP/1.1. %s",
-             destination_format(&rewriter->rules.destination).text, error.text);
+             "%s has a secret, so its client must trust " GUEST_AUTHORITY_FILE
+             " and speak HTTP/1.1, and this one broke off its TLS",
+             destination_format(&rewriter->rules.destination).text);
     interceptor->stage = events < 0 ? STAGE_DONE : STAGE_RELAYING;
     interceptor->deadline_ns = INT64_MAX;
 }

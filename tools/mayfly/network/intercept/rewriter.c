@@ -161,12 +161,15 @@ static int begin_reply(struct rewriter *rewriter)
         return refuse_reply(rewriter, "it is compressed or partial, so it could hide a secret");
     if (head->status == 101 && !rewriter->request.asks_for_websocket)
         return refuse_reply(rewriter, "it switches protocols unasked");
+    if (rewriter->rules.upstream && head->status == 407)
+        return refuse_reply(rewriter, "the upstream proxy wants another user and password");
     rewriter->reply_is_redacted =
         has_secrets || (rewriter->lasting_redactions > 0 && head->status >= 400);
     CLEANUP(bytes_free) struct bytes fields = {0};
     TRY(bytes_append_format(&fields, "%s\r\n", head->reason));
     for (size_t i = 0; i < head->field_count; i++)
-        if (!http_is_hop_by_hop(head->fields[i].name))
+        if (!http_is_hop_by_hop(head->fields[i].name) &&
+            !(has_secrets && strcasecmp(head->fields[i].name, "Accept-Ranges") == 0))
             TRY(http_append_field(&fields, head->fields[i].name, head->fields[i].value));
     TRY(bytes_append_format(&rewriter->to_client, "HTTP/1.1 %u ", head->status));
     TRY(redact_whole(rewriter, fields.data, &rewriter->to_client));

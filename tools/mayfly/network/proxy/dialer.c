@@ -8,7 +8,7 @@
 #include "vmm/base/io.h"
 
 #define HTTP_PORT 80
-#define LOGIN_REQUIRED 407
+#define HTTPS_PORT 443
 #define UPSTREAM_ANSWER_NS (60 * NS_PER_SECOND)
 
 void dialer_send_without_delay(int fd)
@@ -81,16 +81,19 @@ static int ask_upstream(struct dialer *dialer, struct relay *relay, uint32_t id)
 /* Many proxies take CONNECT only for port 443, and want plain HTTP as requests of their own. */
 static int take_refusal(struct relay *relay, uint32_t id, int status)
 {
-    if (status == LOGIN_REQUIRED)
+    if (status == 407 || status == 401)
         return relay_give_up(relay, id,
                              relay->config->upstream.login[0]
                                  ? "the upstream proxy does not accept the user and password"
                                  : "the upstream proxy wants a user and password");
-    if (status > 0 && status < 500 && relay->dialings[id].destination.port == HTTP_PORT)
+    uint16_t port = relay->dialings[id].destination.port;
+    if (status > 0 && status < 500 && port == HTTP_PORT)
         return relay_redial(relay, id, WAY_UPSTREAM_REQUESTS);
     struct error cause;
     if (status > 0)
-        fail(&cause, EIO, "the upstream proxy answered with status %d", status);
+        fail(&cause, EIO, "the upstream proxy at port %u answered with status %d%s",
+             relay->config->upstream.server.port, status,
+             status == 403 && port != HTTPS_PORT ? ": many allow only ports 80 and 443" : "");
     else
         fail(&cause, EIO, "the upstream proxy gave no answer in HTTP: %s", strerror(-status));
     return relay_give_up(relay, id, cause.text);
