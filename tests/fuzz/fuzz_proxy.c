@@ -13,10 +13,10 @@
 #define OWN "203.0.113.2"
 
 static const char *const allowed[] = {"a.test:1", "*.b.test:1", "127.0.0.1:2", "*:3"};
-static const char *const asked[] = {"a.test:1", "X.b.test.:1", "0x7f.1:2",
-                                    "b.test:1", "127.0.0.1:1", "*.b.test:1",
-                                    "c.test:3", OWN ":3",      "*:3"};
-static const char *const resolved[] = {"203.0.113.1:1", OWN ":1", "127.0.0.1:1",
+static const char *const asked[] = {"a.test:1", "X.b.test.:1",   "0x7f.1:2",
+                                    "b.test:1", "127.0.0.1:1",   "*.b.test:1",
+                                    "c.test:3", "203.0.113.2:3", "*:3"};
+static const char *const resolved[] = {"203.0.113.1:1", "203.0.113.2:1", "127.0.0.1:1",
                                        "[64:ff9b::a00:1]:1"};
 
 struct mock {

@@ -1,4 +1,4 @@
-"""Ports that are opened on demand, at the container level: `mayfly port`, and the service's path."""
+"""Ports on demand, at the container level: `mayfly port`, and the service's path."""
 import json
 import re
 import ssl

@@ -76,12 +76,13 @@ def test_the_longest_allowlist_and_more_names_than_there_are_addresses_work(mayf
 
 
 def test_the_upstream_proxy_resolves_allowed_names_and_hears_of_no_other(mayfly, world):
-    job = client(f"print(echoes('{BEYOND}'), len(dial('{BEYOND}', {SOURCE}).makefile('rb').read(99)),"
-                 f" status('web.test:{ECHO}')[:3], echoes('127.0.0.1'))")
+    job = client(f"early = dial('{BEYOND}', {SOURCE}).makefile('rb').read(99)\n"
+                 f"print(echoes('{BEYOND}'), len(early), status('web.test:{ECHO}')[:3],"
+                 "echoes('127.0.0.1'))")
     options = allow(f"{BEYOND}:{ECHO}", f"{BEYOND}:{SOURCE}", f"127.0.0.1:{ECHO}")
     result = mayfly.result(THROUGH_PROXY, options, job).expect("ok", stdout="True 99 403 True\n")
     assert [each["line"].split()[1] for each in world.heard("asked")] == [
-        f"{BEYOND}:{ECHO}", f"{BEYOND}:{SOURCE}"]
+        f"{BEYOND}:{SOURCE}", f"{BEYOND}:{ECHO}"]
     assert world.log("queries") == [] and refused(result) == [f"web.test:{ECHO}"]
     assert LOGIN_TOKEN not in (mayfly.home / "audit.jsonl").read_text()
 

@@ -1,4 +1,4 @@
-"""The world's HTTP servers that look at requests: an API that takes a key, and a company's proxy."""
+"""The world's servers that look at requests: an API that takes a key, and a company's proxy."""
 import base64
 import gzip
 import json

@@ -111,7 +111,8 @@ def set_up():
         ip link set lo up
         for address in {PUBLIC} {PRIVATE} {PUBLIC_6}; do ip address add $address dev lo; done
         openssl req -x509 -newkey ed25519 -nodes -keyout key.pem -out cert.pem -subj /CN=web.test \\
-            -addext subjectAltName=DNS:web.test,DNS:other.test,IP:{PUBLIC} 2>/dev/null"""], check=True)
+            -addext subjectAltName=DNS:web.test,DNS:other.test,IP:{PUBLIC} \\
+            2>/dev/null"""], check=True)
 
 
 def serve(server):

@@ -91,6 +91,13 @@ def test_a_snapshot_keeps_its_variables_and_processes(stored):
     succeed(mayfly("rm", box.id))
 
 
+def test_a_snapshot_takes_a_network_and_says_that_it_cannot_take_a_secret(stored):
+    options = ["--from", "prepared", "--allow", "*.test:443", "--allow", "a.test:443"]
+    assert "a.test" in stored.mayfly.output(options, "--", "cat", "/etc/hosts")
+    done = stored.mayfly.using(KEY="value").run(options, "--secret", "KEY@a.test:443", "--", "true")
+    assert "cannot use secrets" in complaint(done)
+
+
 @pytest.mark.parametrize("start", [[], ["--cold"]], ids=["warm", "cold"])
 def test_a_snapshot_of_two_cpus_keeps_its_image_and_disk(stored, start):
     assert stored.mayfly.output(start, "--from", "of-app", READ_NOTES) == "saved\nlayered2\n"
@@ -112,6 +119,7 @@ def test_a_running_sandbox_serves_under_its_old_keeper(stored):
     assert (mayfly.folder / "back").read_bytes() == BLOB
     box.sh("cmp blob given; ln -s blob link", "--in", "blob:given")
     assert "earlier release" in complaint(mayfly("cp", "-L", f"{box.id}:link", "."))
+    assert "create another" in complaint(mayfly("port", box.id, 8000))
     done = mayfly("exec", box.id, "--json", "--", "sh", "-c", "cat >out/file", input=b"abc")
     Result(done.stdout, done.returncode).expect("ok", files_base64={"file": "YWJj"})
     box.result("--timeout", "200ms", "--", "sleep", "1000").expect("timeout")

@@ -66,7 +66,7 @@ def test_an_exact_destination_works_for_any_tcp_client(mayfly, world, level):
 
 
 def test_any_client_reaches_a_wildcard_and_no_other_name_is_looked_up(mayfly, world):
-    job = client(f"""
+    job = client("""
 print(echoes('A.pool.test'), echoes('pool.test'), echoes('data.leak.test'), echoes('x.pool.test'))
 print(socket.gethostbyaddr(socket.gethostbyname('a.pool.test'))[0], socket.if_nameindex())""")
     result = mayfly.result(allow(f"*.pool.test:{ECHO}"), job)

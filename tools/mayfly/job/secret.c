@@ -28,7 +28,7 @@ static void secret_free(struct secret *secret)
 
 static struct secret *find(const struct secrets *secrets, const char *name)
 {
-    for (size_t i = 0; i < secrets->count; i++)
+    for (size_t i = 0; name && i < secrets->count; i++)
         if (strcmp(secrets->items[i].name, name) == 0)
             return &secrets->items[i];
     return NULL;

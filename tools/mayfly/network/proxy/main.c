@@ -22,17 +22,23 @@ static int take_descriptor(const struct proxy *proxy)
     return size == 1 && word == PROXY_TAKE && fd >= 0 ? fd : -ESHUTDOWN;
 }
 
+static int refuse_config(struct error *error)
+{
+    fail(error, EPROTO, "it does not match mayfly: install Mayfly again");
+    return -EPROTO;
+}
+
 static int take_config(struct proxy *proxy, struct error *error)
 {
     struct stat status;
     AUTO_CLOSE int file = take_descriptor(proxy);
     if (fstat(file, &status) < 0 || status.st_size != sizeof *proxy->config)
-        return fail(error, EPROTO, "it does not match mayfly: install Mayfly again");
+        return refuse_config(error);
     proxy->config = mmap(NULL, sizeof *proxy->config, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (proxy->config == MAP_FAILED)
         return fail_errno(error, "cannot read its config");
     if (proxy->config->version != PROXY_VERSION)
-        return fail(error, EPROTO, "it does not match mayfly: install Mayfly again");
+        return refuse_config(error);
     TRY(proxy->ports = take_descriptor(proxy));
     return 0;
 }
