@@ -66,10 +66,16 @@ static int boot_and_freeze(struct sandbox *sandbox, int fd, const struct sandbox
     TRY(result_blame(result, VERDICT_ERROR, machine_start(machine, spec, -1, &result->message)));
 
     CLEANUP(link_close) struct link link = LINK_CLOSED;
+    if (spec->has_network) {
+        TRY(working_set_open_network(sandbox, spec, &link, PREPARE_NS, result));
+        link_hang_up(&link);
+    }
     TRY(sandbox_open_link(sandbox, &link, spec->cancel_fd, PREPARE_NS, result));
+    CLEANUP(texts_free) struct texts env = {0};
+    TRY(working_set_variables(spec, &env, result));
     struct task runner = {
         .argv = spec->image->preload,
-        .env = spec->image->env,
+        .env = env,
         .user = spec->user,
         .workdir = spec->image->workdir,
     };

@@ -4,6 +4,7 @@
 
 #include "mayfly/agent/task.h"
 #include "mayfly/agent/upload.h"
+#include "mayfly/job/variables.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
@@ -27,24 +28,51 @@ static int describe(struct task *task, const struct sandbox_spec *spec, struct l
     return upload_own_file(&(struct upload){.link = link, .max_bytes = sizeof code}, &script);
 }
 
+int working_set_variables(const struct sandbox_spec *spec, struct texts *env, struct result *result)
+{
+    int status = texts_add_all(env, &spec->image->env);
+    if (status == 0 && spec->has_network)
+        status = variables_for_proxy(env);
+    return result_blame(result, VERDICT_ERROR, status);
+}
+
+int working_set_open_network(struct sandbox *sandbox, const struct sandbox_spec *spec,
+                             struct link *link, int64_t timeout_ns, struct result *result)
+{
+    const struct frame_route route = {.port = 443, .host = "example.invalid"};
+    TRY(sandbox_open_link(sandbox, link, spec->cancel_fd, timeout_ns, result));
+    TRY(link_send(link, FRAME_NETWORK, &route, sizeof route));
+    TRY(link_expect(link, FRAME_DONE));
+    TRY(link_send(link, FRAME_TUNNEL_BEGIN, NULL, 0));
+    link_flush(link);
+    return 0;
+}
+
 int working_set_touch(struct sandbox *sandbox, const struct sandbox_spec *spec,
                       struct result *result)
 {
     const struct limits limits = {.memory_bytes = spec->limits.memory_bytes,
                                   .cpus = spec->limits.cpus,
                                   .timeout_ns = TIMEOUT_NS};
+    CLEANUP(texts_free) struct texts env = {0};
+    TRY(working_set_variables(spec, &env, result));
     struct task task = {
-        .env = spec->image->env,
+        .env = env,
         .user = spec->user,
         .workdir = spec->image->workdir,
         .limits = limits_with_defaults(&limits, true),
     };
     CLEANUP(link_close) struct link link = LINK_CLOSED;
     TRY(sandbox_open_link(sandbox, &link, spec->cancel_fd, TIMEOUT_NS, result));
+    CLEANUP(link_close) struct link network = LINK_CLOSED;
+    if (spec->has_network)
+        TRY(working_set_open_network(sandbox, spec, &network, TIMEOUT_NS, result));
     TRY(describe(&task, spec, &link));
     struct streams streams;
     streams_open(&streams, &(struct stream_ends){.input_fd = -1, .output_fds = {-1, -1}}, 64 * KIB);
     int status = task_run(&task, &link, &streams);
     streams_close(&streams, spec->cancel_fd, result);
-    return status;
+    if (status < 0 || !spec->has_network)
+        return status;
+    return link_send(&network, FRAME_TUNNEL_FINISH, NULL, 0) ?: link_expect(&network, FRAME_DONE);
 }

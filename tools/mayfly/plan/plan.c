@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "mayfly/image/lookup.h"
-#include "mayfly/network/variables.h"
+#include "mayfly/job/variables.h"
 #include "mayfly/plan/keep.h"
 #include "mayfly/sandbox/lasting_network.h"
 #include "mayfly/sandbox/origin.h"

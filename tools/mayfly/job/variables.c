@@ -1,4 +1,4 @@
-#include "mayfly/network/variables.h"
+#include "mayfly/job/variables.h"
 
 #include "guest/protocol/frames.h"
 #include "mayfly/common/bytes.h"
