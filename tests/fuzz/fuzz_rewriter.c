@@ -12,6 +12,7 @@
 #define VALUE_END "-Kx3w"
 #define VALUE VALUE_START VALUE_END
 #define PLACEHOLDER "mayfly_secret_0"
+#define FRAMES_FOLLOW "Upgrade: websocket\r\nConnection: Upgrade\r\n\r\n"
 
 enum script_byte {
     SCRIPT_SWITCH = 1, /* ends a piece, and gives the turn to the other side */
@@ -61,6 +62,11 @@ static void check_requests(struct bytes *sent, const struct rewrite_rules *rules
 
 static void check_replies(struct bytes *received)
 {
+    /* In frames, a length can spell the value's first letter. test_redactor.c checks those. */
+    const char *frames =
+        memmem(received->data ?: "", received->size, FRAMES_FOLLOW, strlen(FRAMES_FOLLOW));
+    if (frames)
+        received->size = (size_t)(frames - received->data);
     assert(!holds_value(received));
     CLEANUP(http_reader_free) struct http_reader client = {0};
     int event;
