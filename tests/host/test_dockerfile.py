@@ -124,7 +124,8 @@ def test_a_run_has_the_network_only_if_asked(mayfly):
 def test_a_failure_gives_one_line_and_keeps_the_earlier_image(mayfly):
     before = build(mayfly, "")
     for text, options, named in [
-        ("RUN echo first; printf 'the cause\\033[2J\\n' >&2; exit 3", [],
+        # Both go to one stream, since buildah keeps no order between the two.
+        ("RUN echo first >&2; printf 'the cause\\033[2J\\n' >&2; exit 3", [],
          "exited with 3: the cause\\x1b[2J"),
         ("RUN yes $(printf %01900d 0) | head -n 2000; exit 1", ["--timeout", "1m"],
          "exited with 1"),
