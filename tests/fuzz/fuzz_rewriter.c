@@ -23,7 +23,7 @@ enum script_byte {
 
 static bool holds_value(const struct bytes *bytes)
 {
-    return bytes->size > 0 && memmem(bytes->data, bytes->size, VALUE, strlen(VALUE));
+    return bytes->data && memmem(bytes->data, bytes->size, VALUE, strlen(VALUE));
 }
 
 static void check_request(const struct http_head *head, const struct rewrite_rules *rules)

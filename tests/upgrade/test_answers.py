@@ -42,11 +42,23 @@ def required_in(schema, path=""):
           if key != "responses"))
 
 
+def without_new_keys(schema, known):
+    """No released program sends a new key, so what its value requires breaks none."""
+    if isinstance(schema, list):
+        return [without_new_keys(item, known) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {key: without_new_keys({name: each for name, each in value.items() if name in known}
+                                  if key == "properties" else value, known)
+            for key, value in schema.items()}
+
+
 def assert_offers_all(released, today):
     losses = list(schema_losses(released, today))
     assert not losses, "\n".join(losses)
     for name in released:
-        assert required_in(today[name]) <= required_in(released[name]), name
+        comparable = without_new_keys(today[name], keys_in(released[name]))
+        assert required_in(comparable) <= required_in(released[name]), name
 
 
 def operations(tour):
