@@ -76,16 +76,16 @@ int relay_give_up(struct relay *relay, uint32_t id, const char *cause)
     return answer(relay, id, ANSWER_UNREACHABLE, reason.text);
 }
 
-enum listing {
+enum allowance {
     NOT_LISTED,
     LISTED_AS_PUBLIC, /* only as one of all public places */
     LISTED_BY_NAME,
 };
 
-static enum listing find_listing(const struct proxy_config *config,
-                                 const struct destination *destination)
+static enum allowance find_allowance(const struct proxy_config *config,
+                                     const struct destination *destination)
 {
-    enum listing best = NOT_LISTED;
+    enum allowance best = NOT_LISTED;
     for (size_t i = 0; i < config->allowed_count && best != LISTED_BY_NAME; i++)
         if (destination_covers(&config->allowed[i], destination))
             best = config->allowed[i].kind == DESTINATION_ANY || config->public_only.entries[i]
@@ -98,10 +98,10 @@ static enum listing find_listing(const struct proxy_config *config,
 static const char *why_forbidden(const struct relay *relay, const struct destination *destination,
                                  const struct destination *address)
 {
-    if (find_listing(relay->config, address) == LISTED_BY_NAME)
+    if (find_allowance(relay->config, address) == LISTED_BY_NAME)
         return NULL;
     const char *kind = address_why_not_public(&address->address);
-    if (kind || find_listing(relay->config, destination) == LISTED_BY_NAME)
+    if (kind || find_allowance(relay->config, destination) == LISTED_BY_NAME)
         return kind;
     return relay->world.is_own(relay->world.context, &address->address) ? "an address of this host"
                                                                         : NULL;
@@ -224,7 +224,7 @@ static int on_connect(struct relay *relay, const struct frame *frame)
     if (check_caps(relay, &reason) < 0 || destination_parse(destination, text, &reason) < 0)
         return refuse(relay, head.id, text, reason.text);
     struct destination_text name = destination_format(destination);
-    if (!destination_is_exact(destination) || !find_listing(relay->config, destination)) {
+    if (!destination_is_exact(destination) || !find_allowance(relay->config, destination)) {
         fail(&reason, EACCES, "%s is not allowed (--allow)", name.text);
         return refuse(relay, head.id, name.text, reason.text);
     }
