@@ -101,7 +101,7 @@ static void expect_upstream(const char *url, const char *server, const char *log
     CLEANUP(bytes_free) struct bytes decoded = {0};
     if (!server)
         return;
-    assert_int_equal(base64_append_decoded(&decoded, proxy.login), 0);
+    assert_int_equal(base64_append_decoded(&decoded, proxy.login, strlen(proxy.login)), 0);
     assert_string_equal(destination_format(&proxy.server).text, server);
     assert_string_equal(decoded.data, login);
 }

@@ -1,8 +1,8 @@
 #include "mayfly/common/json.h"
 
-#include <sodium/utils.h>
 #include <string.h>
 
+#include "mayfly/common/base64.h"
 #include "mayfly/common/text.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/error.h"
@@ -28,13 +28,8 @@ void json_hide_secrets(json_error_t *mistake, const char *text, size_t size)
 
 json_t *json_base64(const char *data, size_t size)
 {
-    size_t capacity = sodium_base64_encoded_len(size, sodium_base64_VARIANT_ORIGINAL);
-    AUTO_FREE char *text = malloc(capacity);
-    if (!text)
-        return NULL;
-    sodium_bin2base64(text, capacity, (const unsigned char *)(data ?: ""), size,
-                      sodium_base64_VARIANT_ORIGINAL);
-    return json_string_nocheck(text);
+    AUTO_FREE char *text = base64_encode(data, size);
+    return text ? json_string_nocheck(text) : NULL;
 }
 
 json_t *json_texts(const struct texts *texts)

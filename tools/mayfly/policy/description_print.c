@@ -1,7 +1,7 @@
 /* A held job in words. It walks the JSON, so that nothing which an approval covers is left out. */
-#include <sodium/utils.h>
 #include <string.h>
 
+#include "mayfly/common/base64.h"
 #include "mayfly/common/text.h"
 #include "mayfly/policy/description.h"
 #include "vmm/base/cleanup.h"
@@ -56,11 +56,9 @@ static void print_text(const char *data, size_t size, bool as_block, int indent,
 
 static void print_base64(const json_t *text, int indent, FILE *to)
 {
-    size_t length = json_string_length(text), size;
-    AUTO_FREE unsigned char *data = malloc(length + 1);
-    if (data && sodium_base642bin(data, length, json_string_value(text), length, NULL, &size, NULL,
-                                  sodium_base64_VARIANT_ORIGINAL) == 0)
-        print_text((const char *)data, size, true, indent, to);
+    CLEANUP(bytes_free) struct bytes data = {0};
+    if (base64_append_decoded(&data, json_string_value(text), json_string_length(text)) == 0)
+        print_text(data.data ?: "", data.size, true, indent, to);
     else
         fprintf(to, " (cannot be shown: see --json)\n");
 }

@@ -77,7 +77,7 @@ static int substitute_in_basic(const struct rewrite_rules *rules, const char *va
     CLEANUP(bytes_free) struct bytes login = {0};
     CLEANUP(bytes_free) struct bytes real = {0};
     CLEANUP(bytes_free) struct bytes encoded = {0};
-    if (strlen(sent) > MAX_BASIC_BYTES || base64_append_decoded(&login, sent) < 0 ||
+    if (strlen(sent) > MAX_BASIC_BYTES || base64_append_decoded(&login, sent, strlen(sent)) < 0 ||
         strlen(login.data) != login.size)
         return 0;
     int count = substitute(rules, login.data, MAX_BASIC_BYTES, &real);
