@@ -37,6 +37,15 @@ void link_close(struct link *link)
     channel_close(&link->channel);
 }
 
+int link_begin_tunnel(struct link *link, const struct frame_route *routes, size_t count)
+{
+    TRY(link_send(link, FRAME_NETWORK, routes, count * sizeof *routes));
+    TRY(link_expect(link, FRAME_DONE));
+    TRY(link_send(link, FRAME_TUNNEL_BEGIN, NULL, 0));
+    link_flush(link);
+    return 0;
+}
+
 void link_hang_up(struct link *link)
 {
     struct pollfd closed = {.fd = link->channel.fd, .events = POLLIN};

@@ -56,6 +56,9 @@ int link_expect(struct link *link, enum frame_type type);
  * files or anything else that is new, and before describing a process, which it would forget. */
 int link_ask_version(struct link *link);
 
+/* Has the agent set up its network with these routes. From then on the stream is a tunnel. */
+int link_begin_tunnel(struct link *link, const struct frame_route *routes, size_t count);
+
 /* Ends the conversation, and waits until the agent has closed its end too. */
 void link_hang_up(struct link *link);
 

@@ -41,11 +41,7 @@ int working_set_open_network(struct sandbox *sandbox, const struct sandbox_spec 
 {
     const struct frame_route route = {.port = 443, .host = "example.invalid"};
     TRY(sandbox_open_link(sandbox, link, spec->cancel_fd, timeout_ns, result));
-    TRY(link_send(link, FRAME_NETWORK, &route, sizeof route));
-    TRY(link_expect(link, FRAME_DONE));
-    TRY(link_send(link, FRAME_TUNNEL_BEGIN, NULL, 0));
-    link_flush(link);
-    return 0;
+    return link_begin_tunnel(link, &route, 1);
 }
 
 int working_set_touch(struct sandbox *sandbox, const struct sandbox_spec *spec,

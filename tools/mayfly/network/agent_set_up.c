@@ -44,9 +44,5 @@ int agent_set_up(const struct network *network, struct link *link)
     size_t count = 0;
     for (size_t i = 0; i < allow->count; i++)
         count += make_route(&routes[count], allow->items[i], link->agent_version);
-    TRY(link_send(link, FRAME_NETWORK, routes, count * sizeof *routes));
-    TRY(link_expect(link, FRAME_DONE));
-    TRY(link_send(link, FRAME_TUNNEL_BEGIN, NULL, 0));
-    link_flush(link);
-    return 0;
+    return link_begin_tunnel(link, routes, count);
 }
