@@ -24,8 +24,7 @@ struct sandbox_spec {
     const char *user;
     const char *tenant;
     bool cold;
-    bool
-        has_network; /* so its agent will write /etc/resolv.conf, and its jobs get more variables */
+    bool has_network; /* so its agent writes /etc/resolv.conf, and its jobs get more variables */
     bool shares_disk; /* it must keep within its tenant's share of the host's disk */
     bool lasting;     /* it may be frozen later */
     const struct frozen

@@ -62,8 +62,7 @@ static int set_secret_name(struct secret *secret, const char *name, size_t lengt
     return (secret->name = strndup(name, length)) ? 0 : fail_errno(error, "cannot keep the secret");
 }
 
-/* A value that was read from a file ends in a newline, and no header can begin or end with space.
- */
+/* A value read from a file ends in a newline, and no header can begin or end with space. */
 static int set_value(struct secret *secret, const char *value, size_t size, struct error *error)
 {
     size_t start = strspn(value, WHITE_SPACE);

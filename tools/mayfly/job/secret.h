@@ -29,9 +29,7 @@ struct secrets {
  * that no child gets it. */
 int secrets_add_option(struct secrets *secrets, const char *text, struct error *error);
 
-/* Adds an array of {"name", "value", "destinations"}. Each takes the place of a default of its
- * name.
- */
+/* Adds an array of {"name", "value", "destinations"}. Each replaces a default of its name. */
 int secrets_add_json(struct secrets *secrets, json_t *array, struct error *error);
 
 /* Fails if one of the variables has the name of a secret. */

@@ -1,5 +1,4 @@
 /* A keeper's network, and its answers to the requests about that. */
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
