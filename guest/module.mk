@@ -17,7 +17,7 @@ $(JOB_FILTER): $(BUILD)/generated/compile-job-filter
 	@echo "  BPF     $@"
 	@$< > $@
 
-$(BUILD)/obj/guest/init/kept.o: guest/runners/kept/interpreter.py
+$(BUILD)/obj/guest/init/kept_source.o: $(wildcard guest/runners/kept/*.py)
 $(BUILD)/obj/guest/init/runner.o: $(PYTHON_RUNNER)
 $(BUILD)/obj/guest/init/runner.o: private ALL_CFLAGS += -Wa,-I$(dir $(PYTHON_RUNNER))
 

@@ -81,6 +81,6 @@ $(BUILD)/tests/docker-registry: rootfs/release
 TEST_PROGRAMS += $(BUILD)/tests/list-routes
 
 $(BUILD)/tests/list-routes: $(call objects,tests/support/list_routes.c) $(BUILD)/obj/libmayfly.a
-	$(call link,$(HARDENED_LINK) -lmicrohttpd -lsqlite3 $(MAYFLY_LIBRARIES))
+	$(call link,$(HARDENED_LINK) -larchive -lmicrohttpd -lsqlite3 $(MAYFLY_LIBRARIES))
 
 include tests/support/calls/calls.mk

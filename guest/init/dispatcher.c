@@ -34,6 +34,7 @@ static bool start_session(const struct dispatcher *dispatcher, int signals)
     if (stream < 0 || fork() != 0)
         return stream != -ESHUTDOWN;
     close(signals);
+    registry_leave();
     session_serve(dispatcher, stream);
     _exit(EXIT_SUCCESS);
 }
@@ -68,7 +69,8 @@ int dispatcher_run(const struct guest_machine *machine, struct error *error)
     AUTO_CLOSE int names = stand_ins_create();
     struct dispatcher dispatcher = {.machine = machine, .events = events, .names_fd = names};
     if (signals < 0 || events < 0 || names < 0 || watch(events, signals) < 0 ||
-        dispatcher_resume(&dispatcher) < 0 || turns_open(&dispatcher.turns) < 0)
+        dispatcher_resume(&dispatcher) < 0 || mailbox_open(dispatcher.registry.ends) < 0 ||
+        watch(events, dispatcher.registry.ends[0]) < 0)
         return fail_errno(error, "cannot watch for streams and signals");
 
     for (;;) {
@@ -76,7 +78,9 @@ int dispatcher_run(const struct guest_machine *machine, struct error *error)
         struct signalfd_siginfo received;
         if (TEMP_FAILURE_RETRY(epoll_wait(events, &event, 1, -1)) < 0)
             return fail_errno(error, "cannot wait for streams and signals");
-        if (event.data.fd != signals) {
+        if (event.data.fd == dispatcher.registry.ends[0]) {
+            registry_serve(&dispatcher.registry);
+        } else if (event.data.fd != signals) {
             if (!start_session(&dispatcher, signals))
                 return 0;
         } else if (read(signals, &received, sizeof received) > 0) {

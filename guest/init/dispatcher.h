@@ -1,16 +1,17 @@
-/* The life of PID 1 after boot: it reaps orphans, and forks a session for each stream.
+/* The life of PID 1 after boot: it reaps orphans, keeps the registry, and forks a session for each
+ * stream.
  *
  * A fork is too dear for a clone. So the session that prepared a template stands by for the next
  * stream itself, and PID 1 sleeps through a whole job unless a second stream arrives. */
 #pragma once
 
 #include "guest/init/machine.h"
-#include "guest/init/turns.h"
+#include "guest/init/registry.h"
 
 struct dispatcher {
     const struct guest_machine *machine;
     int events; /* an epoll instance that PID 1 waits on and sessions can alter */
-    struct turns turns;
+    struct registry registry;
     int names_fd; /* the file of stand_ins.h */
 };
 

@@ -120,6 +120,23 @@ static int write_over(struct channel *channel, const struct frame_entry *entry,
     return status;
 }
 
+/* With the user's permissions. They may let it write a file that it cannot replace. */
+static int write_as_user(struct channel *channel, const struct frame_entry *entry,
+                         const struct place *place, const struct stat *old)
+{
+    AUTO_CLOSE int file = openat(place->folder, place->name,
+                                 O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (file < 0)
+        return -errno;
+    if (old->st_uid == geteuid() && old->st_gid == getegid() &&
+        faccessat(place->folder, ".", W_OK, AT_EACCESS) == 0)
+        return write_over(channel, entry, place, old);
+    if (((entry->mode & ENTRY_SETS_MODE) && fchmod(file, entry->mode & ACCESSPERMS) < 0) ||
+        ftruncate(file, 0) < 0)
+        return -errno;
+    return fill_file(channel, file, entry->size);
+}
+
 static int receive_file(struct channel *channel, const struct frame_entry *entry,
                         struct place *place, const struct user *owner)
 {
@@ -131,7 +148,8 @@ static int receive_file(struct channel *channel, const struct frame_entry *entry
         TRY(place_follow(place, entry->mode));
         bool exists = fstatat(place->folder, place->name, &old, AT_SYMLINK_NOFOLLOW) == 0;
         if (exists && S_ISREG(old.st_mode))
-            return write_over(channel, entry, place, &old);
+            return (entry->mode & ENTRY_AS_USER ? write_as_user : write_over)(channel, entry, place,
+                                                                              &old);
         /* A plain file in place of /dev/null would break every later job. */
         if (exists && (S_ISCHR(old.st_mode) || S_ISBLK(old.st_mode)))
             return -EPERM;
@@ -215,7 +233,11 @@ int files_in_receive(struct channel *channel, const struct frame_entry *entry,
                      const struct frame_time *time, const char *path, const struct user *owner,
                      struct error *error)
 {
-    return explain(receive(channel, entry, time, path, owner), path, error);
+    int status = entry->mode & ENTRY_AS_USER ? user_borrow_file_rights(owner) : 0;
+    status = status ?: receive(channel, entry, time, path, owner);
+    if (entry->mode & ENTRY_AS_USER)
+        user_return_file_rights();
+    return explain(status, path, error);
 }
 
 int files_in_make_folder(const char *path, const struct user *owner, struct error *error)

@@ -1,4 +1,5 @@
-/* Puts the host's files in place. They may go anywhere, and belong to the job's user. */
+/* Puts the host's files in place. They belong to the job's user, and may go anywhere unless they
+ * have ENTRY_AS_USER. */
 #pragma once
 
 #include "guest/init/user.h"

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "guest/init/file_tree.h"
 #include "guest/init/stream.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
@@ -113,12 +114,9 @@ static int send_file(struct output_walk *walk, int parent, const char *name)
 
 static bool descend(struct output_walk *walk, int parent, const char *name)
 {
-    /* With O_DIRECTORY, older releases of gVisor follow a link in spite of O_NOFOLLOW. */
-    AUTO_CLOSE int fd = openat(parent, name, READ_FLAGS);
-    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    DIR *folder = file_tree_open(parent, name);
     if (!folder)
         return false;
-    take_fd(&fd);
     walk->levels[walk->depth++] =
         (struct level){.folder = folder, .path_length = walk->path_length};
     return true;
@@ -185,11 +183,6 @@ static int visit(struct output_walk *walk, int parent, const char *name, size_t 
     return send_entry(walk, S_ISLNK(status.st_mode) ? ENTRY_LINK : ENTRY_SPECIAL, 0, 0);
 }
 
-static bool is_dots(const char *name)
-{
-    return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
-}
-
 /* Visits all that is below the open levels and closes them, which is all it does after a failure.
  */
 static int walk_finish(struct output_walk *walk, int status)
@@ -201,7 +194,7 @@ static int walk_finish(struct output_walk *walk, int status)
         if (!entry) {
             closedir(level->folder);
             walk->depth--;
-        } else if (!is_dots(entry->d_name)) {
+        } else if (!file_name_is_dots(entry->d_name)) {
             walk->path_length = level->path_length;
             status = visit(walk, dirfd(level->folder), entry->d_name, top_names + walk->depth);
         }
@@ -222,13 +215,18 @@ static int send_path(struct output_walk *walk, const char *path)
     for (size_t length = strlen(folder); length > 1 && folder[length - 1] == '/';)
         folder[--length] = '\0';
     char *name = strrchr(folder, '/');
-    if (path[0] != '/' || name[1] == '\0' || is_dots(name + 1))
+    if (path[0] != '/' || name[1] == '\0' || file_name_is_dots(name + 1))
         return -EINVAL;
     *name++ = '\0';
     struct stat status;
     AUTO_CLOSE int parent = open(folder[0] ? folder : "/", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (parent < 0 || fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return -errno;
+    if (!S_ISLNK(status.st_mode)) {
+        AUTO_CLOSE int readable = openat(parent, name, READ_FLAGS);
+        if (readable < 0 && errno == EACCES)
+            return -EACCES;
+    }
     return walk_finish(walk, visit(walk, parent, name, 1));
 }
 

@@ -9,21 +9,46 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "guest/init/kept_source.h"
 #include "guest/init/linger.h"
-#include "guest/runners/embed.h"
+#include "guest/init/stream.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 
-#define BOOTSTRAP "exec(compile(open(4, 'rb').read(), '<mayfly>', 'exec'), {})"
+/* More than the host takes. */
+#define MAX_CELL_BYTES (256 * MIB)
 
-EMBED_FILE(interpreter, "guest/runners/kept/interpreter.py");
+int kept_note_create(void)
+{
+    int fd = memfd_create("mayfly-context", MFD_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+struct kept_note kept_note_read(int fd)
+{
+    struct kept_note note = {0};
+    (void)!pread(fd, &note, sizeof note - 1, 0);
+    return note;
+}
+
+static void note_pid(const struct kept *kept, pid_t pid)
+{
+    (void)!pwrite(kept->note_fd, &pid, sizeof pid, offsetof(struct kept_note, pid));
+}
 
 static void discard(struct kept *kept)
 {
+    note_pid(kept, 0);
     if (kept->process.is_open)
         close_fd(&kept->socket);
     process_close(&kept->process);
     kept->in_call = false;
+}
+
+void kept_reset(struct kept *kept)
+{
+    discard(kept);
+    kept->lost_unseen = false;
 }
 
 static bool is_dead(struct kept *kept)
@@ -101,10 +126,8 @@ static int spawn(struct kept *kept, const struct job_command *command, const str
                  struct error *error)
 {
     int pair[2];
-    AUTO_CLOSE int script = memfd_create("mayfly-kept", MFD_CLOEXEC);
-    if (script < 0 || write_all(script, interpreter, EMBEDDED_SIZE(interpreter)) < 0 ||
-        lseek(script, 0, SEEK_SET) < 0 ||
-        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+    AUTO_CLOSE int script = kept_source_open();
+    if (script < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return fail_errno(error, "cannot set up the kept interpreter");
     kept->socket = pair[0];
     AUTO_CLOSE int theirs = pair[1];
@@ -113,27 +136,36 @@ static int spawn(struct kept *kept, const struct job_command *command, const str
                 "mayfly: the kept variables were lost since the last call: starting afresh\n");
     kept->lost_unseen = false;
 
-    char *arguments[] = {command->arguments.items[0], "-c", BOOTSTRAP, NULL};
+    char *arguments[] = {command->arguments.items[0], "-c", KEPT_BOOTSTRAP, NULL};
     struct job_command python = *command;
+    struct kept_note note = kept_note_read(kept->note_fd);
+    if (!note.folder[0])
+        (void)!pwrite(kept->note_fd, command->workdir, strnlen(command->workdir, PATH_MAX),
+                      offsetof(struct kept_note, folder));
+    else if (kept->is_named && access(note.folder, F_OK) == 0)
+        python.workdir = note.folder;
     python.arguments = (struct text_list){.items = arguments, .count = ARRAY_LENGTH(arguments) - 1};
     const int extra_fds[] = {theirs, script};
     const struct spawn_options options = {.read_only = kept->read_only,
                                           .dies_first = true,
                                           .extra_fds = extra_fds,
                                           .extra_fd_count = ARRAY_LENGTH(extra_fds)};
-    return process_spawn(&kept->process, &python, user, &options, error);
+    TRY(process_spawn(&kept->process, &python, user, &options, error));
+    note_pid(kept, kept->process.pid);
+    return 0;
 }
 
 static int send_call(struct kept *kept, const struct text_list *words, const struct user *user)
 {
     AUTO_CLOSE int file = memfd_create("mayfly-call", MFD_CLOEXEC);
-    if (file < 0)
+    close_fd(&kept->cell_fd);
+    if (file < 0 || (kept->cell_fd = memfd_create("mayfly-cell", MFD_CLOEXEC)) < 0)
         return -errno;
     for (size_t i = 1; i < words->count; i++)
         TRY(write_all(file, words->items[i], strlen(words->items[i]) + 1));
     AUTO_CLOSE int input = process_renew_stdin(&kept->process, user);
     TRY(input);
-    int status = send_with_fds(kept->socket, "", 1, (int[]){input, file}, 2);
+    int status = send_with_fds(kept->socket, "", 1, (int[]){input, file, kept->cell_fd}, 3);
     /* It has died, and how it did is the call's verdict. */
     return status == -EPIPE || status == -ECONNRESET ? 0 : status;
 }
@@ -183,6 +215,23 @@ bool kept_take_answer(struct kept *kept)
     kept->process.wait_status = W_EXITCODE(code, 0);
     kept->in_call = false;
     return true;
+}
+
+int kept_send_cell(struct kept *kept, struct channel *channel)
+{
+    AUTO_CLOSE int cell = take_fd(&kept->cell_fd);
+    for (off_t offset = 0; offset < (off_t)MAX_CELL_BYTES;) {
+        uint8_t *payload = channel_reserve(channel, STREAM_CHUNK);
+        if (!payload)
+            return -ENOMEM;
+        ssize_t size = pread(cell, payload, STREAM_CHUNK, offset);
+        if (size <= 0)
+            break;
+        channel_commit(channel, FRAME_CELL, (size_t)size);
+        TRY(stream_relieve(channel));
+        offset += size;
+    }
+    return 0;
 }
 
 /* Output that no call is there to take is dropped, so that its writer does not block. */

@@ -103,6 +103,12 @@ int place_open(struct place *place, const char *path, mode_t flags, const struct
     return path[0] == '/' ? walk(place, path, flags, owner) : -EINVAL;
 }
 
+int place_find(struct place *place, const char *path, mode_t flags, const struct user *user)
+{
+    place->user = user;
+    return path[0] == '/' ? walk(place, path, flags, NULL) : -EINVAL;
+}
+
 static bool leaves_folder(const char *target)
 {
     return target[0] == '/' || strncmp(target, "../", 3) == 0 || strstr(target, "/../");

@@ -25,6 +25,9 @@ struct place {
 /* `flags` are an entry's. Missing folders above the absolute `path` are created for `owner`. */
 int place_open(struct place *place, const char *path, mode_t flags, const struct user *owner);
 
+/* The same, but nothing is created. */
+int place_find(struct place *place, const char *path, mode_t flags, const struct user *user);
+
 /* Moves on from a link to the regular file that it leads to, which need not exist yet. */
 int place_follow(struct place *place, mode_t flags);
 

@@ -37,7 +37,8 @@ static int on_entry(struct session *session, const struct frame *frame)
     if (!frame_read_text(frame, sizeof entry, path, sizeof path))
         return session_refuse_frame(session, frame);
     frame_read(frame, &entry, sizeof entry);
-    TRY(session_settle_folders(session));
+    /* Or a write as one user would take /job from another. */
+    TRY((entry.mode & ENTRY_AS_USER ? session_settle_user : session_settle_folders)(session));
     if (session->runner.is_waiting && runner_depends_on(path))
         session_discard_process(session);
     const struct frame_time *time = session->has_time ? &session->time : NULL;
@@ -53,10 +54,11 @@ static int on_time(struct session *session, const struct frame *frame)
     return 0;
 }
 
-static int on_ping(struct session *session)
+static int reply_version(struct session *session, uint32_t first_host_to_ask)
 {
     const struct frame_version ours = {PROTOCOL_VERSION};
-    return session_reply_with(session, &ours, session->host_version > 1 ? sizeof ours : 0);
+    return session_reply_with(session, &ours,
+                              session->host_version >= first_host_to_ask ? sizeof ours : 0);
 }
 
 static int on_hold(struct session *session, const struct frame *frame)
@@ -67,7 +69,7 @@ static int on_hold(struct session *session, const struct frame *frame)
     session_discard_process(session);
     TRY(session_settle_command(session));
     TRY(group_hold(session_hosted(session), hold.memory_bytes, hold.pids, &session->error));
-    return session_reply_done(session);
+    return reply_version(session, PROTOCOL_PROCESSES);
 }
 
 static int on_fetch(struct session *session, const struct frame *frame)
@@ -81,17 +83,6 @@ static int on_fetch(struct session *session, const struct frame *frame)
     TRY(session_settle_user(session));
     TRY(session_blame_request(session, files_out_send_path(&session->channel, path, &wanted,
                                                            &session->user, &session->error)));
-    return session_reply_done(session);
-}
-
-static int on_keep(struct session *session)
-{
-    session_discard_process(session);
-    int is_holder = turns_join(&session->dispatcher->turns, session->channel.fd);
-    if (is_holder <= 0)
-        return is_holder < 0 ? is_holder : -ECONNRESET;
-    if (!session->kept && !(session->kept = calloc(1, sizeof *session->kept)))
-        return -ENOMEM;
     return session_reply_done(session);
 }
 
@@ -122,12 +113,22 @@ static int handle(struct session *session, const struct frame *frame)
     case FRAME_FETCH_TARGET:
         return on_fetch(session, frame);
     case FRAME_KEEP:
-        return on_keep(session);
+        return session_keep(session, frame);
+    case FRAME_CONTEXTS:
+        return session_contexts(session, frame);
+    case FRAME_PROCESSES:
+        return session_list_processes(session);
+    case FRAME_FOLLOW:
+        return session_follow(session, frame);
+    case FRAME_CONTROL:
+        return session_control(session, frame);
+    case FRAME_FILE:
+        return session_file(session, frame);
     case FRAME_SYNC:
         machine_sync(session->dispatcher->machine);
         return session_reply_done(session);
     case FRAME_PING:
-        return on_ping(session);
+        return reply_version(session, PROTOCOL_FAITHFUL_FILES);
     case FRAME_HOLD:
         return on_hold(session, frame);
     case FRAME_TEMPORARY:
@@ -185,16 +186,15 @@ void session_serve(const struct dispatcher *dispatcher, int stream)
     conclude(&session, converse(&session));
 
     /* The holder goes on to the streams that other sessions have greeted and queued. */
-    for (struct kept *kept = session.kept; kept;) {
-        kept_settle(kept);
-        kept_idle(kept, dispatcher->turns.queue[0]);
+    struct kept *kept = session.kept;
+    uint32_t host_version;
+    while (kept && (stream = session_await_turn(kept, &host_version)) >= 0) {
         session = (struct session){.dispatcher = dispatcher,
-                                   .channel = {.fd = turns_take(&dispatcher->turns)},
+                                   .channel = {.fd = stream},
                                    .greeted = true,
-                                   .host_version = session.host_version,
+                                   .host_version = host_version,
                                    .kept = kept,
                                    .fault = FAULT_AGENT};
-        if (session.channel.fd >= 0)
-            conclude(&session, session_reply_done(&session) ?: converse(&session));
+        conclude(&session, session_reply_done(&session) ?: converse(&session));
     }
 }

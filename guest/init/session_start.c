@@ -5,11 +5,12 @@
 #include "guest/init/linger.h"
 #include "guest/init/session_state.h"
 #include "guest/init/stream.h"
+#include "guest/init/supervisor.h"
 #include "guest/protocol/hosted.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 
-/* Makes the process linger if its command has begun. If not, it is attended like any other. */
+/* Returns 1 if its command has begun. If not, it is attended like any other. */
 static int spawn_detached(struct session *session, struct spawn_options options)
 {
     int ends[2];
@@ -22,8 +23,7 @@ static int spawn_detached(struct session *session, struct spawn_options options)
                       &session->error));
     close_fd(&theirs);
     char failed;
-    session->process.lingers = read_exactly(ours, &failed, 1) == -ENODATA;
-    return 0;
+    return read_exactly(ours, &failed, 1) == -ENODATA;
 }
 
 /* This starts the host's deadline, so it must have left before the job could hold it back. */
@@ -44,6 +44,7 @@ static int call_kept(struct session *session, const struct frame_start *start, i
     return kept_call(kept, &session->command, &session->user, &session->error);
 }
 
+/* Returns 1 for a detached job that has begun. */
 static int launch(struct session *session, const struct frame_start *start, int64_t *started_ns)
 {
     struct process *process = &session->process;
@@ -69,15 +70,24 @@ static int launch(struct session *session, const struct frame_start *start, int6
     return process_spawn(process, &session->command, &session->user, &options, error);
 }
 
-/* The command is kept, for its temporary files. */
-static int report_detached(struct session *session, const struct frame_start *start)
+static int report_detached(struct session *session)
 {
-    if (start->detached_ns > 0)
-        session->detached_until_ns = monotonic_ns() + start->detached_ns;
-    const struct frame_exit report = {.cause = EXIT_EXITED};
+    const struct frame_exit report = {.cause = EXIT_EXITED, .pid = (uint32_t)session->process.pid};
     TRY(channel_queue(&session->channel, FRAME_EXIT, &report, sizeof report));
     TRY(channel_queue(&session->channel, FRAME_DONE, NULL, 0));
-    TRY(stream_flush(&session->channel));
+    return stream_flush(&session->channel);
+}
+
+/* The command is kept, for its temporary files. */
+static int supervise(struct session *session, const struct frame_start *start)
+{
+    CLEANUP(supervisor_close) struct supervisor supervisor = SUPERVISOR_NONE;
+    TRY(supervisor_open(&supervisor, &session->dispatcher->registry, &session->process,
+                        &session->command, start));
+    report_detached(session); /* it runs on, even if the host has not waited */
+    channel_close(&session->channel);
+    supervisor_run(&supervisor);
+    session->detached_until_ns = start->detached_ns > 0 ? supervisor.deadline_ns : 0;
     return -ECONNRESET;
 }
 
@@ -90,6 +100,11 @@ static int check_request(struct session *session, const struct frame_start *star
         return fail(
             &session->error, ENOTSUP,
             "at this isolation level --read-only is for a whole sandbox: give it to create");
+    if ((start->flags & START_DETACHED) &&
+        registry_check_room(&session->dispatcher->registry, REGISTRY_PROCESS) < 0)
+        return fail(&session->error, EAGAIN,
+                    "the sandbox has %d detached processes already: end one",
+                    MAX_RUNNING_PROCESSES);
     return 0;
 }
 
@@ -106,9 +121,9 @@ int session_start(struct session *session, const struct frame *frame)
     if ((start.flags & START_LASTING) && (start.flags & START_SEND_OUT))
         TRY(files_out_take_stock(&known, &session->user, &session->error));
     struct process *process = session->kept ? &session->kept->process : &session->process;
-    TRY((session->kept ? call_kept : launch)(session, &start, &started_ns));
-    if (session->process.lingers)
-        return report_detached(session, &start);
+    int is_detached = (session->kept ? call_kept : launch)(session, &start, &started_ns);
+    if (is_detached != 0)
+        return is_detached < 0 ? is_detached : supervise(session, &start);
     TRY(job_attend(&session->channel, process, session->kept, &start, started_ns));
     session_remove_temporary_files(session);
     if (process->lingers)

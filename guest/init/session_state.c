@@ -1,15 +1,14 @@
 #include "guest/init/session_state.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 
+#include "guest/init/file_tree.h"
 #include "guest/init/files_in.h"
 #include "guest/init/hosted.h"
 #include "guest/init/stream.h"
 #include "vmm/base/cleanup.h"
 
-#define MAX_REMOVED_DEPTH 32
 #define MAX_REMOVED_ENTRIES 20000
 #define DEFAULT_USER "1000"
 
@@ -85,25 +84,6 @@ int session_reply_with(struct session *session, const void *payload, size_t size
     return 0;
 }
 
-/* A compiler's product may be a folder. `budget` bounds the work, since the job can add to it. */
-static void remove_tree(int parent, const char *name, unsigned depth, unsigned *budget)
-{
-    if (unlinkat(parent, name, 0) == 0 || errno != EISDIR || depth == MAX_REMOVED_DEPTH)
-        return;
-    AUTO_CLOSE int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-    if (!listing)
-        return;
-    take_fd(&fd);
-    for (const struct dirent *entry; *budget > 0 && (entry = readdir(listing));) {
-        --*budget;
-        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            remove_tree(dirfd(listing), entry->d_name, depth + 1, budget);
-    }
-    closedir(listing);
-    unlinkat(parent, name, AT_REMOVEDIR);
-}
-
 void session_remove_temporary_files(struct session *session)
 {
     const struct text_list *files = &session->command.temporary_files;
@@ -111,6 +91,6 @@ void session_remove_temporary_files(struct session *session)
         return;
     unsigned budget = MAX_REMOVED_ENTRIES;
     for (size_t i = 0; i < files->count; i++)
-        remove_tree(AT_FDCWD, files->items[i], 0, &budget);
+        file_tree_remove(AT_FDCWD, files->items[i], &budget);
     user_return_file_rights();
 }

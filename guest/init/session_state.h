@@ -48,3 +48,14 @@ void session_remove_temporary_files(struct session *session);
 /* These answer FRAME_START and FRAME_PREPARE. */
 int session_start(struct session *session, const struct frame *frame);
 int session_prepare(struct session *session, const struct frame *frame);
+
+/* These answer the frames of guest/protocol/lasting.h, and FRAME_KEEP. */
+int session_list_processes(struct session *session);
+int session_follow(struct session *session, const struct frame *frame);
+int session_control(struct session *session, const struct frame *frame);
+int session_file(struct session *session, const struct frame *frame);
+int session_contexts(struct session *session, const struct frame *frame);
+int session_keep(struct session *session, const struct frame *frame);
+
+/* For a holder between calls: returns the next stream, or fails once its context is removed. */
+int session_await_turn(struct kept *kept, uint32_t *host_version);

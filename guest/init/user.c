@@ -113,6 +113,23 @@ int user_look_up(struct user *user, const char *spec, struct error *error)
     return 0;
 }
 
+struct owner_names user_name_owner(uid_t uid, gid_t gid)
+{
+    struct owner_names names;
+    snprintf(names.user, sizeof names.user, "%u", uid);
+    snprintf(names.group, sizeof names.group, "%u", gid);
+    const struct passwd *account = find_account(names.user);
+    if (account)
+        snprintf(names.user, sizeof names.user, "%s", account->pw_name);
+    CLEANUP(close_file) FILE *file = open_list("/etc/group");
+    const struct group *entry = NULL;
+    while (file && (entry = fgetgrent(file)) && entry->gr_gid != gid)
+        continue;
+    if (entry)
+        snprintf(names.group, sizeof names.group, "%s", entry->gr_name);
+    return names;
+}
+
 int user_become(const struct user *user)
 {
     if (setgroups(user->group_count, user->groups) < 0 || setgid(user->gid) < 0 ||

@@ -27,6 +27,14 @@ struct user {
 /* `spec` is NAME or UID, then perhaps :GROUP or :GID. An unlisted UID gets the same GID. */
 int user_look_up(struct user *user, const char *spec, struct error *error);
 
+struct owner_names {
+    char user[64];
+    char group[64];
+};
+
+/* An id with no name is given as its number. */
+struct owner_names user_name_owner(uid_t uid, gid_t gid);
+
 /* Turns this process into the user for good. */
 int user_become(const struct user *user);
 

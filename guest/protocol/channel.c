@@ -153,3 +153,12 @@ bool frame_read_text(const struct frame *frame, size_t offset, char *text, size_
     text[length] = '\0';
     return strlen(text) == length;
 }
+
+const char *frame_next_text(const struct frame *frame, size_t *offset)
+{
+    if (*offset >= frame->size || !memchr(frame->payload + *offset, '\0', frame->size - *offset))
+        return NULL;
+    const char *text = (const char *)frame->payload + *offset;
+    *offset += strlen(text) + 1;
+    return text;
+}

@@ -64,3 +64,7 @@ void frame_read(const struct frame *frame, void *fields, size_t size);
 /* Copies the payload from `offset` on as a terminated text. False if the payload is shorter than
  * `offset`, holds a NUL there, or does not fit. */
 bool frame_read_text(const struct frame *frame, size_t offset, char *text, size_t capacity);
+
+/* For a payload of texts that each end with a NUL: returns the one at `*offset`, and moves on. NULL
+ * if no whole one is left. */
+const char *frame_next_text(const struct frame *frame, size_t *offset);

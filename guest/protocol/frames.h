@@ -9,11 +9,13 @@
  *   FETCH      the entries at a path, DONE. FETCH_TARGET first follows the path, if it is a link
  *   SYNC       DONE, once all that was sent is on the disk
  *   PING       DONE, once all that was sent is in place. From version 2, with a frame_version
- *   HOLD       DONE, once the limits of a lasting sandbox are in force
- *   KEEP       DONE, once it is this stream's turn at the kept interpreter. It comes right after
- *              HELLO, and the host does wait for this reply. The stream's one START is then a call
- *              to that interpreter, and the turn lasts until the stream closes
+ *   HOLD       DONE, once the limits of a lasting sandbox are in force. From version 4, as PING
+ *   KEEP       DONE, once it is this stream's turn at a context's interpreter. It comes before any
+ *              description, and the host does wait for this reply. The stream's one START is then
+ *              a call to that interpreter, and the turn lasts until the stream closes
  *   NETWORK    DONE, once the guest listens; the stream is then a tunnel (see frame_tunnel)
+ *
+ * lasting.h has the requests about the processes, files and contexts of a lasting sandbox.
  *
  * The host does not wait between frames. After DONE the agent is ready for a further description
  * and request on the same stream, as the same user, and ignores input meant for the job that has
@@ -28,7 +30,7 @@
 
 #include <stdint.h>
 
-#define PROTOCOL_VERSION 3
+#define PROTOCOL_VERSION 4
 
 /* The first version with TIME and FETCH_TARGET. An older agent ignores the flags for writing over a
  * file, and replaces it. */
@@ -36,6 +38,8 @@
 
 /* The first version with AUTHORITY, NAME_REFUSED and routes that have a `*`. */
 #define PROTOCOL_NAME_SERVER 3
+/* The first version with all that is in lasting.h, and with named contexts. */
+#define PROTOCOL_PROCESSES 4
 
 /* Below 1024, so that no unprivileged job can listen on it in the agent's place. */
 #define AGENT_PORT 52
@@ -73,7 +77,12 @@ enum frame_type {
     FRAME_PING = 15,         /* empty */
     FRAME_TEMPORARY = 16,    /* text: a file or folder to remove once the first process has ended */
     FRAME_FETCH_TARGET = 17, /* as FRAME_FETCH */
-    FRAME_KEEP = 20,         /* empty */
+    FRAME_KEEP = 20,         /* text: the context's name, or nothing for DEFAULT_CONTEXT */
+    FRAME_PROCESSES = 21,    /* empty */
+    FRAME_FOLLOW = 22,       /* struct frame_follow */
+    FRAME_CONTROL = 23,      /* struct frame_control, then any input */
+    FRAME_FILE = 24,     /* struct frame_file, then one or two absolute paths, each with a NUL */
+    FRAME_CONTEXTS = 25, /* struct frame_contexts, then any name */
 
     /* In both directions. */
     FRAME_ENTRY = 32, /* struct frame_entry, then a path */
@@ -88,6 +97,12 @@ enum frame_type {
     FRAME_EXIT = 68,      /* struct frame_exit, after the last output */
     FRAME_DONE = 69,      /* empty */
     FRAME_FAILURE = 70,   /* struct frame_failure, then one line of text */
+    FRAME_PROCESS = 71,   /* struct frame_process, then its folder and arguments, each with a NUL */
+    FRAME_SKIPPED = 72,   /* struct frame_skipped */
+    FRAME_FILE_INFO = 73, /* struct frame_file_info, then four texts, each with a NUL */
+    FRAME_FILE_EVENT = 74, /* struct frame_file_event, then a path beneath the watched folder */
+    FRAME_CONTEXT = 75,    /* a context's name and its first folder, each with a NUL */
+    FRAME_CELL = 76,       /* the next bytes of a cell's parts (see cell_part), before EXIT */
 
     /* The network, from the host. */
     FRAME_NETWORK = 96,          /* a struct frame_route for each destination */
@@ -150,10 +165,13 @@ enum start_flag {
     /* Unless the job is killed, what its first process leaves runs on, with its output discarded,
      * as long as the stream brings no other job. Only what it changed in /job/out is sent. */
     START_LASTING = 1 << 6,
-    /* With LASTING: EXIT, with 0, comes as soon as the command is running. */
+    /* With LASTING: EXIT, with 0 and the `pid`, comes as soon as the command is running. */
     START_DETACHED = 1 << 7,
     /* What runs on is killed once it and the job together have used up the job's CPU time. */
     START_BOUNDS_LEFTOVERS = 1 << 8,
+    START_OPEN_STDIN = 1 << 9,       /* with DETACHED: CONTROL can write to its stdin */
+    START_AWAITS_FOLLOWER = 1 << 10, /* with DETACHED: as if it were followed from its start */
+    START_SEND_CELL = 1 << 11,       /* for a call to a context's interpreter */
 };
 
 /* Limits for all later jobs together. */
@@ -187,6 +205,7 @@ enum exit_cause {
     EXIT_KILLED = 3,        /* by FRAME_KILL */
     EXIT_OUT_OF_MEMORY = 4, /* the kernel killed the job at its limit */
     EXIT_CPU_LIMIT = 5,
+    EXIT_TIMEOUT = 6, /* only of a detached job */
 };
 
 /* A limit that was hit made a call of the job's fail, without ending it. */
@@ -203,7 +222,7 @@ struct frame_exit {
     int64_t cpu_ns;
     uint64_t peak_memory_bytes;
     uint32_t flags;
-    uint32_t reserved;
+    uint32_t pid; /* of a detached job, or 0 */
 };
 
 /* Into the guest, a path is absolute, and missing parents are created. Out of it, a path is
@@ -228,6 +247,8 @@ enum entry_flag {
     ENTRY_SETS_MODE = 1 << 18,
     /* The folder that holds the entry came with it, and keeps the time that it was given. */
     ENTRY_KEEPS_FOLDER_TIME = 1 << 19,
+    /* It is written with the user's permissions, and not with the agent's. From version 4. */
+    ENTRY_AS_USER = 1 << 20,
 };
 
 struct frame_time {

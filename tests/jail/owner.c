@@ -83,7 +83,7 @@ static int connect_and_read(struct owner *owner, uint32_t port)
 static int snapshot(struct owner *owner, const char *path)
 {
     AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_TRUNC, 0600);
-    return monitor_snapshot(&owner->monitor, fd, &owner->error);
+    return monitor_snapshot(&owner->monitor, fd, false, &owner->error);
 }
 
 static int configure(struct monitor_config *config, const char *name, const char *value)

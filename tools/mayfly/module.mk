@@ -3,7 +3,7 @@ include vmm/api/sources.mk
 
 MAYFLY_MAIN := tools/mayfly/fronts/cli/main.c
 MAYFLY_SOURCES := $(filter-out %/main.c,$(wildcard tools/mayfly/*/*.c tools/mayfly/fronts/*/*.c \
-	tools/mayfly/network/*/*.c)) \
+	tools/mayfly/network/*/*.c tools/mayfly/fronts/service/e2b/*.c)) \
 	$(wildcard guest/protocol/*.c) $(MONITOR_API_SOURCES) $(BASE_SOURCES)
 MAYFLY_ARCHIVE := $(BUILD)/obj/libmayfly.a
 MAYFLY_LIBRARIES := -ljansson -lsodium -lpcre2-8 -lunistring -lz -lext2fs -lcom_err
@@ -46,7 +46,7 @@ PROGRAMS += $(LIB)/mayfly-image
 PROGRAMS += $(LIB)/mayfly-serve $(LIB)/mayfly-token
 
 $(LIB)/mayfly-serve: $(call objects,tools/mayfly/fronts/service/main.c) $(MAYFLY_ARCHIVE)
-	$(call link,-pie $(HARDENED_LINK) -lmicrohttpd -lsqlite3 $(MAYFLY_LIBRARIES))
+	$(call link,-pie $(HARDENED_LINK) -larchive -lmicrohttpd -lsqlite3 $(MAYFLY_LIBRARIES))
 
 # It embeds this file, which the compiler does not report.
 $(call objects,tools/mayfly/fronts/service/operation_routes.c): tools/mayfly/fronts/service/openapi.json
@@ -56,7 +56,7 @@ $(LIB)/mayfly-token: $(call objects,tools/mayfly/fronts/service/token/main.c) $(
 
 # The host's side of the agent protocol with all that it needs, for sanitizers and fuzzers.
 AGENT_SIDE_SOURCES := $(wildcard tools/mayfly/agent/*.c tools/mayfly/common/*.c guest/protocol/*.c) \
-	tools/mayfly/job/file_list.c tools/mayfly/job/result.c
+	tools/mayfly/job/file_list.c tools/mayfly/job/limits.c tools/mayfly/job/result.c
 
 # What the container and gvisor levels run beside `mayfly`.
 PROGRAMS += $(LIB)/mayfly-warden $(LIB)/mayfly-unpack

@@ -27,6 +27,8 @@ enum control_type {
     /* Request, with an empty regular file open for writing: list in it the pages that the guest has
      * touched. Needs --watch-pages. */
     CONTROL_LIST_PAGES = 5,
+    /* As CONTROL_SNAPSHOT. If that works, the guest runs no further until the next request. */
+    CONTROL_SNAPSHOT_AND_STOP = 6,
 };
 
 /* From the owner. Each carries exactly one descriptor, as SCM_RIGHTS. */

@@ -66,8 +66,9 @@ int monitor_start(struct monitor *monitor, const struct monitor_config *config,
 int monitor_connect(struct monitor *monitor, uint32_t port, struct error *error);
 
 /* Pauses the machine, writes its state, its memory and the whole content of its scratch disk to
- * the empty file `fd`, and lets it run on. The caller syncs and names the file. */
-int monitor_snapshot(struct monitor *monitor, int fd, struct error *error);
+ * the empty file `fd`, and lets it run on, or if it `stops` only from the next request on. The
+ * caller syncs and names the file. */
+int monitor_snapshot(struct monitor *monitor, int fd, bool stops, struct error *error);
 
 /* Lists the pages that a restored guest has touched, and adds the list to the end of `snapshot_fd`,
  * the file that it was restored from. Later machines then map those pages ahead. */

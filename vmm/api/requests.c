@@ -132,10 +132,11 @@ static int ask_to_write(struct monitor *monitor, enum control_type type, int fd,
     return report.code == 0 ? 0 : fail(error, (int)report.code, "%s", report.text);
 }
 
-int monitor_snapshot(struct monitor *monitor, int fd, struct error *error)
+int monitor_snapshot(struct monitor *monitor, int fd, bool stops, struct error *error)
 {
     TRY(cgroup_allow_file(monitor, fd, error));
-    return ask_to_write(monitor, CONTROL_SNAPSHOT, fd, "snapshot", SNAPSHOT_TIMEOUT_MINUTES, error);
+    return ask_to_write(monitor, stops ? CONTROL_SNAPSHOT_AND_STOP : CONTROL_SNAPSHOT, fd,
+                        "snapshot", SNAPSHOT_TIMEOUT_MINUTES, error);
 }
 
 int monitor_list_pages(struct monitor *monitor, int snapshot_fd, struct error *error)

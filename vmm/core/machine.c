@@ -148,7 +148,7 @@ int machine_build(struct machine *machine, const struct options *options,
 static void check_for_halt(void *context)
 {
     struct machine *machine = context;
-    if (vcpus_are_stopped(&machine->vcpus))
+    if (!machine->is_stopped && vcpus_are_stopped(&machine->vcpus))
         ending_declare(&machine->ending, MONITOR_GUEST_HALTED, "the guest halted or powered off");
     machine->halt_check_ns = MIN(machine->halt_check_ns * 2, MAX_HALT_CHECK_NS);
     loop_arm(&machine->loop, &machine->halt_check, machine->halt_check_ns);
@@ -156,9 +156,11 @@ static void check_for_halt(void *context)
 
 void machine_wake(struct machine *machine)
 {
+    if (machine->is_stopped || machine->halt_check_ns == 0)
+        vcpus_resume(&machine->vcpus);
+    machine->is_stopped = false;
     if (machine->halt_check_ns > 0)
         return;
-    vcpus_resume(&machine->vcpus);
     machine->halt_check = (struct loop_timer){.expired = check_for_halt, .context = machine};
     machine->halt_check_ns = FIRST_HALT_CHECK_NS;
     loop_arm(&machine->loop, &machine->halt_check, machine->halt_check_ns);
@@ -216,14 +218,16 @@ static int save_paused(struct machine *machine, int fd, struct error *error)
     return snapshot_finish(&snapshot, fd, &state, error);
 }
 
-int machine_save(struct machine *machine, int fd, struct error *error)
+int machine_save(struct machine *machine, int fd, bool stops, struct error *error)
 {
     /* Other machines may be running from a file that has content. */
     if (lseek(fd, 0, SEEK_END) != 0)
         return fail(error, EEXIST, "a snapshot needs an empty file, and this is not one");
     vcpus_pause(&machine->vcpus);
     int status = save_paused(machine, fd, error);
-    vcpus_resume(&machine->vcpus);
+    machine->is_stopped = stops && status == 0;
+    if (!machine->is_stopped)
+        vcpus_resume(&machine->vcpus);
     if (status < 0 && ftruncate(fd, 0) < 0)
         return fail_within(error, status, "left an unfinished snapshot");
     return status;

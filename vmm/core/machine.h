@@ -21,6 +21,7 @@ struct machine {
     struct vcpus vcpus;
     struct loop_timer halt_check;
     int64_t halt_check_ns; /* 0 until the guest first runs */
+    bool is_stopped;       /* by machine_save */
 };
 
 /* Boots or restores, up to the guest's next instruction. `machine` must start as zeros. -EBADMSG
@@ -32,12 +33,13 @@ int machine_build(struct machine *machine, const struct options *options,
  * nothing until machine_wake. */
 void machine_run(struct machine *machine, bool paused);
 
-/* Does nothing after the first time. For the loop's callbacks. */
+/* Does nothing to a guest that runs. For the loop's callbacks. */
 void machine_wake(struct machine *machine);
 
 /* Pauses the guest, writes a snapshot to an empty file, and lets the guest run on. A failure leaves
- * the file empty. For the loop's callbacks. */
-int machine_save(struct machine *machine, int fd, struct error *error);
+ * the file empty. If it `stops`, the guest then waits for machine_wake. For the loop's callbacks.
+ */
+int machine_save(struct machine *machine, int fd, bool stops, struct error *error);
 
 /* Writes a list of the pages that the guest has touched since it was restored. */
 int machine_list_pages(struct machine *machine, int fd, struct error *error);

@@ -49,15 +49,16 @@ static void serve_request(void *context, uint32_t events)
         return;
 
     bool whole = size == sizeof request[0] && request->version == CONTROL_VERSION && fd >= 0;
+    bool stops = request->type == CONTROL_SNAPSHOT_AND_STOP;
+    bool is_snapshot = stops || request->type == CONTROL_SNAPSHOT;
     if (whole)
         machine_wake(machine);
     if (whole && request->type == CONTROL_CONNECT) {
         devices_connect(machine->devices, take_fd(&fd), request->port);
-    } else if (whole &&
-               (request->type == CONTROL_SNAPSHOT || request->type == CONTROL_LIST_PAGES)) {
+    } else if (whole && (is_snapshot || request->type == CONTROL_LIST_PAGES)) {
         struct error error;
-        int status = request->type == CONTROL_SNAPSHOT ? machine_save(machine, fd, &error)
-                                                       : machine_list_pages(machine, fd, &error);
+        int status = is_snapshot ? machine_save(machine, fd, stops, &error)
+                                 : machine_list_pages(machine, fd, &error);
         if (!ending_has_come(&machine->ending))
             report(owner, CONTROL_WRITTEN, (uint32_t)-status, status < 0 ? error.text : "");
     } else {
@@ -74,7 +75,7 @@ static void serve_signal(void *context, uint32_t events)
     if (read(owner->signal_fd, &signal, sizeof signal) != sizeof signal)
         return;
     struct error error;
-    int status = machine_save(owner->machine, owner->snapshot_fd, &error);
+    int status = machine_save(owner->machine, owner->snapshot_fd, false, &error);
     if (status == 0 && fdatasync(owner->snapshot_fd) < 0)
         status = fail_errno(&error, "cannot sync it");
     if (status < 0)

@@ -32,8 +32,7 @@ struct download {
     char path[ENTRY_MAX_PATH + 1];
 };
 
-/* Returns how many names a path has, or 0 unless it is relative and they are all plain. */
-static size_t depth_of(const char *path)
+size_t download_path_depth(const char *path)
 {
     for (size_t depth = 1;; depth++) {
         size_t length = strcspn(path, "/");
@@ -182,7 +181,7 @@ static int receive_entry(struct download *download, const struct frame *frame)
     size_t depth = 0;
     if (frame_read_text(frame, sizeof *entry, download->path, sizeof download->path)) {
         mark_if_cut(download);
-        depth = depth_of(download->path);
+        depth = download_path_depth(download->path);
     }
     if (depth == 0)
         return link_violation(download->link, "a path that is not beneath its folder");

@@ -11,3 +11,6 @@ int download_files(struct link *link, int folder_fd, const struct frame_fetch *l
  */
 int download_as(struct link *link, int folder_fd, const char *name,
                 const struct frame_fetch *limits);
+
+/* Returns how many names a path has, or 0 unless it is relative and they are all plain. */
+size_t download_path_depth(const char *path);

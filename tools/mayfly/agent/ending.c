@@ -54,15 +54,10 @@ static void judge_stop(enum stop_reason reason, const struct limits *limits, str
         result_fail(result, VERDICT_CANCELLED, "the job was cancelled");
 }
 
-static void judge_report(const struct frame_exit *report, const struct limits *limits,
-                         struct result *result)
+void ending_judge_own_end(const struct frame_exit *report, struct result *result)
 {
     int code = (int)report->code;
-    if (report->cause == EXIT_OUT_OF_MEMORY) {
-        result_fail(result, VERDICT_OUT_OF_MEMORY,
-                    "the job was killed at its memory limit of %s (--memory)",
-                    format_size(limits->memory_bytes).text);
-    } else if (report->cause == EXIT_SIGNALED) {
+    if (report->cause == EXIT_SIGNALED) {
         result->signal = code;
         if (sigabbrev_np(code))
             result_fail(result, VERDICT_SIGNALED, "the job was ended by SIG%s (%s)",
@@ -75,6 +70,17 @@ static void judge_report(const struct frame_exit *report, const struct limits *l
         result->exited = true;
         result->exit_code = code;
     }
+}
+
+static void judge_report(const struct frame_exit *report, const struct limits *limits,
+                         struct result *result)
+{
+    if (report->cause == EXIT_OUT_OF_MEMORY)
+        result_fail(result, VERDICT_OUT_OF_MEMORY,
+                    "the job was killed at its memory limit of %s (--memory)",
+                    format_size(limits->memory_bytes).text);
+    else
+        ending_judge_own_end(report, result);
 }
 
 void ending_judge(const struct task_ending *ending, const struct limits *limits,

@@ -26,6 +26,9 @@ struct task_ending {
 
 bool ending_report_is_possible(const struct task_ending *ending, const struct limits *limits);
 
+/* For EXIT_EXITED and EXIT_SIGNALED. */
+void ending_judge_own_end(const struct frame_exit *report, struct result *result);
+
 /* With neither a stop nor a report, the result keeps the verdict that the link's failure gave it.
  */
 void ending_judge(const struct task_ending *ending, const struct limits *limits,

@@ -87,8 +87,10 @@ static int report_failure(struct link *link, const struct frame *frame)
     struct escaped_text cause;
     text_escape(cause.text, sizeof cause.text, (const char *)frame->payload + sizeof failure,
                 frame->size - sizeof failure);
-    if (failure.fault == FAULT_REQUEST && (!link->job_started || link->may_refuse))
+    if (failure.fault == FAULT_REQUEST && (!link->job_started || link->may_refuse)) {
+        link->result->os_error = strerrorname_np((int)failure.code) ? (int)failure.code : 0;
         return result_fail(link->result, VERDICT_INVALID, "%s", cause.text);
+    }
     return result_fail(link->result, link->job_started ? VERDICT_CRASHED : VERDICT_ERROR,
                        "the agent failed: %s", cause.text);
 }
@@ -111,21 +113,37 @@ int link_receive(struct link *link)
     return link->peer.explain_end(link->peer.context, link->result);
 }
 
+static int receive_until(struct link *link, int64_t deadline_ns)
+{
+    struct pollfd fds[] = {
+        {.fd = link->channel.fd, .events = POLLIN | (channel_unsent(&link->channel) ? POLLOUT : 0)},
+        {.fd = link->cancel_fd, .events = POLLIN},
+    };
+    poll(fds, ARRAY_LENGTH(fds), poll_timeout_until(deadline_ns));
+    if (fds[1].revents)
+        return result_fail(link->result, VERDICT_CANCELLED, "cancelled %s",
+                           link->job_started ? "while files came out" : "before the job started");
+    return fds[0].revents & ~POLLOUT ? link_receive(link) : 0;
+}
+
 static int wait_and_receive(struct link *link)
 {
     if (monotonic_ns() >= link->deadline_ns)
         return result_fail(link->result, link->job_started ? VERDICT_CRASHED : VERDICT_ERROR,
                            "the agent stopped answering %s the job",
                            link->job_started ? "after" : "before");
-    struct pollfd fds[] = {
-        {.fd = link->channel.fd, .events = POLLIN | (channel_unsent(&link->channel) ? POLLOUT : 0)},
-        {.fd = link->cancel_fd, .events = POLLIN},
-    };
-    poll(fds, ARRAY_LENGTH(fds), poll_timeout_until(link->deadline_ns));
-    if (fds[1].revents)
-        return result_fail(link->result, VERDICT_CANCELLED, "cancelled %s",
-                           link->job_started ? "while files came out" : "before the job started");
-    return fds[0].revents & ~POLLOUT ? link_receive(link) : 0;
+    return receive_until(link, link->deadline_ns);
+}
+
+int link_await(struct link *link, struct frame *frame, int64_t until_ns)
+{
+    for (bool is_late = false;; is_late = monotonic_ns() >= until_ns) {
+        link_flush(link);
+        int taken = link_take(link, frame);
+        if (taken != 0 || is_late)
+            return taken;
+        TRY(receive_until(link, until_ns));
+    }
 }
 
 int link_next(struct link *link, struct frame *frame)
@@ -148,9 +166,13 @@ int link_expect(struct link *link, enum frame_type type)
 
 int link_ask_version(struct link *link)
 {
+    return link_send(link, FRAME_PING, NULL, 0) ?: link_await_version(link);
+}
+
+int link_await_version(struct link *link)
+{
     struct frame frame;
     struct frame_version reply;
-    TRY(link_send(link, FRAME_PING, NULL, 0));
     TRY(link_next(link, &frame));
     if (frame.type != FRAME_DONE)
         return link_violation(link, "a frame out of turn");

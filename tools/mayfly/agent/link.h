@@ -52,9 +52,16 @@ int link_send_text(struct link *link, enum frame_type type, const char *text);
 int link_next(struct link *link, struct frame *frame);
 int link_expect(struct link *link, enum frame_type type);
 
+/* For news that may never come, and so with no deadline: returns 1 with a frame, or 0 at `until_ns`
+ * on the monotonic clock. */
+int link_await(struct link *link, struct frame *frame, int64_t until_ns);
+
 /* A lasting sandbox or a snapshot may hold the agent of an earlier release. Ask before sending it
  * files or anything else that is new, and before describing a process, which it would forget. */
 int link_ask_version(struct link *link);
+
+/* Waits for a DONE that tells the version. If it does not, the version is taken to be 1. */
+int link_await_version(struct link *link);
 
 /* Has the agent set up its network with these routes. From then on the stream is a tunnel. */
 int link_begin_tunnel(struct link *link, const struct frame_route *routes, size_t count);

@@ -27,6 +27,7 @@ struct running {
     int64_t cpu_at_start_ns;
     int64_t cpu_check_ns;
     size_t unacknowledged;
+    bool cell_is_broken;
 };
 
 int task_describe(const struct task *task, struct link *link)
@@ -73,6 +74,22 @@ static void note_streams(struct running *running, enum streams_state state)
         stop(running, STOP_STREAM_BROKEN);
 }
 
+/* What passes the limit is dropped. That changes no verdict, since the job did not ask to send it.
+ */
+static int take_cell(struct running *running, const struct frame *frame)
+{
+    struct link *link = running->link;
+    struct blob *cell = &link->result->cell;
+    if (!(running->task->flags & START_SEND_CELL) || frame->size == 0)
+        return link_violation(link, "a frame out of turn");
+    size_t size = MIN(frame->size, limits_bytes_out(&running->task->limits, true) - cell->size);
+    link->result->truncated |= size < frame->size;
+    if (size > 0 && !running->cell_is_broken)
+        running->cell_is_broken = blob_append(cell, link->room, frame->payload, size) < 0;
+    link->result->truncated |= running->cell_is_broken;
+    return 0;
+}
+
 /* Returns 1 for the frame that ends the task. */
 static int handle_frame(struct running *running, const struct frame *frame)
 {
@@ -91,6 +108,8 @@ static int handle_frame(struct running *running, const struct frame *frame)
             return link_violation(running->link, "a receipt for input that it was not given");
         running->unacknowledged -= ack.bytes;
         return 0;
+    case FRAME_CELL:
+        return take_cell(running, frame);
     case FRAME_EXIT:
         frame_read(frame, &running->ending.report, sizeof running->ending.report);
         if (!ending_report_is_possible(&running->ending, &running->task->limits))
@@ -242,6 +261,7 @@ int task_run(const struct task *task, struct link *link, struct streams *streams
         .memory_bytes = task->limits.memory_bytes,
         .cpu_time_ns = task->limits.cpu_time_ns,
         .out = task->out,
+        .window = task->window,
         .detached_ns = task->detached_ns,
     };
     if (streams->terminal.is_open) {
@@ -266,6 +286,8 @@ int task_run(const struct task *task, struct link *link, struct streams *streams
 
     int status = serve(&running);
     running.ending.host_wall_ns = monotonic_ns() - (status == 0 ? asked_ns : running.started_ns);
+    if (running.ending.reported && (task->flags & START_DETACHED))
+        link->result->pid = running.ending.report.pid;
     ending_judge(&running.ending, &task->limits, streams, link->result);
     return status;
 }

@@ -19,8 +19,11 @@ struct task {
     uint32_t flags; /* enum start_flag */
     struct frame_fetch out;
     int64_t detached_ns;            /* with START_DETACHED: its time limit, or 0 */
+    struct frame_window window;     /* with that and START_TERMINAL */
     const char *temporary_files[2]; /* to remove when it ends; the rest are NULL */
-    bool keep;                      /* a call to the kept interpreter */
+    bool keep;                      /* a call to a kept interpreter */
+    const char *context;            /* that one's name, or NULL */
+    bool needs_notebook;            /* and it asks for what came with PROTOCOL_PROCESSES */
 };
 
 /* Says what is to run. Files can then be copied in, and belong to the task's user. */

@@ -50,10 +50,12 @@ static int send_entry(struct upload *upload, struct upload_entry entry)
         return result_fail(result, VERDICT_INVALID,
                            "there are more than %d files to copy in: pack them in an archive",
                            MAX_FILES_IN);
-    if (entry.size > upload->max_bytes - upload->bytes)
+    if (entry.size > upload->max_bytes - upload->bytes) {
+        result->os_error = ENOSPC;
         return result_fail(result, VERDICT_INVALID,
                            "the files to copy in do not fit the job's disk of %s: raise --disk",
                            format_size(upload->max_bytes).text);
+    }
     if (strlen(entry.path) > ENTRY_MAX_PATH)
         return refuse(upload, "a file", "its path is too long");
     upload->bytes += entry.size;
@@ -176,7 +178,8 @@ static int send_tree(struct upload *upload, const struct listed_file *file)
 
 static int send_listed(struct upload *upload, const struct listed_file *file, uint32_t flags)
 {
-    upload->entry_flags = flags | (file->mode & ENTRY_THROUGH_NO_LINK);
+    upload->entry_flags =
+        flags | (file->mode & ENTRY_THROUGH_NO_LINK) | (upload->as_user ? ENTRY_AS_USER : 0);
     return file->host_path ? send_tree(upload, file) : send_content(upload, file);
 }
 

@@ -27,6 +27,7 @@ struct upload {
     struct link *link;
     const struct upload_sink *sink;
     uint64_t max_bytes;
+    bool as_user; /* may be set too: see ENTRY_AS_USER */
     uint64_t bytes;
     size_t entries;
     uint32_t entry_flags; /* of the listed file that is being sent, for all that it holds */

@@ -26,6 +26,11 @@ void json_hide_secrets(json_error_t *mistake, const char *text, size_t size)
         *quote = '\0';
 }
 
+json_t *json_any_string(const char *text)
+{
+    return json_text(text, strlen(text));
+}
+
 json_t *json_base64(const char *data, size_t size)
 {
     AUTO_FREE char *text = base64_encode(data, size);

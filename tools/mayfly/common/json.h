@@ -8,6 +8,7 @@
 
 /* A string of any bytes, with U+FFFD for what is not UTF-8. */
 json_t *json_text(const char *data, size_t size);
+json_t *json_any_string(const char *text);
 json_t *json_base64(const char *data, size_t size);
 json_t *json_texts(const struct texts *texts);
 

@@ -29,6 +29,8 @@ struct sandbox_spec {
     bool lasting;     /* it may be frozen later */
     const struct frozen
         *from;             /* to go on from, in place of `image`; only if the level can freeze */
+    bool resumes;          /* `from` is a paused sandbox, whose files are about to go */
+    bool follows;          /* with `attach_to`: its streams only wait for news */
     const char *attach_to; /* the id of a lasting sandbox to use, in place of a new one */
     /* With it: the tenant's ceiling from now on, in which 0 is none. NULL changes nothing. */
     const int64_t *max_cpu_time_ns;
@@ -79,9 +81,10 @@ struct isolation {
      * than those that libc only probes. If so, `name` gets the first. Ask before `destroy`. */
     bool (*unsupported_call)(struct sandbox *sandbox, char *name, size_t capacity);
 
-    /* May be NULL. Writes a `lasting` sandbox to the empty file `fd`, lets it run on, and fills
-     * `frozen` with new descriptors. */
-    int (*freeze)(struct sandbox *sandbox, int fd, struct frozen *frozen, struct result *result);
+    /* May be NULL. Writes a `lasting` sandbox to the empty file `fd`, and fills `frozen` with new
+     * descriptors. The sandbox runs on, or if it `stops` only from the next `connect` on. */
+    int (*freeze)(struct sandbox *sandbox, int fd, bool stops, struct frozen *frozen,
+                  struct result *result);
 
     /* Drops whatever cache the sandbox was started from, and says whether there was one. */
     bool (*forget_cache)(struct sandbox *sandbox);

@@ -108,15 +108,16 @@ static uint64_t stored_bytes(int fd)
     return fstat(fd, &status) < 0 ? 0 : (uint64_t)status.st_blocks * S_BLKSIZE;
 }
 
-/* A fork's state has no name, so no quota but this one sees it. */
+/* The state of a fork or a resumed sandbox has no name, so no quota but this one sees it. */
 static int open_grants(struct monitor_config *config, const struct sandbox_spec *spec,
                        struct error *error)
 {
     int state = spec->from ? spec->from->fds[FROZEN_STATE] : -1;
     struct stat status;
-    bool is_fork = state >= 0 && fstat(state, &status) == 0 && status.st_nlink == 0;
-    config->scratch_grants_fd =
-        scratch_grants_start(spec->places, spec->tenant, is_fork ? stored_bytes(state) : 0, error);
+    bool is_nameless =
+        spec->resumes || (state >= 0 && fstat(state, &status) == 0 && status.st_nlink == 0);
+    config->scratch_grants_fd = scratch_grants_start(spec->places, spec->tenant,
+                                                     is_nameless ? stored_bytes(state) : 0, error);
     return MIN(config->scratch_grants_fd, 0);
 }
 
@@ -222,9 +223,10 @@ uint64_t machine_frozen_bytes(const struct vm_instance *machine)
     return snapshot_bytes(memory_bytes, stored_bytes(machine->overlay_fd) + machine->origin_bytes);
 }
 
-int machine_freeze(struct vm_instance *machine, int fd, struct frozen *frozen, struct error *error)
+int machine_freeze(struct vm_instance *machine, int fd, bool stops, struct frozen *frozen,
+                   struct error *error)
 {
-    TRY(monitor_snapshot(&machine->monitor, fd, error));
+    TRY(monitor_snapshot(&machine->monitor, fd, stops, error));
     frozen->machine_bytes = machine->parts.machine_bytes;
     for (int part = 0; part < FROZEN_PARTS; part++)
         TRY(duplicate(part == FROZEN_STATE ? fd : machine->parts.fds[part], &frozen->fds[part],

@@ -47,7 +47,8 @@ void machine_settle(const struct vm_instance *machine);
 /* The most that machine_freeze would write now, for a lasting machine. */
 uint64_t machine_frozen_bytes(const struct vm_instance *machine);
 
-int machine_freeze(struct vm_instance *machine, int fd, struct frozen *frozen, struct error *error);
+int machine_freeze(struct vm_instance *machine, int fd, bool stops, struct frozen *frozen,
+                   struct error *error);
 
 /* Fails with why the machine, or just its agent, has stopped answering. */
 int machine_explain_end(struct vm_instance *machine, struct result *result);

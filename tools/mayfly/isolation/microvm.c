@@ -85,7 +85,7 @@ static int boot_and_freeze(struct sandbox *sandbox, int fd, const struct sandbox
     link_hang_up(&link);
     machine_settle(machine);
     return result_blame(result, VERDICT_ERROR,
-                        monitor_snapshot(&machine->monitor, fd, &result->message));
+                        monitor_snapshot(&machine->monitor, fd, false, &result->message));
 }
 
 static int record_working_set(struct sandbox *sandbox, int fd, const struct sandbox_spec *spec,
@@ -209,7 +209,7 @@ static int claim_snapshot(const struct microvm *vm, struct file_claim *claim, st
     return 0;
 }
 
-static int microvm_freeze(struct sandbox *sandbox, int fd, struct frozen *frozen,
+static int microvm_freeze(struct sandbox *sandbox, int fd, bool stops, struct frozen *frozen,
                           struct result *result)
 {
     struct microvm *vm = sandbox->state;
@@ -217,7 +217,7 @@ static int microvm_freeze(struct sandbox *sandbox, int fd, struct frozen *frozen
     if (vm->sharing_tenant)
         TRY(result_blame(result, VERDICT_ERROR, claim_snapshot(vm, &claim, &result->message)));
     return result_blame(result, VERDICT_ERROR,
-                        machine_freeze(&vm->machine, fd, frozen, &result->message));
+                        machine_freeze(&vm->machine, fd, stops, frozen, &result->message));
 }
 
 static bool microvm_forget_cache(struct sandbox *sandbox)

@@ -68,7 +68,14 @@ int job_take_defaults(struct job *job, const struct job *defaults)
         .upstream = defaults->upstream,
         .cold = defaults->cold,
         .keep = defaults->keep,
+        .ipython = defaults->ipython,
+        .quiet = defaults->quiet,
+        .open_stdin = defaults->open_stdin,
+        .await_follower = defaults->await_follower,
+        .window = defaults->window,
     };
+    TRY(copy_text(&job->context, defaults->context));
+    TRY(texts_add_all(&job->labels, &defaults->labels));
     TRY(copy_text(&job->lang, defaults->lang));
     TRY(copy_text(&job->image, defaults->image));
     TRY(copy_text(&job->from, defaults->from));
@@ -162,5 +169,8 @@ void job_free(struct job *job)
     free(job->from);
     free(job->isolation);
     free(job->tenant);
+    free(job->context);
+    free(job->front_data);
+    texts_free(&job->labels);
     *job = (struct job){0};
 }

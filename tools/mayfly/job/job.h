@@ -1,6 +1,7 @@
 /* A job as the user asked for it, whichever front it came through. */
 #pragma once
 
+#include "guest/protocol/frames.h"
 #include "mayfly/common/setting.h"
 #include "mayfly/common/texts.h"
 #include "mayfly/job/comparison.h"
@@ -23,6 +24,12 @@ struct test_case {
 struct cases {
     struct test_case *items;
     size_t count;
+};
+
+enum ipython_wish {
+    IPYTHON_BY_IMAGE,
+    IPYTHON_IF_THERE,
+    IPYTHON_REQUIRED,
 };
 
 /* Owns all that it points to. What the user did not say is NULL or 0. */
@@ -70,21 +77,53 @@ struct job {
 
     char *sandbox; /* the id of a lasting sandbox to run in */
     char *from;    /* the name of a snapshot to start from */
-    bool detach;   /* in a lasting sandbox: the result comes as soon as the job has started */
+
+    /* In a lasting sandbox: the result comes as soon as the job has started. The rest go with it.
+     */
+    bool detach;
+    bool open_stdin;
+    bool await_follower;        /* no output is dropped before its first follower has come */
+    struct frame_window window; /* of its terminal, or zeros */
+
+    /* For a new lasting sandbox. */
+    struct texts labels; /* KEY=VALUE */
+    char *front_data;    /* as in struct record */
+
+    /* For work on a sandbox's files. */
+    bool as_user;            /* the permissions of `user` apply to changes too */
+    const char *file_action; /* a constant for approvers and the audit log, unless it is a copy */
 
     char *isolation;
     char *tenant;
     bool cold;
     bool terminal;
-    bool keep; /* in the sandbox's kept interpreter */
+
+    /* A cell, for the sandbox's kept interpreter. The rest go with it. */
+    bool keep;
+    char *context;
+    enum ipython_wish ipython;
+    bool quiet;      /* its value, pictures and exception go only into their own fields */
+    bool plots_once; /* a figure that the code saves in /job/out is not shown again */
+    bool as_script;  /* it is the only cell of a fresh sandbox, and runs as a script would */
 };
 
 /* The settings of a `struct job` that take one text. */
 extern const struct setting job_settings[];
 
+/* Those that only a job in a lasting sandbox has. */
+extern const struct setting exec_settings[];
+
+/* Reads ROWSxCOLUMNS into a struct frame_window. */
+setter set_window;
+
 static inline bool job_has_network(const struct job *job)
 {
     return job->allow.count > 0 || job->published.count > 0;
+}
+
+static inline bool job_has_terminal(const struct job *job)
+{
+    return job->terminal || job->window.rows > 0;
 }
 
 /* Fails if its options for the network contradict each other. */

@@ -21,7 +21,7 @@ struct key {
 
 #define FIELD(name) offsetof(struct job, name)
 
-/* Beside those of job_settings. */
+/* Beside those of job_settings and exec_settings. */
 static const struct key own_keys[] = {
     {.name = "id"},
     {.name = "meta"},
@@ -29,6 +29,7 @@ static const struct key own_keys[] = {
     {"command", read_command, NULL, FIELD(command)},
     {"args", read_words, NULL, FIELD(args)},
     {"stdin", read_bytes, NULL, FIELD(input)},
+    {"stdin_base64", read_base64, NULL, FIELD(input)},
     {"env", read_env, NULL, FIELD(env)},
     {"files", read_files, NULL, FIELD(inputs)},
     {"files_base64", read_files_base64, NULL, FIELD(inputs)},
@@ -52,15 +53,20 @@ struct job_reader {
     bool seen[MAX_KEYS];
 };
 
+static void add_keys(struct job_reader *reading, const struct setting *settings)
+{
+    for (const struct setting *each = settings; each->set && reading->key_count < MAX_KEYS; each++)
+        if (each->key)
+            reading->keys[reading->key_count++] =
+                (struct key){each->key, NULL, each->set, each->offset};
+}
+
 static void list_keys(struct job_reader *reading)
 {
     memcpy(reading->keys, own_keys, sizeof own_keys);
     reading->key_count = ARRAY_LENGTH(own_keys);
-    for (const struct setting *each = job_settings; each->set && reading->key_count < MAX_KEYS;
-         each++)
-        if (each->key)
-            reading->keys[reading->key_count++] =
-                (struct key){each->key, NULL, each->set, each->offset};
+    add_keys(reading, job_settings);
+    add_keys(reading, exec_settings);
 }
 
 /* A key that begins with a known one, as "language" and "timeout_s" do, is nearest to that. */

@@ -178,6 +178,11 @@ int read_files(void *field, json_t *value, struct error *error)
     return add_files(field, value, false, error);
 }
 
+int read_base64(void *field, json_t *value, struct error *error)
+{
+    return read_bytes(field, value, error) ?: decode_base64(field, error);
+}
+
 int read_files_base64(void *field, json_t *value, struct error *error)
 {
     return add_files(field, value, true, error);

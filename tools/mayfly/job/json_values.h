@@ -9,6 +9,7 @@
 typedef int json_reader(void *field, json_t *value, struct error *error);
 
 json_reader read_bytes;        /* struct bytes, from a string that may hold NUL */
+json_reader read_base64;       /* the same, from base64 */
 json_reader read_words;        /* struct texts, replaced */
 json_reader read_command;      /* the same; a string is a line for the shell */
 json_reader read_destinations; /* the same, each as for --allow */

@@ -83,6 +83,7 @@ int result_exit_code(const struct result *result)
 
 void result_free(struct result *result)
 {
+    blob_free(&result->cell);
     if (result->compile)
         result_free(result->compile);
     free(result->compile);

@@ -60,6 +60,11 @@ struct result {
     bool hit_disk;
     bool kept; /* the job ran in the kept interpreter, so the next field applies */
     bool variables_survived;
+    struct blob cell; /* as cell.h says, if it was asked for */
+
+    uint32_t pid;      /* of a detached job, or 0 */
+    int os_error;      /* the errno for which the sandbox refused a request, or 0 */
+    const char *quota; /* a constant that names the one which refused it, or NULL */
 
     const char *isolation; /* these two are constants, or NULL if the job did not get that far */
     const char *start;

@@ -5,6 +5,7 @@
 #include "mayfly/common/json.h"
 #include "mayfly/common/json_writer.h"
 #include "mayfly/common/text.h"
+#include "mayfly/job/cell.h"
 
 double result_milliseconds(int64_t ns)
 {
@@ -101,6 +102,10 @@ static void write_where_they_apply(struct json_writer *writer, const struct resu
         json_write(writer, "fallback_reason", result_words(&result->fallback_reason));
     if (result->kept)
         json_write(writer, "variables_survived", json_boolean(result->variables_survived));
+    if (result->cell.size > 0)
+        cell_write_json(writer, &result->cell);
+    if (result->pid)
+        json_write(writer, "pid", json_integer(result->pid));
     if (result->traffic)
         write_traffic(writer, result->traffic);
     if (result->compile)
@@ -147,4 +152,9 @@ int result_write(const struct result *result, const struct result_label *label, 
     if (label->ends_line)
         json_write_newline(&writer);
     return json_writer_finish(&writer);
+}
+
+const char *result_errno_name(const struct result *result)
+{
+    return result->os_error ? strerrorname_np(result->os_error) : NULL;
 }

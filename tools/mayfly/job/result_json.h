@@ -20,6 +20,9 @@ struct result_label {
 /* Writes the result as one line of JSON, piece by piece, and in one piece if it is under 64K. */
 int result_write(const struct result *result, const struct result_label *label, struct sink sink);
 
+/* The name of its `os_error`, such as "ENOENT", or NULL if it has none. */
+const char *result_errno_name(const struct result *result);
+
 /* Its "message", and its "wall_ms" or "cpu_ms". */
 json_t *result_words(const struct error *words);
 double result_milliseconds(int64_t ns);

@@ -42,6 +42,9 @@ void network_close(struct network **network, struct result *result);
 
 struct network_caps network_caps_with_defaults(struct network_caps asked);
 
+/* Whether that port of the host's could be published now. */
+bool network_port_is_free(uint16_t port);
+
 /* The rest is only for a network that `is_lasting`. */
 
 /* What has gone through so far. */

@@ -17,25 +17,38 @@ static int hand_over(const struct network *network, struct published_port port, 
     return result_blame(result, VERDICT_ERROR, status);
 }
 
+/* Fills in a port of 0. */
+static int listen_on_loopback(int fd, uint16_t *port)
+{
+    const int on = 1;
+    struct sockaddr_in address = {
+        .sin_family = AF_INET, .sin_port = htons(*port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) < 0 ||
+        bind(fd, &address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0 ||
+        getsockname(fd, &address, &(socklen_t){sizeof address}) < 0)
+        return -errno;
+    *port = ntohs(address.sin_port);
+    return 0;
+}
+
+bool network_port_is_free(uint16_t port)
+{
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    return listen_on_loopback(fd, &port) == 0;
+}
+
 int network_publish(struct network *network, struct published_port port, struct result *result)
 {
     struct published_ports *published = &network->published;
     if (published->count == MAX_PUBLISHED_PORTS)
         return result_fail(result, VERDICT_INVALID, "at most %d ports can be published",
                            MAX_PUBLISHED_PORTS);
-    const int on = 1;
-    struct sockaddr_in address = {.sin_family = AF_INET,
-                                  .sin_port = htons(port.host),
-                                  .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) < 0 ||
-        bind(fd, &address, sizeof address) < 0 || listen(fd, SOMAXCONN) < 0 ||
-        getsockname(fd, &address, &(socklen_t){sizeof address}) < 0)
+    if (listen_on_loopback(fd, &port.host) < 0)
         return result_fail(
             result, fd < 0 ? VERDICT_ERROR : VERDICT_INVALID,
             "cannot publish on 127.0.0.1:%u: %s; give another HOSTPORT, or 0 for any", port.host,
             strerror(errno));
-    port.host = ntohs(address.sin_port);
     TRY(hand_over(network, port, fd, result));
     published->items[published->count++] = port;
     return 0;

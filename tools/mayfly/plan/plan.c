@@ -43,7 +43,7 @@ static int merge_env(struct plan *plan, const struct job *job, bool with_proxy)
     struct texts *env = &plan->task.env;
     const struct image *image = &plan->image;
     TRY(texts_add(env, DEFAULT_PATH));
-    if (job->terminal)
+    if (job_has_terminal(job))
         TRY(texts_add(env, "TERM=xterm"));
     if (with_proxy && plan->origin)
         TRY(variables_for_proxy(env));
@@ -166,12 +166,24 @@ static int plan_setting(struct plan *plan, const struct job *job, const struct p
     return sandbox ? lasting_network_check(sandbox, job, error) : job_check_network(job, error);
 }
 
-static int plan_detached(struct task *task, const struct job *job, struct error *error)
+static const char *option_for_detaching(const struct job *job)
 {
-    if (job->terminal || job->limits.cpu_time_ns)
-        return fail(error, EINVAL, "--detach cannot be used with %s",
-                    job->terminal ? "-t" : "--cpu-time");
-    task->flags |= START_DETACHED;
+    return job->open_stdin       ? "--open-stdin"
+           : job->window.rows    ? "--terminal-size"
+           : job->await_follower ? "--await-follower"
+                                 : NULL;
+}
+
+static int plan_detached(struct plan *plan, const struct job *job, struct error *error)
+{
+    struct task *task = &plan->task;
+    if (job->terminal || job->limits.cpu_time_ns || option_for_detaching(job))
+        TRY(record_check_agent(&plan->origin->record, "input, terminal or CPU limit for --detach",
+                               error));
+    task->flags |= START_DETACHED | (job->await_follower ? START_AWAITS_FOLLOWER : 0) |
+                   (job->open_stdin || job->input.size > 0 ? START_OPEN_STDIN : 0) |
+                   (job_has_terminal(job) ? START_TERMINAL : 0);
+    task->window = job->window.rows ? job->window : (struct frame_window){24, 80};
     task->detached_ns = job->limits.timeout_ns;
     /* What the host waits for is only the start. */
     task->limits.timeout_ns = limits_with_defaults(&(struct limits){0}, false).timeout_ns;
@@ -229,10 +241,14 @@ int plan_make(struct plan *plan, const struct job *job, const struct places *pla
         TRY(source_prepare(&plan->source, job, error));
     TRY(plan_setting(plan, job, places, captured, error));
     TRY(merge_env(plan, job, plan->has_network));
+    if (!job->detach && option_for_detaching(job))
+        return fail(error, EINVAL, "%s goes only with --detach", option_for_detaching(job));
+    if (job->quiet && !job->keep)
+        return fail(error, EINVAL, "--no-echo goes only with --keep");
     if (job->keep)
         return keep_plan(plan, job, error);
     if (job->detach)
-        TRY(plan_detached(task, job, error));
+        TRY(plan_detached(plan, job, error));
     TRY(job->code.data ? plan_source(plan, job) : add_image_command(plan, job, error));
     return texts_add_all(&task->argv, &job->args);
 }

@@ -245,9 +245,8 @@ static int check_bounds(const struct ceiling_check *check)
     const struct limits *max = &check->ceilings->max;
     if (max->read_only && origin && !origin->record.setup.limits.read_only)
         return deny(check, "read_only", "a sandbox that can be written", "only --read-only");
-    if (max->cpu_time_ns && job->detach)
-        return deny(check, "max_cpu_time", "--detach, whose processor time is not counted",
-                    "only a limited amount");
+    if (max->cpu_time_ns && job->detach && !job->limits.cpu_time_ns)
+        return deny(check, "max_cpu_time", "--detach with no --cpu-time", "only a limited amount");
     return 0;
 }
 
@@ -266,10 +265,9 @@ static int check_lifetime(const struct ceiling_check *check, const struct timeou
         TRY(check_max(check, &bound, "--lifetime", (uint64_t)asked->lifetime_ns, max));
     if (!check->job->sandbox)
         return 0;
-    const struct record *sandbox = &check->plan->origin->record;
-    int64_t age_ns = MIN(realtime_ns() - sandbox->created_ns, sandbox->timeouts.lifetime_ns);
+    int64_t age_ns = record_age_ns(&check->plan->origin->record);
     return check_max(check, &bound, "a sandbox that has lived for",
-                     (uint64_t)(MAX(age_ns, 0) / NS_PER_SECOND * NS_PER_SECOND), max);
+                     (uint64_t)(age_ns / NS_PER_SECOND * NS_PER_SECOND), max);
 }
 
 static void lower(uint64_t *value, uint64_t max)

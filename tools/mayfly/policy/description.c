@@ -186,9 +186,12 @@ static void put_setting(struct builder *builder, const struct job *job, const st
         put(builder, "secrets", secrets_describe(plan->secrets));
     if (plan->has_network && upstream_proxy_is_set(&job->upstream))
         put_text(builder, "upstream_proxy", destination_format(&job->upstream.server).text);
-    put_flag(builder, "terminal", job->terminal);
+    put_flag(builder, "terminal", job_has_terminal(job));
     put_flag(builder, "detach", job->detach);
     put_flag(builder, "keep", job->keep);
+    put_text(builder, "context", job->context);
+    put_flag(builder, "ipython", job->ipython != IPYTHON_BY_IMAGE);
+    put_text(builder, "file_action", job->file_action);
     put_flag(builder, "cold", job->cold);
 }
 
@@ -197,6 +200,8 @@ static void put_timeouts(struct builder *builder, const struct candidate *candid
     struct timeouts timeouts = timeouts_for(candidate->plan, candidate->timeouts);
     put(builder, "idle_timeout_ms", milliseconds(timeouts.idle_ns));
     put(builder, "lifetime_ms", milliseconds(timeouts.lifetime_ns));
+    put_flag(builder, "pauses", timeouts.on_idle == ON_IDLE_PAUSE || timeouts.pauses_at_end);
+    put_texts(builder, "labels", &candidate->job->labels);
 }
 
 /* A call to the kept interpreter has its own variables in its request, and not in its task. */

@@ -24,12 +24,15 @@ static struct candidate candidate_of(const struct gate *gate)
 {
     int input_fd = gate->input_fd;
     bool runs = gate->operation == OPERATION_RUN || gate->operation == OPERATION_EXEC;
+    const struct job *job = &gate->job;
+    bool is_streamed = job->detach ? job->open_stdin || job_has_terminal(job)
+                                   : input_fd >= 0 && !is_null_device(input_fd);
     return (struct candidate){
         .job = &gate->job,
         .plan = gate->plan,
         .operation = gate->operation,
         .timeouts = gate->timeouts,
-        .streamed_stdin = runs && !gate->job.detach && input_fd >= 0 && !is_null_device(input_fd),
+        .streamed_stdin = runs && is_streamed,
     };
 }
 
@@ -67,7 +70,8 @@ int gate_judge(struct gate *gate, const struct job *job, struct result *result)
     gate->job = *job;
     TRY(policy_admit(policy, &gate->job, gate->timeouts, gate->plan, result));
     TRY(front_admit(&gate->max, job, gate->plan, result));
-    TRY(read_only_confine(policy, gate->max.read_only, job, &gate->confined, result));
+    bool is_confined = gate->max.read_only || (job->as_user && gate->plan->task.limits.read_only);
+    TRY(read_only_confine(policy, is_confined, job, &gate->confined, result));
     gate->job.inputs.items = gate->confined ?: job->inputs.items;
     if (!policy_has_rules(policy))
         return 0;

@@ -41,26 +41,42 @@ struct quotas policy_quotas(const struct policy *policy, const char *tenant)
     return min;
 }
 
-uint64_t policy_max_memory(const struct policy *policy, const char *tenant)
+uint64_t policy_ceiling_at(const struct policy *policy, const char *tenant, size_t offset)
 {
     uint64_t min = NO_QUOTA;
     for (int layer = 0; layer < POLICY_LAYERS; layer++) {
         const struct ceilings *ceilings = policy_file_ceilings(&policy->files[layer], tenant);
-        if (ceilings && ceilings->max.memory_bytes)
-            min = MIN(min, ceilings->max.memory_bytes);
+        uint64_t ceiling = ceilings ? *(const uint64_t *)((const char *)ceilings + offset) : 0;
+        min = MIN(min, ceiling ?: NO_QUOTA);
     }
     return min;
 }
 
-uint64_t policy_max_timeout_ns(const struct policy *policy, const char *tenant)
+static bool is_within_ceilings(const struct policy *policy, const char *tenant, char *destination)
 {
-    uint64_t min = NO_QUOTA;
+    const struct texts one = {&destination, 1};
     for (int layer = 0; layer < POLICY_LAYERS; layer++) {
         const struct ceilings *ceilings = policy_file_ceilings(&policy->files[layer], tenant);
-        if (ceilings && ceilings->max.timeout_ns)
-            min = MIN(min, (uint64_t)ceilings->max.timeout_ns);
+        if (ceilings && ceilings->has_allow && destinations_first_outside(&ceilings->allow, &one))
+            return false;
     }
-    return min;
+    return true;
+}
+
+int policy_reachable(const struct policy *policy, const char *tenant, const struct texts *defaults,
+                     struct texts *allow, struct error *error)
+{
+    for (int layer = 0; layer <= POLICY_LAYERS; layer++) {
+        const struct ceilings *ceilings =
+            layer < POLICY_LAYERS ? policy_file_ceilings(&policy->files[layer], tenant) : NULL;
+        const struct texts *list = ceilings                 ? &ceilings->allow
+                                   : layer == POLICY_LAYERS ? defaults
+                                                            : NULL;
+        for (size_t i = 0; list && i < list->count; i++)
+            if (is_within_ceilings(policy, tenant, list->items[i]))
+                TRY(set_destination(allow, list->items[i], error));
+    }
+    return 0;
 }
 
 int64_t policy_approval_timeout_ns(const struct policy *policy)

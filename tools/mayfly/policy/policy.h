@@ -73,8 +73,17 @@ const struct ceilings *policy_file_ceilings(const struct policy_file *file, cons
 
 /* The lower of what the two files say, or NO_QUOTA. */
 struct quotas policy_quotas(const struct policy *policy, const char *tenant);
-uint64_t policy_max_memory(const struct policy *policy, const char *tenant);
-uint64_t policy_max_timeout_ns(const struct policy *policy, const char *tenant);
+
+/* The same for a 64-bit field of struct ceilings, such as `max.memory_bytes`. */
+#define policy_ceiling(policy, tenant, field) \
+    policy_ceiling_at(policy, tenant, offsetof(struct ceilings, field))
+uint64_t policy_ceiling_at(const struct policy *policy, const char *tenant, size_t offset);
+
+/* Adds to `allow` all that the tenant's jobs may ask to reach through a front with these defaults.
+ */
+int policy_reachable(const struct policy *policy, const char *tenant, const struct texts *defaults,
+                     struct texts *allow, struct error *error);
+
 int64_t policy_approval_timeout_ns(const struct policy *policy);
 
 bool policy_has_rules(const struct policy *policy);

@@ -48,6 +48,7 @@ int read_only_confine(const struct policy *policy, bool front_imposes, const str
         file->mode |= ENTRY_THROUGH_NO_LINK;
         if (is_writable(file->path))
             continue;
+        result->os_error = EROFS;
         if (!imposing)
             return result_fail(result, VERDICT_INVALID, REFUSAL, escaped(file->path).text);
         return result_fail(result, VERDICT_DENIED, REFUSAL " (\"read_only\" in %s)",

@@ -6,41 +6,10 @@
 #include "mayfly/common/text.h"
 #include "mayfly/run/lasting.h"
 #include "mayfly/run/lasting_admit.h"
-#include "mayfly/sandbox/attached.h"
-#include "vmm/base/io.h"
+#include "mayfly/run/visit.h"
 #include "vmm/base/units.h"
 
-#define TIMEOUT_NS (60 * NS_PER_SECOND)
-
-/* One conversation with the agent. */
-struct visit {
-    struct plan plan;
-    struct sandbox sandbox;
-    struct link link;
-};
-
-#define AUTO_VISIT(name) CLEANUP(visit_close) struct visit name = {.link = LINK_CLOSED}
-
-static void visit_close(struct visit *visit)
-{
-    link_close(&visit->link);
-    sandbox_destroy(&visit->sandbox, false);
-    plan_free(&visit->plan);
-}
-
-static int visit_open(struct visit *visit, const struct job *job, const struct job_front *front,
-                      struct result *result)
-{
-    TRY(lasting_admit(&visit->plan, job, front, result));
-    visit->sandbox.level = &attached_isolation;
-    const struct sandbox_spec spec = {
-        .places = front->places, .attach_to = job->sandbox, .cancel_fd = front->cancel_fd};
-    TRY(attached_isolation.start(&visit->sandbox, &spec, result));
-    TRY(sandbox_open_link(&visit->sandbox, &visit->link, front->cancel_fd, TIMEOUT_NS, result));
-    visit->link.room = front->streams.room;
-    TRY(link_ask_version(&visit->link));
-    return link_send_text(&visit->link, FRAME_USER, visit->plan.task.user);
-}
+#define FOR_FILES ((struct visit_purpose){.has_files = true})
 
 static bool can_follow(const struct visit *visit)
 {
@@ -61,8 +30,10 @@ int lasting_put_admitted(const struct job *job, const struct job_front *front,
                          struct result *result)
 {
     AUTO_VISIT(visit);
-    TRY(visit_open(&visit, job, front, result));
-    struct upload upload = {.link = &visit.link, .max_bytes = visit.plan.task.limits.disk_bytes};
+    TRY(visit_open(&visit, job, FOR_FILES, front, result));
+    struct upload upload = {.link = &visit.link,
+                            .max_bytes = visit.plan.task.limits.disk_bytes,
+                            .as_user = job->as_user};
     TRY(upload_files(&upload, &job->inputs));
     TRY(link_send(&visit.link, FRAME_PING, NULL, 0));
     return lasting_conclude(result, link_expect(&visit.link, FRAME_DONE));
@@ -87,7 +58,8 @@ int lasting_get(const struct job *job, const char *path, bool follows, const cha
                 const struct job_front *front, struct result *result)
 {
     AUTO_VISIT(visit);
-    TRY(visit_open(&visit, job, front, result));
+    TRY(lasting_pass_reading(job, front, result));
+    TRY(visit_open(&visit, job, FOR_FILES, front, result));
     TRY(lasting_record(job, front, "cp_out", NULL, result));
     const struct frame_fetch caps = {
         .bytes = limits_bytes_out(&visit.plan.task.limits, front->out_fd < 0),
@@ -116,7 +88,7 @@ int lasting_has_folder(const struct job *job, const char *path, const struct job
                        struct result *result)
 {
     AUTO_VISIT(visit);
-    TRY(visit_open(&visit, job, front, result));
+    TRY(visit_open(&visit, job, FOR_FILES, front, result));
     TRY(ask_for(&visit, path, true, &(struct frame_fetch){.bytes = 1, .entries = 1, .depth = 1}));
     struct frame frame;
     int status = link_next(&visit.link, &frame);

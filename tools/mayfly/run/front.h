@@ -34,6 +34,12 @@ struct job_front {
     void (*on_judged)(void *context);
     void *context;
 
+    /* May be NULL. For a front that counts the memory of sandboxes: it takes the place of
+     * lasting_resume_admitted, and calls that once it has found room. */
+    int (*resume)(const struct plan *plan, bool cold, const struct job_front *front,
+                  struct result *result);
+    void *resume_context;
+
     /* As in struct sandbox_spec. */
     bool shares_disk;
     struct sandbox_meter *meter;

@@ -8,7 +8,13 @@ int keep_await_turn(const struct task *task, struct link *link)
     int64_t asked_ns = monotonic_ns();
     int64_t timeout_ns = link->deadline_ns - asked_ns;
     link->deadline_ns += task->limits.timeout_ns;
-    TRY(link_send(link, FRAME_KEEP, NULL, 0));
+    if (task->needs_notebook)
+        TRY(link_ask_version(link));
+    if (link->agent_version < PROTOCOL_PROCESSES)
+        return result_fail(link->result, VERDICT_INVALID,
+                           "the sandbox, or its snapshot, is from an earlier release that has no "
+                           "--context, --ipython or --no-echo: create another");
+    TRY(link_send_text(link, FRAME_KEEP, task->context ?: ""));
     int status = link_expect(link, FRAME_DONE);
     if (status < 0 && monotonic_ns() >= link->deadline_ns)
         return result_fail(link->result, VERDICT_TIMEOUT,

@@ -1,16 +1,25 @@
 #include "mayfly/run/lasting.h"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "mayfly/common/files.h"
+#include "mayfly/job/labels.h"
 #include "mayfly/run/lasting_admit.h"
 #include "mayfly/sandbox/lasting_network.h"
 #include "mayfly/sandbox/launch.h"
 #include "mayfly/sandbox/listing.h"
+#include "mayfly/sandbox/paused.h"
 #include "mayfly/sandbox/snapshot_store.h"
 #include "vmm/base/io.h"
+
+#define REMOVE_RETRY_MS 20
+
+/* When a paused sandbox expires. Clients count on a date there. */
+#define NEVER "9999-12-31T23:59:59Z"
 
 static int require_freezing(const struct plan *plan, struct result *result)
 {
@@ -87,6 +96,7 @@ static struct record make_record(const struct job *job, const struct plan *plan,
         .secrets = *plan->secrets,
         .upstream = parent ? parent->upstream : job->upstream.server,
         .caps = parent ? parent->caps : job->network_caps,
+        .front_data = job->front_data,
     };
 }
 
@@ -101,12 +111,25 @@ static int put_inputs(const struct job *job, const struct job_front *front, stru
     return status;
 }
 
+/* A fork has its parent's, and then its own. */
+static int merge_labels(struct texts *labels, const struct job *job, const struct plan *plan,
+                        struct error *error)
+{
+    if (job->sandbox)
+        TRY(texts_add_all(labels, &plan->origin->record.labels));
+    for (size_t i = 0; i < job->labels.count; i++)
+        TRY(set_label(labels, job->labels.items[i], error));
+    return 0;
+}
+
 static int create(const struct admission *admission, const struct job_front *front,
                   struct sandbox_id *id, struct result *result)
 {
     const struct plan *plan = &admission->plan;
     const struct job *job = &admission->gate.job;
     record_collect_garbage(front->places);
+    CLEANUP(texts_free) struct texts labels = {0};
+    TRY(result_blame(result, VERDICT_INVALID, merge_labels(&labels, job, plan, &result->message)));
     CLEANUP(frozen_close) struct frozen parent = FROZEN_NONE;
     CLEANUP(credentials_free) struct credentials inherited = {0};
     if (job->sandbox) {
@@ -115,11 +138,16 @@ static int create(const struct admission *admission, const struct job_front *fro
         TRY(freeze_for_fork(plan, front, &parent, result));
     }
     const struct credentials own = {.secrets = job->secrets, .upstream = job->upstream};
-    const struct record record = make_record(job, plan, admission->timeouts);
+    const struct credentials *credentials = job->sandbox ? &inherited : &own;
+    struct record record = make_record(job, plan, admission->timeouts);
+    record.labels = labels;
+    if (record.timeouts.on_idle == ON_IDLE_PAUSE || record.timeouts.pauses_at_end)
+        TRY(result_blame(result, VERDICT_INVALID,
+                         paused_check(plan->level, credentials, &result->message)));
     const struct keeper_launch launch = {
         .places = front->places,
         .record = &record,
-        .credentials = job->sandbox ? &inherited : &own,
+        .credentials = credentials,
         .asked = job->limits,
         .from = job->from ? &plan->origin->frozen : &parent,
         .max_cpu_time_ns = plan->max_cpu_time_ns,
@@ -154,30 +182,53 @@ int lasting_snapshot(const struct job *job, const char *name, const struct job_f
     if (status == 0) {
         TRY(freeze(&plan, front, draft.state_fd, &frozen, result));
         TRY(lasting_record(job, front, "snapshot", name, result));
-        status = snapshot_commit(&draft, setup, &frozen, &result->message);
+        status = snapshot_commit(&draft, job->sandbox, setup, &frozen, &result->message);
     }
     bool mistake = status == -EEXIST || status == -EINVAL;
     return lasting_conclude(
         result, result_blame(result, mistake ? VERDICT_INVALID : VERDICT_ERROR, status));
 }
 
+/* Returns 1 if the sandbox was pausing or resuming, and is still there. */
+static int try_to_remove(const struct places *places, const struct record *record, int cancel_fd,
+                         bool *was_asked, struct error *error)
+{
+    if (record->is_paused) {
+        int status = paused_remove(places, &record->id, error);
+        *was_asked = status == 0;
+        return status == -EWOULDBLOCK ? 1 : status;
+    }
+    struct result result = {0};
+    CLEANUP(frozen_close) struct frozen files = FROZEN_NONE;
+    AUTO_CLOSE int keeper = wire_ask(places, &record->id, WIRE_REMOVE, NULL, -1, &result);
+    int status = keeper < 0
+                     ? keeper
+                     : wire_await(keeper, cancel_fd, &(struct wire_message){0}, &files, &result);
+    *error = result.message;
+    /* The keeper acts on a request that has been sent, whether or not anyone waits for it. */
+    *was_asked = keeper >= 0;
+    if (status == WIRE_WAS_PAUSED || status == -ENOENT) /* or it was ending anyway */
+        return record_has_paused_files(places, &record->id);
+    return status;
+}
+
 int lasting_remove(const struct places *places, const char *tenant, const char *actor,
                    const char *id, int cancel_fd, struct error *error)
 {
-    CLEANUP(record_free) struct record record = {0};
-    TRY(record_find(&record, places, tenant, id, error));
-    struct result result = {0};
-    struct wire_message answer;
-    CLEANUP(frozen_close) struct frozen files = FROZEN_NONE;
-    AUTO_CLOSE int keeper = wire_ask(places, &record.id, WIRE_REMOVE, NULL, -1, &result);
-    int status = keeper < 0 ? keeper : wire_await(keeper, cancel_fd, &answer, &files, &result);
-    *error = result.message;
-    const struct audit_subject subject = {
-        .places = places, .tenant = record.setup.tenant, .actor = actor};
-    /* The keeper acts on a request that has been sent, whether or not anyone waits for it. */
-    if (keeper >= 0)
-        audit_removal(&subject, "rm", json_pack("{s:s}", "sandbox", record.id.text));
-    return status == -ENOENT ? 0 : status; /* it was ending anyway */
+    for (;;) {
+        CLEANUP(record_free) struct record record = {0};
+        TRY(record_find(&record, places, tenant, id, error));
+        bool was_asked = false;
+        int status = try_to_remove(places, &record, cancel_fd, &was_asked, error);
+        const struct audit_subject subject = {
+            .places = places, .tenant = record.setup.tenant, .actor = actor};
+        if (status <= 0 && was_asked)
+            audit_removal(&subject, "rm", json_pack("{s:s}", "sandbox", record.id.text));
+        if (status <= 0)
+            return status;
+        if (poll(&(struct pollfd){.fd = cancel_fd, .events = POLLIN}, 1, REMOVE_RETRY_MS) > 0)
+            return fail(error, ECANCELED, "cancelled while waiting for the sandbox");
+    }
 }
 
 int lasting_remove_snapshot(const struct places *places, const char *tenant, const char *actor,
@@ -192,29 +243,70 @@ int lasting_remove_snapshot(const struct places *places, const char *tenant, con
 json_t *lasting_describe(const struct record *record)
 {
     const struct timeouts *timeouts = &record->timeouts;
-    int64_t end_ns =
-        record->created_ns + MIN(timeouts->lifetime_ns, INT64_MAX - record->created_ns);
-    json_t *object =
-        json_pack("{ss so so sf si}", "id", record->id.text, "created",
-                  listing_time(record->created_ns), "expires", listing_time(end_ns), "idle_timeout",
-                  (double)timeouts->idle_ns / NS_PER_SECOND, "keeper_pid", record->keeper_pid);
-    if (lasting_network_describe(record, object) < 0)
+    json_t *object = json_pack(
+        "{ss ss so so so sf ss so}", "id", record->id.text, "state",
+        record->is_paused ? "paused" : "running", "labels", labels_to_json(&record->labels),
+        "created", listing_time(record->created_ns), "expires",
+        record->is_paused ? json_string(NEVER) : listing_time(lasting_end_ns(record)),
+        "idle_timeout", (double)timeouts->idle_ns / NS_PER_SECOND, "on_idle",
+        timeouts->on_idle == ON_IDLE_PAUSE ? "pause" : "remove", "keeper_pid",
+        record->is_paused ? json_null() : json_integer(record->keeper_pid));
+    if (lasting_network_describe(record, object) < 0 ||
+        (record->is_paused &&
+         json_object_set_new(object, "size_bytes", json_integer((json_int_t)record->stored_bytes))))
         json_decref(TAKE(object));
     return listing_add_setup(object, &record->setup);
 }
 
-static int add_to_list(const struct record *record, void *array)
+int64_t lasting_end_ns(const struct record *record)
 {
-    return listing_insert(array, lasting_describe(record), "created");
+    return record->since_ns +
+           MIN(record->timeouts.lifetime_ns - record->spent_ns, INT64_MAX - record->since_ns);
 }
 
-int lasting_list(const struct places *places, const char *tenant, json_t *array,
-                 struct error *error)
+struct sandbox_listing {
+    const struct texts *labels;
+    json_t *array;
+};
+
+static int add_to_list(const struct record *record, void *context)
 {
-    return record_each(places, tenant, add_to_list, array, error);
+    const struct sandbox_listing *listing = context;
+    if (!labels_match(&record->labels, listing->labels))
+        return 0;
+    return listing_insert(listing->array, lasting_describe(record), "created");
+}
+
+int lasting_list(const struct places *places, const char *tenant, const struct texts *labels,
+                 json_t *array, struct error *error)
+{
+    return record_each(places, tenant, add_to_list, &(struct sandbox_listing){labels, array},
+                       error);
+}
+
+struct orphan_sweep {
+    const struct places *places;
+    unsigned removed;
+};
+
+/* A paused sandbox has no keeper to end it with its creator. */
+static int remove_if_orphan(const struct record *record, void *context)
+{
+    struct orphan_sweep *sweep = context;
+    if (record->is_paused && record->owner_pid && kill(record->owner_pid, 0) < 0 && errno == ESRCH)
+        sweep->removed += paused_remove(sweep->places, &record->id, &(struct error){0}) == 0;
+    return 0;
+}
+
+unsigned lasting_remove_orphans(const struct places *places)
+{
+    struct orphan_sweep sweep = {places, 0};
+    record_each(places, NULL, remove_if_orphan, &sweep, &(struct error){0});
+    return sweep.removed;
 }
 
 unsigned lasting_collect_garbage(const struct places *places)
 {
-    return record_collect_garbage(places) + snapshot_collect_garbage(places);
+    unsigned removed = record_collect_garbage(places);
+    return removed + lasting_remove_orphans(places) + snapshot_collect_garbage(places);
 }

@@ -50,9 +50,17 @@ int lasting_remove_snapshot(const struct places *places, const char *tenant, con
 /* One sandbox as users see it, or NULL if memory ran out. record_find gives the record. */
 json_t *lasting_describe(const struct record *record);
 
-/* Appends the tenant's sandboxes, oldest first. A NULL tenant is every tenant. */
-int lasting_list(const struct places *places, const char *tenant, json_t *array,
-                 struct error *error);
+/* When its lifetime ends, on the wall clock, if it runs. */
+int64_t lasting_end_ns(const struct record *record);
+
+/* Appends the tenant's sandboxes that have those labels, oldest first. A NULL tenant is every
+ * tenant.
+ */
+int lasting_list(const struct places *places, const char *tenant, const struct texts *labels,
+                 json_t *array, struct error *error);
+
+/* Removes the paused sandboxes that were to end with a creator that has ended. Returns how many. */
+unsigned lasting_remove_orphans(const struct places *places);
 
 /* Removes what killed keepers and snapshot writers left, and returns how many. */
 unsigned lasting_collect_garbage(const struct places *places);

@@ -1,6 +1,7 @@
 #include "mayfly/run/lasting_port.h"
 
 #include "mayfly/run/lasting_admit.h"
+#include "mayfly/run/pause.h"
 #include "mayfly/sandbox/lasting_network.h"
 #include "vmm/base/cleanup.h"
 
@@ -21,7 +22,8 @@ static int open_port(struct admission *judged, const struct job *job, const stru
     CLEANUP(result_free) struct result judgement = {0};
     if (admission_judge(judged, job, front, &judgement) == 0 &&
         lasting_find_port(&judged->plan.origin->record, &port, job->port_is_private))
-        return lasting_conclude(result, port.host);
+        return lasting_conclude(result,
+                                lasting_wake(&judged->plan, job, front, result) ?: port.host);
     struct job capped = *job;
     const struct origin *origin = judged->plan.origin;
     if (origin) {

@@ -6,37 +6,30 @@
 
 #include "guest/protocol/frames.h"
 #include "mayfly/common/text.h"
+#include "mayfly/run/file_reader.h"
+#include "mayfly/run/files.h"
 #include "mayfly/run/lasting.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/units.h"
 
-static int make_absolute(struct path *absolute, const char *path, struct result *result)
+int one_file_read(const struct job *job, const char *path, struct sink sink, uint64_t max_bytes,
+                  const struct job_front *front, struct result *result)
 {
-    const char *base = path[0] == '/' ? "" : JOB_FOLDER "/";
-    return result_blame(result, VERDICT_INVALID,
-                        path_format(absolute, &result->message, "%s%s", base, path));
-}
-
-static int refuse_folder(const struct path *path, struct result *result)
-{
-    fail(&result->message, EISDIR, "%s is a folder: name a file in it", escaped(path->text).text);
-    return result_blame(result, VERDICT_INVALID, -EISDIR);
-}
-
-int one_file_read(const struct job *job, const char *path, const struct job_front *front,
-                  struct blob *content, struct result *result)
-{
-    static const char name[] = "file";
-    struct path absolute;
-    TRY(make_absolute(&absolute, path, result));
-    int is_folder = lasting_has_folder(job, absolute.text, front, result);
-    TRY(is_folder);
-    if (!is_folder)
-        TRY(lasting_get(job, absolute.text, true, name, front, result));
-    /* It may have become a folder in between. */
-    if (result->files.count != 1 || strcmp(result->files.items[0].path, name) != 0)
-        return refuse_folder(&absolute, result);
-    *content = blob_share(&result->files.items[0].captured);
-    return 0;
+    CLEANUP(file_reader_close) struct file_reader reader = FILE_READER_NONE;
+    TRY(file_reader_open(&reader, job, path, ENTRY_FILE, front, result));
+    if (reader.left > max_bytes)
+        return result_fail(result, VERDICT_OUTPUT_LIMIT,
+                           "%s passes the cap of %s: copy it in parts", escaped(path).text,
+                           format_size(max_bytes).text);
+    const void *data;
+    ssize_t size;
+    while ((size = file_reader_read(&reader, &data)) > 0) {
+        int status = sink_write(sink, data, (size_t)size);
+        if (status < 0)
+            return result_fail(result, VERDICT_ERROR, "cannot pass the file on: %s",
+                               strerror(-status));
+    }
+    return (int)size;
 }
 
 int set_file_mode(void *field, const char *text, struct error *error)
@@ -49,10 +42,8 @@ int set_file_mode(void *field, const char *text, struct error *error)
     return 0;
 }
 
-static mode_t choose_mode(const struct bytes *content, struct file_mode mode)
+mode_t one_file_usual_mode(const struct bytes *content)
 {
-    if (mode.is_given)
-        return mode.bits | ENTRY_SETS_MODE;
     return bytes_start_with(content, "#!") || bytes_start_with(content, ELFMAG) ? 0755 : 0644;
 }
 
@@ -60,11 +51,16 @@ int one_file_write(const struct job *job, const char *path, const struct bytes *
                    struct file_mode mode, const struct job_front *front, struct result *result)
 {
     struct path absolute;
-    TRY(make_absolute(&absolute, path, result));
-    if (absolute.text[strlen(absolute.text) - 1] == '/')
-        return refuse_folder(&absolute, result);
-    struct listed_file file = {
-        .path = absolute.text, .content = *content, .mode = choose_mode(content, mode)};
+    TRY(files_make_absolute(&absolute, JOB_FOLDER, path, result));
+    if (!path[0] || path[strlen(path) - 1] == '/') {
+        result->os_error = EISDIR;
+        return result_fail(result, VERDICT_INVALID, "%s is a folder: name a file in it",
+                           escaped(absolute.text).text);
+    }
+    struct listed_file file = {.path = absolute.text,
+                               .content = *content,
+                               .mode = mode.is_given ? mode.bits | ENTRY_SETS_MODE
+                                                     : one_file_usual_mode(content)};
     struct job borrowed = *job;
     borrowed.inputs = (struct file_list){.items = &file, .count = 1};
     return lasting_put(&borrowed, front, result);

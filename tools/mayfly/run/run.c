@@ -9,16 +9,21 @@
 #include "mayfly/run/fallback.h"
 #include "mayfly/run/fetch.h"
 #include "mayfly/run/keep.h"
+#include "mayfly/run/pause.h"
+#include "mayfly/run/processes.h"
 #include "mayfly/run/test.h"
 #include "mayfly/sandbox/lasting_network.h"
 #include "mayfly/sandbox/origin.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
+
+#define FEEDING_NS (30 * NS_PER_SECOND)
 
 static void ask_for_out(struct task *task, const struct job_front *front)
 {
     if (front->out_fd < 0 && !front->keep_out)
         return;
-    task->flags |= START_SEND_OUT;
+    task->flags |= START_SEND_OUT | (task->keep && front->keep_out ? START_SEND_CELL : 0);
     task->out = (struct frame_fetch){
         .bytes = limits_bytes_out(&task->limits, front->out_fd < 0),
         .entries = MAX_FILES_OUT,
@@ -69,11 +74,11 @@ static void run_plan(const struct job *job, const struct plan *plan, const struc
     };
     struct streams streams;
     struct stream_ends ends = front->streams;
-    ends.input = &job->input;
+    ends.input = job->detach ? NULL : &job->input;
     if (job->detach)
         ends.input_fd = -1;
     streams_open(&streams, &ends, task->limits.output_bytes);
-    if (job->terminal)
+    if (job->terminal && !job->detach)
         terminal_open(&streams.terminal, front->streams.input_fd);
     CLEANUP(file_list_free) struct file_list built = {0};
     const struct credentials credentials = {.secrets = job->secrets, .upstream = job->upstream};
@@ -107,7 +112,19 @@ static void run_plan(const struct job *job, const struct plan *plan, const struc
     if (earlier && (result->traffic = ask_sandbox(job, plan, front)))
         traffic_subtract(result->traffic, earlier);
     streams_close(&streams, front->cancel_fd, result);
+    result->kept &= !job->as_script;
     keep_explain(result);
+}
+
+/* A process that ends without reading all of it has done nothing wrong. */
+static void feed_detached(const struct job *job, const struct job_front *front, uint32_t pid)
+{
+    const struct job bare = {.sandbox = job->sandbox, .tenant = job->tenant};
+    struct process_order order = {{pid, .action = PROCESS_WRITE}, &job->input, FEEDING_NS};
+    process_tell(&bare, &order, front, &(struct result){0});
+    order = (struct process_order){.control = {pid, .action = PROCESS_CLOSE_STDIN}};
+    if (!job->open_stdin && !job_has_terminal(job))
+        process_tell(&bare, &order, front, &(struct result){0});
 }
 
 void job_run(const struct job *job, const struct job_front *front, struct result *result)
@@ -124,9 +141,12 @@ void job_run(const struct job *job, const struct job_front *front, struct result
         admission_settle(&admission, front);
         if (job_records_start(subject, description, result) < 0)
             return;
-        if (job->cases.count == 0)
+        if (job->cases.count == 0 && !job->detach)
             ask_for_out(&plan->task, front);
-        run_plan(&admission.gate.job, plan, front, subject, result);
+        if (lasting_wake(plan, job, front, result) == 0)
+            run_plan(&admission.gate.job, plan, front, subject, result);
+        if (result->pid && job->input.size > 0)
+            feed_detached(job, front, result->pid);
     }
     if (!admission.gate.is_pending)
         job_records_end(subject, description, result);

@@ -12,6 +12,7 @@ struct attached {
     const struct places *places;
     struct sandbox_id id;
     char ceiling[24]; /* the text of WIRE_CONNECT */
+    enum wire_type request;
     int cancel_fd;
     int keeper; /* keeps the sandbox from being idle */
 };
@@ -22,8 +23,10 @@ static int attached_start(struct sandbox *sandbox, const struct sandbox_spec *sp
     struct attached *attached = malloc(sizeof *attached);
     if (!attached)
         return result_blame(result, VERDICT_ERROR, -ENOMEM);
-    *attached =
-        (struct attached){.places = spec->places, .cancel_fd = spec->cancel_fd, .keeper = -1};
+    *attached = (struct attached){.places = spec->places,
+                                  .request = spec->follows ? WIRE_FOLLOW : WIRE_CONNECT,
+                                  .cancel_fd = spec->cancel_fd,
+                                  .keeper = -1};
     snprintf(attached->id.text, sizeof attached->id.text, "%s", spec->attach_to);
     if (spec->max_cpu_time_ns)
         snprintf(attached->ceiling, sizeof attached->ceiling, "%jd",
@@ -37,8 +40,8 @@ static int attached_connect(struct sandbox *sandbox, struct result *result)
 {
     struct attached *attached = sandbox->state;
     close_fd(&attached->keeper);
-    TRY(attached->keeper =
-            wire_ask(attached->places, &attached->id, WIRE_CONNECT, attached->ceiling, -1, result));
+    TRY(attached->keeper = wire_ask(attached->places, &attached->id, attached->request,
+                                    attached->ceiling, -1, result));
     struct wire_message answer;
     CLEANUP(frozen_close) struct frozen files = FROZEN_NONE;
     TRY(wire_await(attached->keeper, attached->cancel_fd, &answer, &files, result));

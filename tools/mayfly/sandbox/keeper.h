@@ -24,6 +24,11 @@ struct keeper {
     int record_fd;
     int listener;
     int owner; /* a pidfd of the process that the sandbox ends with, or -1 */
+
+    bool has_resumed;
+    /* Until a resumed sandbox is first used, it goes back to these if its keeper is killed. */
+    bool has_paused_files;
+    bool keeps_paused_files; /* when the keeper ends */
 };
 
 /* Starts the sandbox that the creator asks for, and gives it up if the creator hangs up first.
@@ -45,6 +50,18 @@ void keeper_answer_traffic(struct keeper *keeper, int client);
 void keeper_answer_credentials(struct keeper *keeper, int client);
 void keeper_answer_port(struct keeper *keeper, int client, const char *text);
 void keeper_answer_dial(struct keeper *keeper, int client, const char *text);
+
+/* Has the agent write out its disk, as it must before the sandbox is frozen. Fails through
+ * `result`.
+ */
+int keeper_sync(struct keeper *keeper);
+
+/* Saves the sandbox as paused, and leaves it stopped. `age_ns` is as record_age_ns gives. If this
+ * fails, through `result`, the sandbox runs on. */
+int keeper_pause(struct keeper *keeper, int64_t age_ns, struct result *result);
+
+/* For when a resumed sandbox is used. */
+void keeper_retire_paused_files(struct keeper *keeper);
 
 /* Serves requests until the sandbox is to end, or `stop_fd` is readable. Then calls keeper_end. */
 void keeper_serve(struct keeper *keeper, int stop_fd);

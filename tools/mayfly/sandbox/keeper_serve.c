@@ -6,16 +6,17 @@
 #include "mayfly/audit/audit.h"
 #include "mayfly/sandbox/keeper.h"
 #include "mayfly/sandbox/meter.h"
+#include "mayfly/sandbox/paused.h"
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
 /* There is room for more connections than streams, so that a full sandbox can be removed. */
 #define MAX_STREAMS 100
+#define MAX_FOLLOWING_STREAMS 90 /* or no signal could end what they wait for */
 #define MAX_CLIENTS 256
 
 #define REHOLD_NS (10 * NS_PER_SECOND)
 #define METER_EVERY_NS (10 * NS_PER_SECOND)
-#define SYNC_NS (300 * NS_PER_SECOND)
 
 /* A guest cannot answer while it is being saved, so for this long it is not blamed for that. */
 #define AFTER_FREEZE_NS (10 * NS_PER_SECOND)
@@ -31,6 +32,7 @@ enum {
 struct keeper_loop {
     struct keeper *keeper;
     struct pollfd watched[WATCH_CLIENTS + MAX_CLIENTS];
+    bool is_lease[MAX_CLIENTS];
     size_t client_count;
     int ended_by; /* the client that gets an answer once the sandbox is gone, or -1 */
     int64_t started_ns;
@@ -40,18 +42,22 @@ struct keeper_loop {
     struct meter meter;
 };
 
-static void hand_out_stream(struct keeper_loop *loop, int client, const char *ceiling)
+static void hand_out_stream(struct keeper_loop *loop, int client, const char *ceiling,
+                            size_t max_streams)
 {
     struct sandbox *sandbox = &loop->keeper->sandbox;
     struct cpu_budget *budget = &loop->keeper->budget;
+    size_t calls = 0;
+    for (size_t i = 0; i < loop->client_count; i++)
+        calls += !loop->is_lease[i];
     if (ceiling[0])
         budget->limit_ns = MAX(strtoll(ceiling, NULL, 10), 0);
-    cpu_budget_grant(budget, sandbox, loop->client_count);
+    cpu_budget_grant(budget, sandbox, calls);
     struct result result = {0};
     AUTO_CLOSE int stream =
-        loop->client_count > MAX_STREAMS
+        calls > max_streams
             ? result_fail(&result, VERDICT_ERROR,
-                          "the sandbox is serving %d commands already: wait for one", MAX_STREAMS)
+                          "the sandbox is serving %zu commands already: wait for one", max_streams)
             : sandbox->level->connect(sandbox, &result);
     if (stream < 0)
         wire_send_failure(client, stream, &result);
@@ -63,13 +69,10 @@ static int freeze(struct keeper_loop *loop, int client, int fd)
 {
     struct keeper *keeper = loop->keeper;
     struct sandbox *sandbox = &keeper->sandbox;
-    keeper->link.deadline_ns = monotonic_ns() + SYNC_NS;
-    TRY(link_send(&keeper->link, FRAME_SYNC, NULL, 0));
-    TRY(link_expect(&keeper->link, FRAME_DONE));
-
+    TRY(keeper_sync(keeper));
     struct result result = {0};
     CLEANUP(frozen_close) struct frozen frozen = FROZEN_NONE;
-    int status = sandbox->level->freeze(sandbox, fd, &frozen, &result);
+    int status = sandbox->level->freeze(sandbox, fd, false, &frozen, &result);
     loop->frozen_ns = monotonic_ns();
     cpu_budget_forgive(&keeper->budget);
     if (status < 0)
@@ -85,17 +88,94 @@ static void refuse(int client, const char *cause)
     wire_send_failure(client, result_fail(&result, VERDICT_INVALID, "%s", cause), &result);
 }
 
-/* Returns 1 if the client has left. */
-static int serve_client(struct keeper_loop *loop, int client)
+static int64_t age_ns(const struct keeper_loop *loop)
 {
+    return loop->keeper->record.spent_ns + monotonic_ns() - loop->started_ns;
+}
+
+static void record_action(const struct keeper *keeper, const char *action, const char *cause)
+{
+    const struct record *record = &keeper->record;
+    const struct audit_subject subject = {.places = &keeper->places,
+                                          .tenant = record->setup.tenant};
+    audit_removal(&subject, action, json_pack("{ss ss}", "sandbox", record->id.text, "by", cause));
+}
+
+/* Returns 0 if the sandbox runs on, with the reason in `refusal`. */
+static int try_to_pause(struct keeper_loop *loop, struct result *refusal)
+{
+    struct keeper *keeper = loop->keeper;
+    if (result_blame(refusal, VERDICT_INVALID,
+                     paused_check(keeper->sandbox.level, &keeper->credentials, &refusal->message)) <
+        0)
+        return 0;
+    TRY(keeper_sync(keeper));
+    int status = keeper_pause(keeper, age_ns(loop), refusal);
+    loop->frozen_ns = loop->busy_ns = monotonic_ns();
+    cpu_budget_forgive(&keeper->budget);
+    refusal->os_error = -status;
+    if (status < 0)
+        return 0;
+    result_fail(&keeper->result, VERDICT_CANCELLED, "the sandbox was paused");
+    return WIRE_WAS_PAUSED;
+}
+
+static int pause_for_client(struct keeper_loop *loop, int client)
+{
+    struct result refusal = {0};
+    int status = try_to_pause(loop, &refusal);
+    if (status == WIRE_WAS_PAUSED)
+        loop->ended_by = client;
+    else if (status == 0)
+        wire_send_failure(client, -refusal.os_error ?: -ENOTSUP, &refusal);
+    return status;
+}
+
+static int pause_unasked(struct keeper_loop *loop, const char *cause)
+{
+    int status = try_to_pause(loop, &(struct result){0});
+    record_action(loop->keeper, status == WIRE_WAS_PAUSED ? "pause" : "pause_failed", cause);
+    return status;
+}
+
+static void extend(struct keeper_loop *loop, int client, const char *text)
+{
+    struct timeouts *timeouts = &loop->keeper->record.timeouts;
+    int64_t left_ns = MAX(strtoll(text, NULL, 10), 0), spent_ns = age_ns(loop);
+    timeouts->lifetime_ns = spent_ns + MIN(left_ns, INT64_MAX - spent_ns);
+    if (timeouts->on_idle != ON_IDLE_PAUSE)
+        timeouts->idle_ns = MAX(timeouts->idle_ns, left_ns);
+    struct result result = {0};
+    int status = keeper_write_record(loop->keeper, &result.message);
+    if (status < 0)
+        wire_send_failure(client, status, &result);
+    else
+        wire_send(client, WIRE_ANSWER, NULL, -1);
+}
+
+/* Returns 1 if the client has left. */
+static int serve_client(struct keeper_loop *loop, size_t index)
+{
+    int client = loop->watched[WATCH_CLIENTS + index].fd;
     struct result *ending = &loop->keeper->result;
     struct wire_message request;
     CLEANUP(frozen_close) struct frozen files = FROZEN_NONE;
     int status = wire_receive(client, &request, &files);
     if (status < 0)
         return status != -EAGAIN;
-    if (request.type == WIRE_CONNECT) {
-        hand_out_stream(loop, client, request.text);
+    loop->is_lease[index] = request.type == WIRE_LEASE;
+    if (request.type != WIRE_LEASE)
+        keeper_retire_paused_files(loop->keeper);
+
+    if (request.type == WIRE_CONNECT || request.type == WIRE_FOLLOW) {
+        hand_out_stream(loop, client, request.text,
+                        request.type == WIRE_FOLLOW ? MAX_FOLLOWING_STREAMS : MAX_STREAMS);
+    } else if (request.type == WIRE_LEASE) {
+        wire_send(client, WIRE_ANSWER, NULL, -1);
+    } else if (request.type == WIRE_PAUSE) {
+        return pause_for_client(loop, client);
+    } else if (request.type == WIRE_EXTEND) {
+        extend(loop, client, request.text);
     } else if (request.type == WIRE_FREEZE && loop->keeper->sandbox.level->freeze) {
         return freeze(loop, client, files.fds[0]);
     } else if (request.type == WIRE_TRAFFIC) {
@@ -125,11 +205,12 @@ static int serve_clients(struct keeper_loop *loop)
 {
     struct pollfd *clients = &loop->watched[WATCH_CLIENTS];
     for (size_t i = loop->client_count; i-- > 0;) {
-        int left = clients[i].revents ? serve_client(loop, clients[i].fd) : 0;
+        int left = clients[i].revents ? serve_client(loop, i) : 0;
         TRY(left);
         if (left) {
             close(clients[i].fd);
             clients[i] = clients[--loop->client_count];
+            loop->is_lease[i] = loop->is_lease[loop->client_count];
             loop->busy_ns = monotonic_ns();
         }
     }
@@ -143,6 +224,7 @@ static bool accept_client(struct keeper_loop *loop)
                      : -1;
     if (client < 0)
         return false;
+    loop->is_lease[loop->client_count] = false;
     /* Its request has most likely come already. */
     loop->watched[WATCH_CLIENTS + loop->client_count++] =
         (struct pollfd){.fd = client, .events = POLLIN, .revents = POLLIN};
@@ -182,13 +264,18 @@ static int check_timeouts(struct keeper_loop *loop)
     int64_t port_used_ns = keeper->network ? network_port_used_ns(keeper->network) : 0;
     loop->busy_ns = MAX(loop->busy_ns, port_used_ns);
     int64_t now = monotonic_ns();
-    int64_t life_left = timeouts->lifetime_ns - (now - loop->started_ns);
+    int64_t life_left = timeouts->lifetime_ns - age_ns(loop);
     int64_t idle_left = loop->client_count ? INT64_MAX : timeouts->idle_ns - (now - loop->busy_ns);
     int64_t meter_left = METER_EVERY_NS - (now - loop->meter.taken_ns);
+    if (life_left <= 0 && timeouts->pauses_at_end)
+        TRY(pause_unasked(loop, "lifetime"));
     if (life_left <= 0)
         return result_fail(&keeper->result, VERDICT_TIMEOUT,
                            "the sandbox reached the end of its lifetime of %s (--lifetime)",
                            format_duration(timeouts->lifetime_ns).text);
+    /* If it cannot pause, it runs on, and tries again once it has been idle as long again. */
+    if (idle_left <= 0 && timeouts->on_idle == ON_IDLE_PAUSE)
+        return pause_unasked(loop, "idle_timeout");
     if (idle_left <= 0)
         return result_fail(&keeper->result, VERDICT_INVALID,
                            "the sandbox has ended, after %s with nothing to do (--idle-timeout)",
@@ -209,8 +296,10 @@ static int turn(struct keeper_loop *loop)
 {
     struct keeper *keeper = loop->keeper;
     struct pollfd *watched = loop->watched;
-    if (monotonic_ns() - loop->meter.taken_ns >= METER_EVERY_NS)
+    if (monotonic_ns() - loop->meter.taken_ns >= METER_EVERY_NS) {
         take_meter(loop);
+        keeper_retire_paused_files(keeper); /* its processes and ports have gone on meanwhile */
+    }
     int timeout = check_timeouts(loop);
     TRY(timeout);
     watched[WATCH_AGENT] = (struct pollfd){.fd = keeper->link.channel.fd, .events = POLLIN};
@@ -218,6 +307,8 @@ static int turn(struct keeper_loop *loop)
         .fd = loop->client_count < MAX_CLIENTS ? keeper->listener : -1, .events = POLLIN};
     if (poll(watched, WATCH_CLIENTS + loop->client_count, timeout) <= 0)
         return 0;
+    if (watched[WATCH_STOP].revents && keeper->record.timeouts.on_idle == ON_IDLE_PAUSE)
+        TRY(pause_unasked(loop, "signal"));
     if (watched[WATCH_STOP].revents)
         return result_fail(&keeper->result, VERDICT_CANCELLED,
                            "the sandbox's keeper was told to stop");
@@ -237,12 +328,14 @@ void keeper_serve(struct keeper *keeper, int stop_fd)
         .watched[WATCH_STOP] = {.fd = stop_fd, .events = POLLIN},
         .watched[WATCH_OWNER] = {.fd = keeper->owner, .events = POLLIN},
         .ended_by = -1,
-        .meter = meter_after(&keeper->template_meter),
+        .meter = keeper->has_resumed ? meter_resumed(&keeper->places, &keeper->record)
+                                     : meter_after(&keeper->template_meter),
     };
     loop.started_ns = loop.busy_ns = monotonic_ns();
     take_meter(&loop);
     cpu_budget_grant(&keeper->budget, &keeper->sandbox, 1);
-    while (turn(&loop) == 0)
+    int status;
+    while ((status = turn(&loop)) == 0)
         continue;
     take_meter(&loop);
 
@@ -251,7 +344,8 @@ void keeper_serve(struct keeper *keeper, int stop_fd)
         continue;
     for (size_t i = 0; i < loop.client_count; i++)
         if (loop.watched[WATCH_CLIENTS + i].fd != loop.ended_by)
-            wire_send_failure(loop.watched[WATCH_CLIENTS + i].fd, -ENOENT, &keeper->result);
+            wire_send_failure(loop.watched[WATCH_CLIENTS + i].fd,
+                              status == WIRE_WAS_PAUSED ? status : -ENOENT, &keeper->result);
     keeper_end(keeper);
     if (loop.ended_by >= 0)
         wire_send(loop.ended_by, WIRE_ANSWER, NULL, -1);

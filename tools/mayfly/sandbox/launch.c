@@ -41,21 +41,32 @@ static int start(const struct keeper_launch *launch, const json_t *request, stru
     return take_fd(&ours);
 }
 
+static json_t *make_request(const struct keeper_launch *launch, struct error *error)
+{
+    const struct record *record = launch->record;
+    json_auto_t *request = record->is_paused ? json_pack("{si ss sI}", "version", RECORD_VERSION,
+                                                         "resume", record->id.text, "lifetime_ns",
+                                                         (json_int_t)record->timeouts.lifetime_ns)
+                                             : record_to_json(record, error);
+    if (!request && !record->is_paused)
+        return NULL;
+    json_t *more = json_pack("{so sI so* sb sb si}", "asked", limits_to_json(&launch->asked),
+                             "max_cpu_time_ns", (json_int_t)launch->max_cpu_time_ns, "credentials",
+                             launch->credentials ? credentials_to_json(launch->credentials) : NULL,
+                             "cold", launch->cold, "shares_disk", launch->shares_disk, "owner_pid",
+                             record->timeouts.ends_with_creator ? getpid() : 0);
+    if (json_object_update_new(request, more) == 0 &&
+        (!launch->credentials || json_object_get(request, "credentials")))
+        return json_incref(request);
+    fail(error, ENOMEM, "the host is out of memory");
+    return NULL;
+}
+
 int launch_keeper(const struct keeper_launch *launch, struct sandbox_id *id, struct result *result)
 {
-    json_auto_t *request = record_to_json(launch->record, &result->message);
+    json_auto_t *request = make_request(launch, &result->message);
     if (!request)
         return result_blame(result, VERDICT_INVALID, -EINVAL);
-    if (json_object_set_new(request, "asked", limits_to_json(&launch->asked)) < 0 ||
-        json_object_set_new(request, "max_cpu_time_ns", json_integer(launch->max_cpu_time_ns)) <
-            0 ||
-        json_object_set_new(request, "credentials", credentials_to_json(launch->credentials)) < 0 ||
-        json_object_set_new(request, "cold", json_boolean(launch->cold)) < 0 ||
-        json_object_set_new(request, "shares_disk", json_boolean(launch->shares_disk)) < 0)
-        return result_blame(result, VERDICT_ERROR, -ENOMEM);
-    if (launch->record->timeouts.ends_with_creator &&
-        json_object_set_new(request, "owner", json_integer(getpid())) < 0)
-        return result_blame(result, VERDICT_ERROR, -ENOMEM);
     AUTO_CLOSE int keeper = start(launch, request, &result->message);
     TRY(result_blame(result, VERDICT_ERROR, keeper));
     struct wire_message answer;

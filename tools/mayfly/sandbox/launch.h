@@ -6,8 +6,8 @@
 
 struct keeper_launch {
     const struct places *places;
-    const struct record *record;
-    const struct credentials *credentials; /* its setup and timeouts */
+    const struct record *record;           /* of a new sandbox, or of a paused one to resume */
+    const struct credentials *credentials; /* or NULL */
     struct limits asked;
     const struct frozen *from; /* FROZEN_NONE for a fresh sandbox */
     bool cold, shares_disk;
@@ -15,5 +15,6 @@ struct keeper_launch {
     int cancel_fd;
 };
 
-/* Returns once the sandbox is ready. If this fails or the caller dies, there is no sandbox. */
+/* Returns once the sandbox is ready. If this fails or the caller dies, there is no new sandbox, and
+ * a paused one is paused or runs. -EWOULDBLOCK if that one has another keeper, or is not paused. */
 int launch_keeper(const struct keeper_launch *launch, struct sandbox_id *id, struct result *result);

@@ -32,13 +32,14 @@ int main(void)
     int stop_fd = status < 0 ? status : signals_watch(&keeper.result.message);
     /* The creator's folder may be on a file system that someone wants to unmount. */
     if (stop_fd < 0 || chdir("/") < 0 ||
-        wire_send(creator, WIRE_ANSWER, keeper.record.id.text, -1) < 0) {
+        (wire_send(creator, WIRE_ANSWER, keeper.record.id.text, -1) < 0 && !keeper.has_resumed)) {
         keeper_end(&keeper);
         meter_bill_template(&keeper.template_meter, &keeper.places, keeper.record.setup.tenant);
         wire_send_failure(creator, stop_fd < 0 ? stop_fd : -EIO, &keeper.result);
         return EXIT_CODE_MAYFLY;
     }
     close(creator);
+    keeper.keeps_paused_files = false;
     keeper_serve(&keeper, stop_fd);
     return 0;
 }

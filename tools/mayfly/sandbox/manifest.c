@@ -3,10 +3,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 
-#include "mayfly/common/disk_space.h"
 #include "mayfly/common/json.h"
 #include "mayfly/common/version.h"
 #include "mayfly/sandbox/checksum.h"
@@ -18,42 +16,11 @@
 #define CHECKSUM_FILE "manifest.checksum"
 #define MAX_MANIFEST_BYTES (64 * MIB)
 
-static const char *const part_names[FROZEN_PARTS] = {
-    [FROZEN_STATE] = MANIFEST_STATE_FILE,
-    [FROZEN_IMAGE] = "image",
-    [FROZEN_KERNEL] = "kernel",
-    [FROZEN_AGENT] = "agent",
-};
-
-static int create(int folder, const char *name)
-{
-    int fd = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return fd < 0 ? -errno : fd;
-}
-
-/* A link is not to be had across file systems, to another user's file, or to one that has gone. */
-static int link_or_copy(int source, int folder, const char *name)
-{
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", source);
-    if (linkat(AT_FDCWD, path, folder, name, AT_SYMLINK_FOLLOW) == 0)
-        return 0;
-    struct stat status;
-    TRY(fstat(source, &status) < 0 ? -errno : disk_space_check(folder, (uint64_t)status.st_size));
-    AUTO_CLOSE int copy = create(folder, name);
-    TRY(copy);
-    off_t offset = 0;
-    ssize_t copied;
-    while ((copied = TEMP_FAILURE_RETRY(sendfile(copy, source, &offset, GIB))) > 0)
-        continue;
-    return copied < 0 ? -errno : 0;
-}
-
 static int store_part(int folder, const struct frozen *frozen, enum frozen_part part, json_t *files)
 {
-    const char *name = part_names[part];
+    const char *name = frozen_part_names[part];
     if (part != FROZEN_STATE)
-        TRY(link_or_copy(frozen->fds[part], folder, name));
+        TRY(frozen_link_or_copy(frozen->fds[part], folder, name));
     AUTO_CLOSE int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || fsync(fd) < 0)
         return -errno;
@@ -63,14 +30,6 @@ static int store_part(int folder, const struct frozen *frozen, enum frozen_part 
     return json_object_set_new(files, name, entry) < 0 ? -ENOMEM : 0;
 }
 
-static int store_text(int folder, const char *name, const char *text)
-{
-    AUTO_CLOSE int fd = create(folder, name);
-    TRY(fd);
-    TRY(write_all(fd, text, strlen(text)));
-    return fsync(fd) < 0 ? -errno : 0;
-}
-
 static int store(int folder, const json_t *manifest, const struct frozen *frozen)
 {
     for (int part = 0; part < FROZEN_PARTS; part++)
@@ -78,18 +37,18 @@ static int store(int folder, const json_t *manifest, const struct frozen *frozen
     CLEANUP(bytes_free) struct bytes text = {0};
     TRY(json_append(&text, manifest));
     TRY(bytes_append_text(&text, "\n"));
-    TRY(store_text(folder, MANIFEST_FILE, text.data));
-    TRY(store_text(folder, CHECKSUM_FILE, checksum_of_bytes(text.data, text.size).text));
+    TRY(frozen_store_text(folder, MANIFEST_FILE, text.data));
+    TRY(frozen_store_text(folder, CHECKSUM_FILE, checksum_of_bytes(text.data, text.size).text));
     return fsync(folder) < 0 ? -errno : 0;
 }
 
-int manifest_write(int folder_fd, const struct setup *setup, const struct frozen *frozen,
-                   struct error *error)
+int manifest_write(int folder_fd, const char *sandbox, const struct setup *setup,
+                   const struct frozen *frozen, struct error *error)
 {
     json_auto_t *manifest =
-        json_pack("{si ss sI sI s{}}", "version", SNAPSHOT_MANIFEST_VERSION, "release",
-                  MAYFLY_VERSION, "created_ns", (json_int_t)realtime_ns(), "machine_bytes",
-                  (json_int_t)frozen->machine_bytes, "files");
+        json_pack("{si ss ss sI sI s{}}", "version", SNAPSHOT_MANIFEST_VERSION, "sandbox", sandbox,
+                  "release", MAYFLY_VERSION, "created_ns", (json_int_t)realtime_ns(),
+                  "machine_bytes", (json_int_t)frozen->machine_bytes, "files");
     TRY(setup_write(setup, manifest, error));
     int status = store(folder_fd, manifest, frozen);
     return status < 0 ? fail(error, -status, "%s", strerror(-status)) : 0;
@@ -135,7 +94,7 @@ int manifest_open_parts(int folder_fd, const json_t *manifest, struct frozen *fr
     frozen->machine_bytes =
         (uint64_t)json_integer_value(json_object_get(manifest, "machine_bytes"));
     for (int part = 0; part < FROZEN_PARTS; part++) {
-        const char *name = part_names[part];
+        const char *name = frozen_part_names[part];
         int fd = frozen->fds[part] = openat(folder_fd, name, O_RDONLY | O_CLOEXEC);
         struct checksum actual;
         int status = fd < 0 ? -errno : checksum_of_noted_file(folder_fd, name, fd, &actual);
@@ -153,7 +112,7 @@ uint64_t manifest_stored_bytes(int folder_fd)
     uint64_t bytes = 0;
     for (int part = 0; part < FROZEN_PARTS; part++) {
         struct stat status;
-        if (fstatat(folder_fd, part_names[part], &status, 0) == 0)
+        if (fstatat(folder_fd, frozen_part_names[part], &status, 0) == 0)
             bytes += (uint64_t)status.st_blocks * S_BLKSIZE;
     }
     return bytes;

@@ -1,14 +1,12 @@
 /* The files in one snapshot's folder. Only snapshot_store.c needs this. */
 #pragma once
 
-#include "mayfly/isolation/frozen.h"
+#include "mayfly/sandbox/frozen_files.h"
 #include "mayfly/sandbox/setup.h"
 
-#define MANIFEST_STATE_FILE "machine"
-
 /* Puts the other parts beside the state, then the manifest, and makes all of it durable. */
-int manifest_write(int folder_fd, const struct setup *setup, const struct frozen *frozen,
-                   struct error *error);
+int manifest_write(int folder_fd, const char *sandbox, const struct setup *setup,
+                   const struct frozen *frozen, struct error *error);
 
 /* The messages of these two follow "snapshot 'NAME' ". */
 int manifest_read(int folder_fd, const char *tenant, json_t **manifest, struct error *error);

@@ -42,7 +42,17 @@ static int open_meters(const struct places *places)
 struct meter meter_after(const struct sandbox_meter *template)
 {
     return (struct meter){.reading = {.alive_ns = template->alive_ns, .cpu_ns = template->cpu_ns},
-                          .template_cpu_ns = template->cpu_ns};
+                          .earlier_cpu_ns = template->cpu_ns};
+}
+
+struct meter meter_resumed(const struct places *places, const struct record *record)
+{
+    struct meter meter = {0};
+    AUTO_CLOSE int folder = open_meters(places);
+    if (folder >= 0)
+        meter_read(folder, record->id.text, &meter.reading);
+    meter.earlier_cpu_ns = meter.reading.cpu_ns;
+    return meter;
 }
 
 void meter_bill_template(const struct sandbox_meter *template, const struct places *places,
@@ -71,7 +81,7 @@ void meter_take(struct meter *meter, const struct places *places, const struct r
     /* A guest that spoils the reading counts as busy since the last one. */
     int64_t cpu_ns = sandbox->level->cpu_ns(sandbox);
     reading->cpu_ns = cpu_ns >= 0
-                          ? MAX(reading->cpu_ns, meter->template_cpu_ns + cpu_ns)
+                          ? MAX(reading->cpu_ns, meter->earlier_cpu_ns + cpu_ns)
                           : reading->cpu_ns + passed_ns * (int64_t)record->setup.limits.cpus;
     snprintf(reading->tenant, sizeof reading->tenant, "%s", record->setup.tenant);
     /* If this fails, the next totals make up for it. */

@@ -19,11 +19,14 @@ struct meter_reading {
 struct meter {
     int64_t taken_ns; /* on the monotonic clock */
     struct meter_reading reading;
-    int64_t template_cpu_ns;
+    int64_t earlier_cpu_ns; /* than that of its present machine */
 };
 
 /* A meter that starts from what it took to build the sandbox's template. */
 struct meter meter_after(const struct sandbox_meter *template);
+
+/* One that goes on from the totals of a sandbox that was paused. */
+struct meter meter_resumed(const struct places *places, const struct record *record);
 
 /* Bills that for a sandbox which never got as far as its first reading. */
 void meter_bill_template(const struct sandbox_meter *template, const struct places *places,

@@ -61,7 +61,7 @@ int origin_open(struct origin **opened, const struct job *job, const struct plac
     struct origin *origin = *opened = malloc(sizeof *origin);
     if (!origin)
         return fail_errno(error, "cannot look up the job's sandbox");
-    *origin = (struct origin){.frozen = FROZEN_NONE};
+    *origin = (struct origin){.frozen = FROZEN_NONE, .lease_fd = -1};
     struct setup *setup = &origin->record.setup;
     const char *tenant = job->tenant ?: DEFAULT_TENANT;
     const char *noun = job->sandbox ? "sandbox" : "snapshot";
@@ -100,5 +100,6 @@ void origin_free(struct origin *origin)
         return;
     record_free(&origin->record);
     frozen_close(&origin->frozen);
+    close_fd(&origin->lease_fd);
     free(origin);
 }

@@ -8,6 +8,7 @@
 struct origin {
     struct record record; /* of a snapshot, only the setup */
     struct frozen frozen; /* FROZEN_NONE unless it is a snapshot */
+    int lease_fd;         /* keeps the sandbox from pausing by itself, or is -1 */
     const struct isolation *level;
     struct limits limits; /* the job's own where it has them, else the origin's */
 };

@@ -9,18 +9,13 @@
 
 #include "mayfly/common/files.h"
 #include "mayfly/common/text.h"
-#include "mayfly/sandbox/lasting_network.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
 #define MAX_RECORD_BYTES (64 * MIB)
 
-struct record_file_name {
-    char text[24];
-};
-
-static struct record_file_name name_of(const struct sandbox_id *id, const char *extension)
+struct record_file_name record_file_name(const struct sandbox_id *id, const char *extension)
 {
     struct record_file_name name;
     snprintf(name.text, sizeof name.text, "%s.%s", id->text, extension);
@@ -35,69 +30,82 @@ static bool parse_id(const char *text, const char *suffix, struct sandbox_id *id
     return digits == sizeof id->text - 1 && strcmp(text + digits, suffix) == 0;
 }
 
-json_t *record_to_json(const struct record *record, struct error *error)
+/* A paused sandbox's id is claimed again, so only one may remove a dead keeper's files. */
+static void remove_dead(int folder, const struct sandbox_id *id, int record_fd)
 {
-    json_auto_t *object =
-        json_pack("{si sI sI sI si}", "version", RECORD_VERSION, "idle_ns",
-                  (json_int_t)record->timeouts.idle_ns, "lifetime_ns",
-                  (json_int_t)record->timeouts.lifetime_ns, "created_ns",
-                  (json_int_t)record->created_ns, "keeper_pid", record->keeper_pid);
-    if (lasting_network_write(record, object) < 0) {
-        fail(error, ENOMEM, "the host is out of memory");
-        return NULL;
-    }
-    return setup_write(&record->setup, object, error) < 0 ? NULL : json_incref(object);
-}
-
-int record_from_json(struct record *record, const json_t *object)
-{
-    record->timeouts.idle_ns = json_integer_value(json_object_get(object, "idle_ns"));
-    record->timeouts.lifetime_ns = json_integer_value(json_object_get(object, "lifetime_ns"));
-    record->created_ns = json_integer_value(json_object_get(object, "created_ns"));
-    record->keeper_pid = (int)json_integer_value(json_object_get(object, "keeper_pid"));
-    TRY(lasting_network_read(record, object));
-    return setup_read(&record->setup, object);
-}
-
-void record_free(struct record *record)
-{
-    setup_free(&record->setup);
-    texts_free(&record->allow);
-    secrets_free(&record->secrets);
-    *record = (struct record){0};
+    struct stat status;
+    if (flock(folder, LOCK_EX) == 0 && fstat(record_fd, &status) == 0 && status.st_nlink > 0)
+        record_remove(folder, id);
+    flock(folder, LOCK_UN);
 }
 
 /* -ESTALE if the keeper is dead, and its files have now been removed. */
 static int open_living(int folder, const struct sandbox_id *id)
 {
     /* A file that has lost its name is one that its keeper has just replaced. */
-    for (struct stat status = {0}; status.st_nlink == 0;) {
-        AUTO_CLOSE int fd = openat(folder, name_of(id, "json").text, O_RDONLY | O_CLOEXEC);
+    for (;;) {
+        struct stat status;
+        AUTO_CLOSE int fd = openat(folder, record_file_name(id, "json").text, O_RDONLY | O_CLOEXEC);
         if (fd < 0)
             return -errno;
         if (flock(fd, LOCK_SH | LOCK_NB) < 0)
             return errno == EWOULDBLOCK ? take_fd(&fd) : -errno;
         if (fstat(fd, &status) < 0)
             return -errno;
+        if (status.st_nlink > 0)
+            return remove_dead(folder, id, fd), -ESTALE;
     }
-    record_remove(folder, id);
-    return -ESTALE;
 }
 
-static int load(struct record *record, int folder, const char *tenant)
+static int open_paused(int folder, const struct sandbox_id *id)
 {
-    AUTO_CLOSE int fd = open_living(folder, &record->id);
+    int fd = openat(folder, record_file_name(id, PAUSED_EXTENSION "/" PAUSED_RECORD_FILE).text,
+                    O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+/* An empty record is that of a sandbox which is still starting, or resuming. */
+static int open_running(int folder, const struct sandbox_id *id)
+{
+    struct stat status;
+    AUTO_CLOSE int fd = open_living(folder, id);
     if (fd < 0)
         return fd == -ESTALE ? -ENOENT : fd;
+    return fstat(fd, &status) == 0 && status.st_size == 0 ? -ENOENT : take_fd(&fd);
+}
+
+/* The second look is for a sandbox that has resumed since the first. */
+static int open_either(int folder, const struct sandbox_id *id, bool *is_paused)
+{
+    int fd = open_running(folder, id);
+    *is_paused = fd == -ENOENT && (fd = open_paused(folder, id)) >= 0;
+    return fd == -ENOENT ? open_running(folder, id) : fd;
+}
+
+static int read_record(struct record *record, int fd, const char *tenant)
+{
     CLEANUP(bytes_free) struct bytes text = {0};
     TRY(bytes_read(&text, fd, MAX_RECORD_BYTES));
     json_auto_t *object = NULL;
     int status = versioned_json_parse(text.data, text.size, RECORD_VERSION, &object);
-    /* A record that is not yet whole has no owner: its sandbox is still starting. */
+    /* A keeper of 0.1.0 writes its record in place, and until that is whole it has no owner. */
     const char *owner = json_string_value(json_object_get(object, "tenant"));
     if (!owner || (tenant && strcmp(owner, tenant) != 0))
         return -ENOENT;
     return status < 0 ? status : record_from_json(record, object);
+}
+
+static int load(struct record *record, int folder, const char *tenant)
+{
+    AUTO_CLOSE int fd = open_either(folder, &record->id, &record->is_paused);
+    return fd < 0 ? fd : read_record(record, fd, tenant);
+}
+
+int record_read_paused(struct record *record, int folder_fd)
+{
+    AUTO_CLOSE int fd = open_paused(folder_fd, &record->id);
+    record->is_paused = true;
+    return fd < 0 ? fd : read_record(record, fd, NULL);
 }
 
 /* Looking creates nothing. */
@@ -132,16 +140,45 @@ bool record_has_ended(const struct places *places, const char *id, uint64_t *edi
     struct sandbox_id parsed;
     AUTO_CLOSE int folder =
         parse_id(id, "", &parsed) ? open_folder(places, &(struct error){0}) : -ENOENT;
-    AUTO_CLOSE int fd = folder < 0 ? folder : open_living(folder, &parsed);
+    AUTO_CLOSE int fd = folder < 0 ? folder : open_either(folder, &parsed, &(bool){false});
+    if (fd == -ENOENT && folder >= 0) /* it may be starting */
+        fd = open_living(folder, &parsed);
     struct stat status;
     if (fstat(fd, &status) == 0)
-        *edition = (uint64_t)timespec_to_ns(status.st_mtim) + (uint64_t)status.st_size;
+        *edition = (uint64_t)timespec_to_ns(status.st_mtim) + (uint64_t)status.st_size +
+                   (uint64_t)status.st_ino;
     return fd == -ENOENT || fd == -ESTALE;
+}
+
+bool record_has_paused_files(const struct places *places, const struct sandbox_id *id)
+{
+    struct path path;
+    return path_format(&path, &(struct error){0}, "%s/" SANDBOX_FOLDER "/%s", places->state.text,
+                       record_file_name(id, PAUSED_EXTENSION).text) == 0 &&
+           access(path.text, F_OK) == 0;
 }
 
 bool record_parse_name(const char *name, struct sandbox_id *id)
 {
-    return parse_id(name, ".json", id);
+    return parse_id(name, ".json", id) || parse_id(name, "." PAUSED_EXTENSION, id);
+}
+
+static int compare_ids(const void *one, const void *other)
+{
+    return strcmp(one, other);
+}
+
+/* Fills `ids` with a sorted array, which may have an id twice. */
+static int list_ids(int folder, struct bytes *ids)
+{
+    CLEANUP(folder_close) DIR *listing = folder_list(folder);
+    struct sandbox_id id;
+    for (const char *name; (name = folder_next(listing));)
+        if (record_parse_name(name, &id))
+            TRY(bytes_append(ids, &id, sizeof id));
+    if (ids->size > 0)
+        qsort(ids->data, ids->size / sizeof id, sizeof id, compare_ids);
+    return 0;
 }
 
 int record_each(const struct places *places, const char *tenant,
@@ -151,16 +188,17 @@ int record_each(const struct places *places, const char *tenant,
     AUTO_CLOSE int folder = open_folder(places, error);
     if (folder < 0)
         return folder == -ENOENT ? 0 : folder;
-    CLEANUP(folder_close) DIR *listing = folder_list(folder);
-    for (const char *name; (name = folder_next(listing));) {
-        CLEANUP(record_free) struct record record = {0};
-        if (!record_parse_name(name, &record.id) || load(&record, folder, tenant) < 0)
-            continue;
-        int status = visit(&record, context);
-        if (status < 0)
-            return fail(error, -status, "cannot list the sandboxes: %s", strerror(-status));
+    CLEANUP(bytes_free) struct bytes list = {0};
+    int status = list_ids(folder, &list);
+    const struct sandbox_id *ids = (const void *)list.data;
+    for (size_t i = 0; status == 0 && i < list.size / sizeof *ids; i++) {
+        CLEANUP(record_free) struct record record = {.id = ids[i]};
+        if ((i == 0 || compare_ids(&ids[i - 1], &ids[i]) != 0) &&
+            load(&record, folder, tenant) == 0)
+            status = visit(&record, context);
     }
-    return 0;
+    return status < 0 ? fail(error, -status, "cannot list the sandboxes: %s", strerror(-status))
+                      : 0;
 }
 
 unsigned record_collect_garbage(const struct places *places)
@@ -171,7 +209,7 @@ unsigned record_collect_garbage(const struct places *places)
     unsigned removed = 0;
     for (const char *name; (name = folder_next(listing));) {
         struct sandbox_id id;
-        AUTO_CLOSE int fd = record_parse_name(name, &id) ? open_living(folder, &id) : -1;
+        AUTO_CLOSE int fd = parse_id(name, ".json", &id) ? open_living(folder, &id) : -1;
         removed += fd == -ESTALE;
     }
     return removed;
@@ -183,20 +221,27 @@ int record_claim(int folder_fd, struct sandbox_id *id)
     /* Until it is locked, a new record looks like a dead keeper's, and may be removed. */
     do {
         text_random_id(id->text, sizeof id->text - 1);
-        fd = lock_file_try(folder_fd, name_of(id, "json").text);
+        fd = lock_file_try(folder_fd, record_file_name(id, "json").text);
     } while (fd == -EWOULDBLOCK);
     return fd;
 }
 
+int record_claim_again(int folder_fd, const struct sandbox_id *id)
+{
+    /* This also clears away what a dead keeper has left. */
+    AUTO_CLOSE int living = open_living(folder_fd, id);
+    return living >= 0 ? -EWOULDBLOCK : lock_file_try(folder_fd, record_file_name(id, "json").text);
+}
+
 int record_replace(int folder_fd, const struct sandbox_id *id, int *fd, const struct bytes *text)
 {
-    const struct record_file_name draft = name_of(id, "draft");
+    const struct record_file_name draft = record_file_name(id, "draft");
     AUTO_CLOSE int next = lock_file_try(folder_fd, draft.text);
     TRY(next);
     if (ftruncate(next, 0) < 0)
         return -errno;
     TRY(write_all(next, text->data, text->size));
-    if (renameat(folder_fd, draft.text, folder_fd, name_of(id, "json").text) < 0)
+    if (renameat(folder_fd, draft.text, folder_fd, record_file_name(id, "json").text) < 0)
         return -errno;
     close_fd(fd);
     *fd = take_fd(&next);
@@ -205,15 +250,16 @@ int record_replace(int folder_fd, const struct sandbox_id *id, int *fd, const st
 
 void record_remove(int folder_fd, const struct sandbox_id *id)
 {
-    unlinkat(folder_fd, name_of(id, "draft").text, 0);
-    unlinkat(folder_fd, name_of(id, "socket").text, 0);
-    unlinkat(folder_fd, name_of(id, "json").text, 0);
+    remove_all(folder_fd, record_file_name(id, PAUSING_EXTENSION).text);
+    unlinkat(folder_fd, record_file_name(id, "draft").text, 0);
+    unlinkat(folder_fd, record_file_name(id, "socket").text, 0);
+    unlinkat(folder_fd, record_file_name(id, "json").text, 0);
 }
 
 struct sockaddr_un record_socket_address(int folder_fd, const struct sandbox_id *id)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", folder_fd,
-             name_of(id, "socket").text);
+             record_file_name(id, "socket").text);
     return address;
 }

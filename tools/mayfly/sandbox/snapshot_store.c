@@ -64,8 +64,8 @@ static int make_draft(struct snapshot_draft *draft)
     TRY(draft->folder_fd = open_folder(draft->tenant_fd, draft->folder_name));
     if (flock(draft->folder_fd, LOCK_EX) < 0 || flock(draft->tenant_fd, LOCK_UN) < 0)
         return -errno;
-    draft->state_fd =
-        openat(draft->folder_fd, MANIFEST_STATE_FILE, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    draft->state_fd = openat(draft->folder_fd, frozen_part_names[FROZEN_STATE],
+                             O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return draft->state_fd < 0 ? -errno : 0;
 }
 
@@ -97,10 +97,10 @@ int snapshot_begin(struct snapshot_draft *draft, const struct places *places, co
     return 0;
 }
 
-int snapshot_commit(struct snapshot_draft *draft, const struct setup *setup,
+int snapshot_commit(struct snapshot_draft *draft, const char *sandbox, const struct setup *setup,
                     const struct frozen *frozen, struct error *error)
 {
-    int status = manifest_write(draft->folder_fd, setup, frozen, error);
+    int status = manifest_write(draft->folder_fd, sandbox, setup, frozen, error);
     if (status < 0)
         return fail_within(error, status, "cannot write the snapshot '%s'", draft->name);
     /* A folder that holds files is never replaced. */
@@ -166,8 +166,10 @@ static json_t *describe(int folder, const char *tenant, const char *name)
         return json_pack("{ss ss sI ss+}", "name", name, "tenant", tenant, "size_bytes", bytes,
                          "problem", "it ", problem.text);
     json_t *created = listing_time(json_integer_value(json_object_get(manifest, "created_ns")));
-    return listing_add_setup(
-        json_pack("{ss so sI}", "name", name, "created", created, "size_bytes", bytes), &setup);
+    return listing_add_setup(json_pack("{ss so sI sO*}", "name", name, "created", created,
+                                       "size_bytes", bytes, "sandbox",
+                                       json_object_get(manifest, "sandbox")),
+                             &setup);
 }
 
 static int list_tenant(int all, const char *tenant, json_t *array)

@@ -24,7 +24,7 @@ struct snapshot_draft {
 /* -EEXIST if the tenant has a snapshot of that name, and -EINVAL if that is no name. */
 int snapshot_begin(struct snapshot_draft *draft, const struct places *places, const char *tenant,
                    const char *name, struct error *error);
-int snapshot_commit(struct snapshot_draft *draft, const struct setup *setup,
+int snapshot_commit(struct snapshot_draft *draft, const char *sandbox, const struct setup *setup,
                     const struct frozen *frozen, struct error *error);
 
 /* Removes a draft that was not committed. */

@@ -80,3 +80,13 @@ int wire_await(int socket, int cancel_fd, struct wire_message *answer, struct fr
     result_fail(result, is_failure ? answer->verdict : VERDICT_ERROR, "%s", answer->text);
     return -(int)MIN(MAX(answer->code, 1), 4095);
 }
+
+int wire_call(const struct places *places, const struct sandbox_id *id, enum wire_type type,
+              const char *text, int cancel_fd, struct result *result)
+{
+    AUTO_CLOSE int keeper = wire_ask(places, id, type, text, -1, result);
+    TRY(keeper);
+    CLEANUP(frozen_close) struct frozen files = FROZEN_NONE;
+    TRY(wire_await(keeper, cancel_fd, &(struct wire_message){0}, &files, result));
+    return take_fd(&keeper);
+}

@@ -12,7 +12,8 @@
 
 enum wire_type {
     /* On a new keeper's stdin. LAUNCH has a file of JSON, and is followed by ORIGIN, which has the
-     * files to go on from or none. The answer has the id as its text. */
+     * files to go on from or none. The answer has the id as its text. To resume a sandbox, the
+     * JSON has only that id and what may have changed since. */
     WIRE_LAUNCH = 1,
     WIRE_ORIGIN = 2,
 
@@ -29,9 +30,16 @@ enum wire_type {
     WIRE_PORT = 9,        /* has a port_request's five numbers; answered with the host's port */
     WIRE_DIAL = 10,       /* has a private port; answered with a stream that leads there */
 
+    WIRE_FOLLOW = 11, /* as CONNECT, for a stream that only waits. Some are kept for the others */
+    WIRE_LEASE = 12,  /* answered at once. It only keeps the sandbox from being idle */
+    WIRE_PAUSE = 13,  /* answered once the sandbox is paused, and its keeper has let go of it */
+    WIRE_EXTEND = 14, /* has the nanoseconds that it is to live from now on */
     WIRE_ANSWER = 16,
     WIRE_FAILURE = 17,
 };
+
+/* The code of the last message from a keeper that has paused its sandbox. */
+#define WIRE_WAS_PAUSED (-EHOSTDOWN)
 
 struct wire_message {
     uint32_t version;
@@ -56,3 +64,7 @@ int wire_ask(const struct places *places, const struct sandbox_id *id, enum wire
 /* Waits for an answer, and fails with any other outcome. */
 int wire_await(int socket, int cancel_fd, struct wire_message *answer, struct frozen *files,
                struct result *result);
+
+/* Both, for a request with no descriptor either way. Returns the connection. */
+int wire_call(const struct places *places, const struct sandbox_id *id, enum wire_type type,
+              const char *text, int cancel_fd, struct result *result);

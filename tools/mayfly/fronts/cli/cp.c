@@ -8,22 +8,21 @@
 #include "mayfly/common/files.h"
 #include "mayfly/common/text.h"
 #include "mayfly/fronts/cli/commands.h"
-#include "mayfly/fronts/cli/lasting.h"
-#include "mayfly/run/one_file.h"
+#include "mayfly/fronts/cli/cp.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 
-/* The agent must know a file's size ahead, so all of stdin is held in memory. */
-#define MAX_STDIN_BYTES (4 * GIB)
-
 struct cp_options {
     bool follows;
+    bool is_exact;
     struct file_mode mode;
 };
 
 static const struct setting cp_settings[] = {
     {"follow-link", 'L', NULL, NULL, "if SOURCE is a link, copy what it leads to", set_flag,
      offsetof(struct cp_options, follows)},
+    {"no-target-directory", 'T', NULL, NULL, "DEST is the copy itself, even if it is a folder",
+     set_flag, offsetof(struct cp_options, is_exact)},
     {"mode", 0, NULL, "OCTAL", "the permissions of a file that comes from stdin", set_file_mode,
      offsetof(struct cp_options, mode)},
     {0},
@@ -32,6 +31,8 @@ static const struct setting cp_settings[] = {
 static const struct setting user_settings[] = {
     {"user", 'u', NULL, "USER[:GROUP]", "who reads or owns the files (default: the sandbox's user)",
      set_text, offsetof(struct job, user)},
+    {"as-user", 0, NULL, NULL, "write only where that user may", set_flag,
+     offsetof(struct job, as_user)},
     {0},
 };
 
@@ -51,7 +52,7 @@ static bool trim(char *path)
     return length < whole || strcmp(path, "/") == 0;
 }
 
-static int copy_in(struct call *call, char *source, struct path *destination)
+static int copy_in(struct call *call, char *source, struct path *destination, bool is_exact)
 {
     struct error *error = &call->result.message;
     struct stat status;
@@ -60,7 +61,8 @@ static int copy_in(struct call *call, char *source, struct path *destination)
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
         return fail(error, EINVAL, "%s is not a file or folder: give a stream on stdin, as -",
                     source);
-    int into = trim(destination->text)
+    int into = is_exact ? 0
+               : trim(destination->text)
                    ? 1
                    : lasting_has_folder(&call->job, destination->text, &call->front, &call->result);
     TRY(into);
@@ -76,21 +78,39 @@ static int copy_in(struct call *call, char *source, struct path *destination)
     return lasting_put(&call->job, &call->front, &call->result);
 }
 
-static int copy_stdin(struct call *call, const struct path *destination, struct file_mode mode)
+/* The agent must know a file's size ahead, so stdin is first set aside on the host's disk. */
+static int spool_stdin(struct blob *spooled, const struct blob_room *room, uint64_t max_bytes,
+                       struct result *result)
 {
-    struct error *error = &call->result.message;
-    CLEANUP(bytes_free) struct bytes content = {0};
-    int status = bytes_read(&content, STDIN_FILENO, MAX_STDIN_BYTES);
-    if (status == -EFBIG)
-        return fail(error, EFBIG, "stdin passes the limit of %s: copy a file instead",
-                    format_size(MAX_STDIN_BYTES).text);
-    if (status < 0)
-        return fail(error, -status, "cannot read stdin: %s", strerror(-status));
-    return one_file_write(&call->job, destination->text, &content, mode, &call->front,
-                          &call->result);
+    char piece[FRAME_MAX_PAYLOAD];
+    ssize_t size;
+    while ((size = TEMP_FAILURE_RETRY(read(STDIN_FILENO, piece, sizeof piece))) > 0) {
+        if (spooled->size + (size_t)size > max_bytes)
+            return fail(&result->message, result->os_error = ENOSPC,
+                        "stdin does not fit the sandbox's disk of %s: raise --disk",
+                        format_size(max_bytes).text);
+        if ((errno = -blob_append(spooled, room, piece, (size_t)size)))
+            return fail_errno(&result->message, "cannot set stdin aside in the state folder");
+    }
+    return size < 0 ? fail_errno(&result->message, "cannot read stdin") : 0;
 }
 
-static int copy_out(struct call *call, struct path *source, bool follows, char *destination)
+int cp_stdin(struct call *call, const char *path, struct file_mode mode)
+{
+    struct result *result = &call->result;
+    const struct blob_room room = {.places = call->front.places};
+    CLEANUP(record_free) struct record record = {0};
+    CLEANUP(blob_free) struct blob spooled = {0};
+    CLEANUP(bytes_free) struct bytes content = {0};
+    TRY(record_find(&record, room.places, call->job.tenant, call->job.sandbox, &result->message));
+    TRY(spool_stdin(&spooled, &room, record.setup.limits.disk_bytes, result));
+    if ((errno = -blob_map(&spooled, &content)))
+        return fail_errno(&result->message, "cannot read stdin back");
+    return one_file_write(&call->job, path, &content, mode, &call->front, result);
+}
+
+static int copy_out(struct call *call, struct path *source, const struct cp_options *options,
+                    char *destination)
 {
     struct error *error = &call->result.message;
     trim(source->text);
@@ -98,11 +118,14 @@ static int copy_out(struct call *call, struct path *source, bool follows, char *
     if (!name[0] || strcmp(name, "..") == 0)
         return fail(error, EINVAL, "%s has no name to be copied under: name a file or folder",
                     source->text);
+    if (options->is_exact)
+        trim(destination);
     AUTO_FREE char *copy = strdup(destination);
     if (!copy)
         return fail_errno(error, "cannot keep the path");
-    int folder = trim(copy) ? folder_open_or_make(destination, 0777)
-                            : open(destination, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int folder = options->is_exact ? -1
+                 : trim(copy)      ? folder_open_or_make(destination, 0777)
+                                   : open(destination, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0 && strcmp(copy, destination) == 0) {
         name = basename(destination);
         folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -110,7 +133,7 @@ static int copy_out(struct call *call, struct path *source, bool follows, char *
     if (folder < 0)
         return fail_errno(error, "cannot write %s", destination);
     call->front.out_fd = folder;
-    TRY(lasting_get(&call->job, source->text, follows, name, &call->front, &call->result));
+    TRY(lasting_get(&call->job, source->text, options->follows, name, &call->front, &call->result));
     for (size_t i = 0; i < call->result.files_left_out.count; i++)
         say("left out: %s", escaped(call->result.files_left_out.items[i]).text);
     return 0;
@@ -129,23 +152,21 @@ static int copy(struct call *call, const struct cp_options *options)
     struct path path;
     TRY(path_format(&path, error, "%s%s", inside[0] == '/' ? "" : JOB_FOLDER "/", inside));
     if (to && strcmp(source, "-") == 0)
-        return copy_stdin(call, &path, options->mode);
+        return cp_stdin(call, path.text, options->mode);
     if (options->mode.is_given)
         return fail(error, EINVAL,
                     "--mode is for a SOURCE of -: other files have modes of their own");
-    return from ? copy_out(call, &path, options->follows, destination)
-                : copy_in(call, source, &path);
+    return from ? copy_out(call, &path, options, destination)
+                : copy_in(call, source, &path, options->is_exact);
 }
 
 static int cp(const struct invocation *invocation)
 {
     CLEANUP(call_free) struct call call = CALL_EMPTY;
     struct cp_options options = {0};
-    const struct option_group groups[] = {{cp_settings, &options},
-                                          {user_settings, &call.job},
-                                          {call_tenant_settings, &call},
-                                          {policy_settings, &call.policy},
-                                          {0}};
+    const struct option_group groups[] = {
+        {cp_settings, &options},         {user_settings, &call.job},  {call_tenant_settings, &call},
+        {policy_settings, &call.policy}, {call_json_settings, &call}, {0}};
     return call_end(&call, call_begin(&call, invocation, groups, 2, 2) ?: copy(&call, &options));
 }
 

@@ -6,8 +6,15 @@
 #include "mayfly/fronts/cli/commands.h"
 #include "mayfly/fronts/cli/job_file.h"
 #include "mayfly/fronts/cli/lasting.h"
+#include "mayfly/job/labels.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
+
+static const struct setting label_settings[] = {
+    {"label", 'l', NULL, "KEY=VALUE", "to find it by, with `ps --label`; repeatable", set_label,
+     offsetof(struct job, labels)},
+    {0},
+};
 
 static int print_sandbox(const struct call *call, const struct sandbox_id *id, struct error *error)
 {
@@ -54,10 +61,13 @@ static int create(const struct invocation *invocation)
     CLEANUP(call_free) struct call call = CALL_EMPTY;
     CLEANUP(job_file_free) struct job_file file = {0};
     struct timeouts timeouts = {0};
-    const struct option_group groups[] = {
-        {job_settings, &call.job},      {job_file_settings, &file},
-        {timeouts_settings, &timeouts}, {policy_settings, &call.policy},
-        {call_json_settings, &call},    {0}};
+    const struct option_group groups[] = {{job_settings, &call.job},
+                                          {job_file_settings, &file},
+                                          {timeouts_settings, &timeouts},
+                                          {label_settings, &call.job},
+                                          {policy_settings, &call.policy},
+                                          {call_json_settings, &call},
+                                          {0}};
     int status = call_begin(&call, invocation, groups, 0, 0);
     status = status ?: check(invocation, &call.job, &call.result.message);
     if (status == 0 && file.path)
@@ -69,15 +79,12 @@ static int fork_sandbox(const struct invocation *invocation)
 {
     CLEANUP(call_free) struct call call = CALL_EMPTY;
     struct timeouts timeouts = {0};
-    const struct option_group groups[] = {{call_tenant_settings, &call},
-                                          {timeouts_settings, &timeouts},
-                                          {policy_settings, &call.policy},
-                                          {call_json_settings, &call},
-                                          {0}};
+    const struct option_group groups[] = {
+        {call_tenant_settings, &call}, {timeouts_settings, &timeouts},
+        {label_settings, &call.job},   {policy_settings, &call.policy},
+        {call_json_settings, &call},   {0}};
     int status = call_begin(&call, invocation, groups, 1, 1);
-    status =
-        status ?: set_text(&call.job.sandbox, call.operands.words.items[0], &call.result.message);
-    return call_end(&call, status ?: start(&call, &timeouts));
+    return call_end(&call, status ?: call_take_sandbox(&call) ?: start(&call, &timeouts));
 }
 
 static int remove_sandboxes(const struct invocation *invocation)

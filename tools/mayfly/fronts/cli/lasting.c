@@ -1,7 +1,10 @@
 #include "mayfly/fronts/cli/lasting.h"
 
 #include "mayfly/command/signals.h"
+#include "mayfly/common/json.h"
+#include "mayfly/job/result_json.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
 
 const struct setting call_tenant_settings[] = {
     {"tenant", 0, NULL, "NAME", "whose sandboxes and snapshots (default: default)", set_name,
@@ -38,10 +41,32 @@ int call_begin(struct call *call, const struct invocation *invocation,
     return 0;
 }
 
+int call_take_sandbox(struct call *call)
+{
+    return set_text(&call->job.sandbox, call->operands.words.items[0], &call->result.message);
+}
+
+int call_print_json(struct call *call, const json_t *value)
+{
+    CLEANUP(bytes_free) struct bytes line = {0};
+    errno = -(json_append(&line, value)
+                  ?: bytes_append_text(&line, "\n") ?: write_all(STDOUT_FILENO, line.data, line.size));
+    return errno ? fail_errno(&call->result.message, "cannot print the JSON") : 0;
+}
+
+static void print_refusal(const struct result *result)
+{
+    json_auto_t *object = json_pack("{s{ss so}}", "error", "errno", result_errno_name(result),
+                                    "message", result_words(&result->message));
+    call_print_json(&(struct call){0}, object);
+}
+
 int call_end(const struct call *call, int status)
 {
     if (status >= 0)
         return 0;
+    if (call->json && result_errno_name(&call->result))
+        print_refusal(&call->result);
     int code = give_up(&call->result.message);
     int signal = signals_take(call->front.cancel_fd);
     if (signal)

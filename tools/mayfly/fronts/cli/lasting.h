@@ -27,7 +27,14 @@ extern const struct setting call_tenant_settings[], call_json_settings[];
 int call_begin(struct call *call, const struct invocation *invocation,
                const struct option_group *groups, size_t min, size_t max);
 
-/* Says what went wrong, if `status` is negative, and returns the exit code. */
+/* Makes the first operand the job's sandbox. */
+int call_take_sandbox(struct call *call);
+
+/* Prints one line, and flushes it. It fails for NULL. */
+int call_print_json(struct call *call, const json_t *value);
+
+/* Says what went wrong, if `status` is negative, and returns the exit code. With --json, a refusal
+ * that has an errno is also printed as {"error": {"errno", "message"}}. */
 int call_end(const struct call *call, int status);
 
 void call_free(struct call *call);

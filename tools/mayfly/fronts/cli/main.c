@@ -15,7 +15,9 @@
 
 static const struct command *const commands[] = {
     &run_command,    &batch_command, &create_command,   &exec_command,      &cp_command,
-    &ps_command,     &rm_command,    &snapshot_command, &snapshots_command, &fork_command,
+    &fs_command,     &ps_command,    &logs_command,     &attach_command,    &send_command,
+    &kill_command,   &wait_command,  &contexts_command, &pause_command,     &resume_command,
+    &extend_command, &rm_command,    &snapshot_command, &snapshots_command, &fork_command,
     &port_command,   &image_command, &policy_command,   &approvals_command, &approve_command,
     &deny_command,   &mcp_command,   &serve_command,    &token_command,     &audit_command,
     &doctor_command, &gc_command,

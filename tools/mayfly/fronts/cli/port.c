@@ -21,13 +21,6 @@ static int print(const struct bytes *text, int status, struct error *error)
     return errno ? fail_errno(error, "cannot print the address") : 0;
 }
 
-static int print_json(json_t *value, struct error *error)
-{
-    json_auto_t *owned = value;
-    CLEANUP(bytes_free) struct bytes text = {0};
-    return print(&text, json_append(&text, owned) ?: bytes_append_text(&text, "\n"), error);
-}
-
 static int list(struct call *call)
 {
     struct error *error = &call->result.message;
@@ -41,8 +34,7 @@ static int list(struct call *call)
         status = json_array_append_new(array, describe(port))
                      ?: bytes_append_format(&lines, "%u -> 127.0.0.1:%u\n", port.guest, port.host);
     }
-    return call->json && status == 0 ? print_json(TAKE(array), error)
-                                     : print(&lines, status, error);
+    return call->json && status == 0 ? call_print_json(call, array) : print(&lines, status, error);
 }
 
 static int read_port(struct published_port *port, const char *text, struct error *error)
@@ -61,9 +53,10 @@ static int publish(struct call *call, const char *text)
     TRY(read_port(&call->job.port, text, error));
     int host_port = lasting_open_port(&call->job, &call->front, &call->result);
     TRY(host_port);
+    json_auto_t *object =
+        describe((struct published_port){(uint16_t)host_port, call->job.port.guest});
     if (call->json)
-        return print_json(
-            describe((struct published_port){(uint16_t)host_port, call->job.port.guest}), error);
+        return call_print_json(call, object);
     CLEANUP(bytes_free) struct bytes line = {0};
     return print(&line, bytes_append_format(&line, "127.0.0.1:%d\n", host_port), error);
 }
@@ -77,7 +70,7 @@ static int port(const struct invocation *invocation)
                                           {0}};
     const struct texts *words = &call.operands.words;
     int status = call_begin(&call, invocation, groups, 1, 2);
-    status = status ?: set_text(&call.job.sandbox, words->items[0], &call.result.message);
+    status = status ?: call_take_sandbox(&call);
     status = status ?: words->count == 1 ? list(&call) : publish(&call, words->items[1]);
     return call_end(&call, status);
 }

@@ -5,16 +5,10 @@
 #include "mayfly/common/json.h"
 #include "mayfly/common/text.h"
 #include "mayfly/fronts/cli/commands.h"
-#include "mayfly/fronts/cli/lasting.h"
+#include "mayfly/fronts/cli/table.h"
+#include "mayfly/run/processes.h"
 #include "mayfly/sandbox/snapshot_store.h"
 #include "vmm/base/units.h"
-
-#define MAX_COLUMNS 8
-
-struct column {
-    const char *title;
-    const char *key; /* of a text, or of a number of bytes */
-};
 
 static const struct column sandbox_columns[] = {
     {"ID", "id"},
@@ -24,6 +18,18 @@ static const struct column sandbox_columns[] = {
     {"MEMORY", "memory_bytes"},
     {"CREATED", "created"},
     {"EXPIRES", "expires"},
+    {"STATE", "state"},
+    {"LABELS", "labels"},
+    {0},
+};
+
+static const struct column process_columns[] = {
+    {"PID", "pid"},
+    {"STATE", "state"},
+    {"VERDICT", "verdict"},
+    {"EXIT", "exit_code"},
+    {"STARTED", "started"},
+    {"COMMAND", "command"},
     {0},
 };
 
@@ -37,45 +43,26 @@ static const struct setting all_settings[] = {
     {0},
 };
 
-/* The heading is the row that does not exist. */
-static struct escaped_text cell(const json_t *row, const struct column *column)
-{
-    const json_t *value = json_object_get(row, column->key);
-    if (json_is_integer(value))
-        return escaped(format_size((uint64_t)json_integer_value(value)).text);
-    return escaped(row ? json_string_value(value) ?: "" : column->title);
-}
+static const struct setting filter_settings[] = {
+    {"label", 'l', NULL, "KEY[=VALUE]", "list only those that have it; repeatable", set_appended,
+     offsetof(struct job, labels)},
+    {0},
+};
 
-static void print_row(const json_t *row, const struct column *columns, const int *widths)
+static int list_running(struct call *call, bool all)
 {
-    int owed = 0;
-    for (size_t i = 0; columns[i].key; i++) {
-        struct escaped_text text = cell(row, &columns[i]);
-        if (text.text[0])
-            owed -= printf("%*s%s", owed, "", text.text);
-        owed += widths[i] + 2;
+    json_auto_t *rows = json_array();
+    if (call->operands.words.count == 0) {
+        TRY(lasting_list(call->front.places, all ? NULL : call->job.tenant, &call->job.labels, rows,
+                         &call->result.message));
+        return table_print(call, rows, sandbox_columns);
     }
-    printf("\n");
-}
-
-static int print_rows(struct call *call, const json_t *rows, const struct column *columns)
-{
-    if (call->json) {
-        CLEANUP(bytes_free) struct bytes text = {0};
-        if (json_append(&text, rows) < 0)
-            return fail(&call->result.message, ENOMEM, "there is no memory for the list");
-        printf("%s\n", text.data);
-        return 0;
-    }
-    int widths[MAX_COLUMNS] = {0};
-    for (size_t row = 0; row <= json_array_size(rows); row++)
-        for (size_t i = 0; columns[i].key; i++)
-            widths[i] =
-                MAX(widths[i], (int)strlen(cell(json_array_get(rows, row), &columns[i]).text));
-    print_row(NULL, columns, widths);
-    for (size_t row = 0; row < json_array_size(rows); row++)
-        print_row(json_array_get(rows, row), columns, widths);
-    return 0;
+    if (all || call->job.labels.count > 0)
+        return fail(&call->result.message, EINVAL,
+                    "--label and --all-tenants choose sandboxes: leave out the ID");
+    TRY(call_take_sandbox(call));
+    TRY(processes_list(&call->job, &call->front, rows, &call->result));
+    return table_print(call, rows, process_columns);
 }
 
 static int ps(const struct invocation *invocation)
@@ -83,13 +70,9 @@ static int ps(const struct invocation *invocation)
     CLEANUP(call_free) struct call call = CALL_EMPTY;
     bool all = false;
     const struct option_group groups[] = {
-        {call_tenant_settings, &call}, {all_settings, &all}, {call_json_settings, &call}, {0}};
-    json_auto_t *rows = json_array();
-    int status = call_begin(&call, invocation, groups, 0, 0);
-    status = status
-                 ?: lasting_list(call.front.places, all ? NULL : call.job.tenant, rows,
-                                 &call.result.message);
-    return call_end(&call, status ?: print_rows(&call, rows, sandbox_columns));
+        {filter_settings, &call.job},    {call_tenant_settings, &call}, {all_settings, &all},
+        {policy_settings, &call.policy}, {call_json_settings, &call},   {0}};
+    return call_end(&call, call_begin(&call, invocation, groups, 0, 1) ?: list_running(&call, all));
 }
 
 static int snapshot(const struct invocation *invocation)
@@ -99,7 +82,7 @@ static int snapshot(const struct invocation *invocation)
         {call_tenant_settings, &call}, {policy_settings, &call.policy}, {0}};
     int status = call_begin(&call, invocation, groups, 2, 2);
     char **words = call.operands.words.items;
-    status = status ?: set_text(&call.job.sandbox, words[0], &call.result.message);
+    status = status ?: call_take_sandbox(&call);
     return call_end(&call,
                     status ?: lasting_snapshot(&call.job, words[1], &call.front, &call.result));
 }
@@ -111,7 +94,7 @@ static int list_or_remove(struct call *call, bool all)
     if (words->count == 0 || (words->count == 1 && strcmp(words->items[0], "ls") == 0)) {
         json_auto_t *rows = json_array();
         TRY(snapshot_list(call->front.places, all ? NULL : call->job.tenant, rows, error));
-        return print_rows(call, rows, snapshot_columns);
+        return table_print(call, rows, snapshot_columns);
     }
     if (strcmp(words->items[0], "rm") != 0 || words->count < 2 || all)
         return fail(error, EINVAL, "use `mayfly snapshots`, or `mayfly snapshots rm NAME`");
@@ -133,9 +116,9 @@ static int snapshots(const struct invocation *invocation)
 
 const struct command ps_command = {
     .name = "ps",
-    .summary = "List the sandboxes that are up",
-    .usage = "[OPTIONS]",
-    .example = "  mayfly ps --json\n",
+    .summary = "List the sandboxes, or the detached processes of one",
+    .usage = "[OPTIONS] [ID]",
+    .example = "  mayfly ps --label task=7 --json\n  mayfly ps \"$id\"\n",
     .run = ps,
 };
 

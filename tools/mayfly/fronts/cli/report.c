@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "mayfly/audit/audit.h"
@@ -21,6 +22,8 @@ const struct setting report_settings[] = {
      FIELD(json)},
     {"result", 0, NULL, "FILE", "stream as usual, and write the result here", set_text,
      FIELD(result_path)},
+    {"quiet", 'q', NULL, NULL, "with --result: leave Mayfly's own messages to that", set_flag,
+     FIELD(quiet)},
     {"interactive", 'i', NULL, NULL, "has no effect: stdin is always passed on", set_flag,
      FIELD(interactive)},
     {0},
@@ -52,6 +55,11 @@ void report_notice_json(struct report *report, char **arguments)
         report->json |= strcmp(*arguments, "--json") == 0;
 }
 
+static bool is_quiet(const struct report *report)
+{
+    return report->quiet && report->result_fd >= 0;
+}
+
 static void say_published(struct published_port port)
 {
     say("port %u is published at 127.0.0.1:%u", port.guest, port.host);
@@ -70,7 +78,7 @@ struct job_front report_front(const struct report *report, const struct places *
         .keep_out = report->json || report->result_path,
         .cancel_fd = cancel_fd,
         .exiting = true,
-        .on_held = say_held,
+        .on_held = is_quiet(report) ? NULL : say_held,
         .on_published = say_published,
         .label = report->label ? report->label->id : NULL,
     };
@@ -113,7 +121,7 @@ static void explain(const struct report *report, const struct result *result)
         say("%s", result->message.text);
 }
 
-int report_result(const struct report *report, const struct result *result)
+static void say_outcome(const struct report *report, const struct result *result)
 {
     if (result->unaudited)
         say("the job's end could not be written to the audit log");
@@ -121,6 +129,14 @@ int report_result(const struct report *report, const struct result *result)
         explain(report, result);
     else if (result->verdict == VERDICT_INVALID || result->verdict == VERDICT_ERROR)
         say("%s", result->message.text);
+}
+
+int report_result(const struct report *report, const struct result *result)
+{
+    if (result->pid && !report->json)
+        printf("%u\n", result->pid);
+    if (!is_quiet(report))
+        say_outcome(report, result);
     int status = report->json || report->result_fd >= 0 ? write_json(report, result) : 0;
     if (status == -EPIPE)
         return 128 + SIGPIPE;

@@ -9,6 +9,7 @@ struct report {
     char *out_path;
     char *result_path;
     bool json;
+    bool quiet;
     bool interactive;
     const struct job_label *label; /* of a JSON job, which has its own stdin; or NULL */
     int out_fd;

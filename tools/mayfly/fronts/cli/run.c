@@ -73,12 +73,6 @@ static int run_in_rig(const struct invocation *invocation, struct run_options *o
     return emulate_enter(invocation, &writable, error);
 }
 
-static const struct setting exec_settings[] = {
-    {"detach", 'd', NULL, NULL, "return once it has started; its output is discarded", set_flag,
-     offsetof(struct job, detach)},
-    {0},
-};
-
 /* Moves the first operand, the id, into the job. */
 static int take_sandbox(struct run_options *options, struct operands *operands, struct error *error)
 {
@@ -165,6 +159,6 @@ const struct command exec_command = {
              "ID [OPTIONS] -- COMMAND [ARG...]\n"
              "ID [OPTIONS] --job FILE",
     .example = "  mayfly exec \"$id\" --timeout 10s -c 'print(6 * 7)'\n"
-               "  mayfly exec \"$id\" --detach -- python3 -m http.server\n",
+               "  pid=$(mayfly exec \"$id\" --detach -- python3 -m http.server)\n",
     .run = run,
 };

@@ -134,14 +134,11 @@ int mcp_read_file(struct mcp_use *use)
     if (offset < 0)
         return fail(&use->result.message, ERANGE, "\"offset\" must not be negative");
     CLEANUP(job_free) struct job job = {0};
-    CLEANUP(blob_free) struct blob captured = {0};
-    TRY(begin_in_sandbox(use, &job));
-    int status = one_file_read(&job, word_of(use, "path"), &use->front, &captured, &use->result);
-    file_list_free(&use->result.files);
-    texts_free(&use->result.files_left_out);
-    TRY(status);
     CLEANUP(bytes_free) struct bytes file = {0};
-    TRY(blob_copy(&captured, sink_to_bytes(&file)));
+    TRY(begin_in_sandbox(use, &job));
+    const struct limits limits = limits_with_defaults(&job.limits, true);
+    TRY(one_file_read(&job, word_of(use, "path"), sink_to_bytes(&file),
+                      limits_bytes_out(&limits, true), &use->front, &use->result));
     return mcp_content_add_file(use->content, &file, (size_t)offset, use->session->text_bytes);
 }
 

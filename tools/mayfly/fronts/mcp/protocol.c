@@ -55,8 +55,9 @@ static json_t *introduce(const struct mcp_session *session, json_t *more)
     const struct policy *policy = &session->policy;
     const char *tenant = session->defaults.tenant;
     uint64_t timeout_ns =
-        MIN((uint64_t)session->max.timeout_ns, policy_max_timeout_ns(policy, tenant));
-    uint64_t memory_bytes = MIN(session->max.memory_bytes, policy_max_memory(policy, tenant));
+        MIN((uint64_t)session->max.timeout_ns, policy_ceiling(policy, tenant, max.timeout_ns));
+    uint64_t memory_bytes =
+        MIN(session->max.memory_bytes, policy_ceiling(policy, tenant, max.memory_bytes));
     json_t *instructions = json_sprintf(
         "Code runs apart from the user's computer and its files, for at most %s a call, with at "
         "most %s of memory. %s",

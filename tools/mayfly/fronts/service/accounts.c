@@ -155,6 +155,18 @@ int claim_for_json(struct claim *claim, struct account *account, uint64_t text_b
                         cancel_fd);
 }
 
+bool claim_grow(struct claim *claim, uint64_t bytes, uint64_t max_bytes)
+{
+    LOCKED(&claim->accounts->lock);
+    struct pool *pool = claim->pools[0];
+    uint64_t others = pool->taken - claim->bytes;
+    if (others > 0 && others + bytes > max_bytes)
+        return false;
+    pool->taken = others + bytes;
+    claim->bytes = bytes;
+    return true;
+}
+
 void claim_shrink(struct claim *claim, uint64_t bytes)
 {
     if (!claim->pools[0] || bytes >= claim->bytes)

@@ -75,5 +75,8 @@ int claim_memory(struct claim *claim, struct account *account, uint64_t bytes, b
 int claim_for_json(struct claim *claim, struct account *account, uint64_t text_bytes, size_t values,
                    bool is_urgent, int cancel_fd);
 
+/* With no wait. False if the pool would pass `max_bytes`, and has other claims. */
+bool claim_grow(struct claim *claim, uint64_t bytes, uint64_t max_bytes);
+
 void claim_shrink(struct claim *claim, uint64_t bytes);
 void claim_release(struct claim *claim);

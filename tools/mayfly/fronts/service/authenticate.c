@@ -4,11 +4,10 @@
 #include <string.h>
 
 #include "mayfly/common/text.h"
+#include "mayfly/fronts/service/e2b/e2b.h"
 #include "mayfly/fronts/service/service.h"
 #include "mayfly/fronts/service/tokens.h"
 #include "vmm/base/cleanup.h"
-
-#define BEARER "Bearer "
 
 enum peer {
     PEER_REMOTE,
@@ -127,6 +126,9 @@ int authenticate(struct request *request, int socket)
     enum access access = request->route->access;
     if (access == ACCESS_OPEN)
         return 0;
+    if (access >= ACCESS_E2B_KEY)
+        return e2b_authenticate(request);
+
     const char *header = request_header(request, "Authorization");
     TRY(header ? identify_by_token(request, header)
                : identify_by_peer(request, is_forwarded(request) ? PEER_REMOTE : peer_of(socket)));

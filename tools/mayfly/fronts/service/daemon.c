@@ -12,6 +12,7 @@
 #include "mayfly/common/json.h"
 #include "mayfly/common/version.h"
 #include "mayfly/fronts/service/clients.h"
+#include "mayfly/fronts/service/e2b/e2b.h"
 #include "mayfly/fronts/service/http.h"
 #include "mayfly/fronts/service/listener.h"
 #include "mayfly/fronts/service/log.h"
@@ -80,7 +81,7 @@ static int open_queue(struct service *service, struct error *error)
     service->queue = queue_create(service, worker_run, capacity.slots,
                                   options->memory_bytes ?: capacity.memory_bytes / OVERCOMMIT);
     service->stop_fd = eventfd(0, EFD_CLOEXEC);
-    service->sandboxes = sandbox_index_create(service->places);
+    service->sandboxes = sandbox_index_create(service->places, &service->store->ledgers);
     bool is_whole = service->queue && service->sandboxes && service->stop_fd >= 0;
     return is_whole ? 0 : fail_errno(error, "cannot start the queue");
 }
@@ -223,6 +224,7 @@ static void stop(struct daemon *daemon)
         http_stop(&daemon->servers[i]);
     queue_destroy(service->queue);
     accounts_close(&daemon->accounts);
+    e2b_drop_watches(service, INT64_MAX);
     sandbox_index_destroy(service->sandboxes);
     ready_pool_close(&service->ready);
     store_close(&daemon->store);

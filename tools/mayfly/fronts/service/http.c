@@ -7,11 +7,15 @@
 #include "mayfly/fronts/service/bridge.h"
 #include "mayfly/fronts/service/clients.h"
 #include "mayfly/fronts/service/log.h"
+#include "mayfly/fronts/service/sandbox_call.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 
 /* Most clients read no answer until they have sent all, so a refused body is read, up to this. */
 #define MAX_DISCARDED_BYTES (256 * MIB)
+/* A body of unknown length is counted in steps of this. */
+#define CHUNKED_CLAIM_BYTES (64 * MIB)
+
 #define THREAD_STACK_BYTES (2 * MIB)
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
@@ -20,20 +24,27 @@ struct exchange {
     int64_t started_ns;
     bool is_refused;
     char allowed[48];
-    uint64_t max_bytes;
     uint64_t received;
     struct blob body; /* until it is whole */
 };
 
-static int refuse_size(struct exchange *exchange)
-{
-    return refuse(&exchange->request, PROBLEM_TOO_LARGE, "the body is larger than %s",
-                  format_size(exchange->max_bytes).text);
-}
-
 static uint64_t announced_size(const struct request *request)
 {
     return strtoull(request_header(request, "Content-Length") ?: "0", NULL, 10);
+}
+
+/* An archive or a form takes more room than its files. */
+static int find_max_body(struct request *request)
+{
+    request->max_body_bytes = request->route->max_body_bytes ?: SMALL_BODY_BYTES;
+    if (request->max_body_bytes != BODY_FITS_DISK)
+        return 0;
+    CLEANUP(record_free) struct record record = {0};
+    request->max_body_bytes = SMALL_BODY_BYTES;
+    TRY(sandbox_find(request, request->sandbox ?: request->parameters[0], &record));
+    uint64_t disk_bytes = record.setup.limits.disk_bytes;
+    request->max_body_bytes = MAX(disk_bytes + disk_bytes / 8, CHUNKED_CLAIM_BYTES);
+    return 0;
 }
 
 static int let_in(struct exchange *exchange, const char *method, const char *path)
@@ -45,37 +56,23 @@ static int let_in(struct exchange *exchange, const char *method, const char *pat
         request->route->access != ACCESS_OPEN && request->caller.role != ROLE_ADMIN)
         return refuse(request, PROBLEM_UNAVAILABLE,
                       "the tenant has its share of the connections: send fewer requests at once");
-    exchange->max_bytes = request->route->max_body_bytes ?: SMALL_BODY_BYTES;
-    if (announced_size(request) > exchange->max_bytes)
-        return refuse_size(exchange);
+    TRY(find_max_body(request));
+    if (announced_size(request) > request->max_body_bytes)
+        return request_refuse_size(request);
     request->account = account_of(request->service->accounts, request->caller.tenant);
     return request->account ? 0 : -ENOMEM;
-}
-
-static int reserve_upload(struct exchange *exchange)
-{
-    struct request *request = &exchange->request;
-    bool is_chunked = request_header(request, "Transfer-Encoding");
-    uint64_t bytes = is_chunked ? exchange->max_bytes : announced_size(request);
-    if (!client_reserve_upload(request->client, bytes))
-        return refuse_quota(
-            request, "uploads",
-            "the tenant has too many large bodies on their way: send fewer at once");
-    request->client->deadline_ns = 0;
-    int status = claim_disk(&request->body_claim, request->account, &request->account->bodies,
-                            bytes, request_disk_bound(request, UPLOAD_BYTES_PER_TENANT),
-                            request_cancel_fd(request));
-    client_expect(request->client, 0);
-    return status < 0 ? refuse(request, PROBLEM_UNAVAILABLE, GAVE_UP_WAITING) : 0;
 }
 
 static int receive(struct exchange *exchange, const char *data, size_t size)
 {
     struct request *request = &exchange->request;
-    if (exchange->received > exchange->max_bytes)
-        return refuse_size(exchange);
-    if (exchange->received > MAX_BLOB_IN_MEMORY && !request->body_claim.bytes)
-        TRY(reserve_upload(exchange));
+    if (exchange->received > request->max_body_bytes)
+        return request_refuse_size(request);
+    uint64_t expected = request_header(request, "Transfer-Encoding")
+                            ? roundup(exchange->received, CHUNKED_CLAIM_BYTES)
+                            : announced_size(request);
+    if (exchange->received > MAX_BLOB_IN_MEMORY)
+        TRY(request_reserve_body(request, MIN(expected, request->max_body_bytes)));
     return request_blame_disk(request, "body",
                               blob_append(&exchange->body, &request->account->room, data, size));
 }
@@ -183,7 +180,8 @@ static enum MHD_Result on_request(void *service, struct MHD_Connection *connecti
         drop_body(exchange);
     }
     *size = 0;
-    return exchange->is_refused && exchange->received > exchange->max_bytes + MAX_DISCARDED_BYTES
+    return exchange->is_refused &&
+                   exchange->received > exchange->request.max_body_bytes + MAX_DISCARDED_BYTES
                ? MHD_NO
                : MHD_YES;
 }
@@ -205,6 +203,7 @@ static void on_request_end(void *service, struct MHD_Connection *connection, voi
     close_fd(&request->cancel_fd);
     for (size_t i = 0; i < MAX_ROUTE_PARAMETERS; i++)
         free(request->parameters[i]);
+    free(request->sandbox);
     bridge_free(request->bridge);
     if (!request->client->is_upgraded) {
         client_expect(request->client, 0);

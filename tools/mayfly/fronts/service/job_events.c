@@ -3,53 +3,50 @@
  * alive. */
 #include <string.h>
 
-#include "mayfly/common/json.h"
 #include "mayfly/common/text.h"
 #include "mayfly/fronts/service/job_reply.h"
 #include "mayfly/fronts/service/queue.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/io.h"
 
 /* Escapes can make it six times as long, and each subscriber holds one of each stream. */
 #define EVENT_BYTES (4 << 10)
-#define KEEP_ALIVE_MS 15000
 
 enum event_stage {
     STAGE_LIVE,
     STAGE_STORED,
     STAGE_RESULT,
-    STAGE_ENDED,
 };
 
 struct subscriber {
+    struct feed feed;
+    const struct job_event_style *style;
     struct request *request;
+    struct queue *queue;
     struct stored_job job;
     struct watcher watcher;
     enum event_stage stage;
     uint64_t offsets[3]; /* by enum job_part */
-    struct bytes ready;
-    size_t sent; /* of `ready` */
+    struct blob ending;  /* if the style makes one */
 };
 
-static const char *const stream_names[] = {"stdout", "stderr"};
-
-static int add_event(struct subscriber *subscriber, const char *name, json_t *data)
+static int add_sse_output(struct feed *feed, const struct process_output *output)
 {
-    json_auto_t *owned = data;
-    char head[32];
-    snprintf(head, sizeof head, "event: %s\ndata: ", name);
-    TRY(bytes_append_text(&subscriber->ready, head));
-    TRY(json_append(&subscriber->ready, owned));
-    return bytes_append_text(&subscriber->ready, "\n\n");
+    if (!output)
+        return feed_add_event(feed, NULL, NULL);
+    return feed_add_event(feed, output->index ? "stderr" : "stdout",
+                          process_output_to_json(output));
 }
+
+const struct job_event_style server_sent_events = {"text/event-stream", add_sse_output, NULL};
 
 static int add_output(struct subscriber *subscriber, int index, const char *data, size_t size)
 {
     if (size == 0)
         return 0;
     subscriber->offsets[index] += size;
-    return add_event(subscriber, stream_names[index],
-                     json_pack("{so so*}", "text", json_text(data, size), "base64",
-                               text_is_utf8(data, size) ? NULL : json_base64(data, size)));
+    return subscriber->style->add_output(&subscriber->feed,
+                                         &(struct process_output){index, data, size});
 }
 
 static int end_live(struct subscriber *subscriber)
@@ -68,11 +65,11 @@ static int follow_live(struct subscriber *subscriber, char *piece)
             return end_live(subscriber);
         TRY(add_output(subscriber, i, piece, text_whole_length(piece, (size_t)size)));
     }
-    if (subscriber->ready.size > 0)
+    if (subscriber->feed.ready.size > 0)
         return 0;
-    int news =
-        watcher_wait(&subscriber->watcher, request_cancel_fd(subscriber->request), KEEP_ALIVE_MS);
-    return news ?: bytes_append_text(&subscriber->ready, ": waiting\n\n");
+    int news = watcher_wait(&subscriber->watcher, request_cancel_fd(subscriber->request),
+                            FEED_KEEP_ALIVE_NS / NS_PER_MS);
+    return news ?: subscriber->style->add_output(&subscriber->feed, NULL);
 }
 
 /* Short only at the end of the part. */
@@ -95,60 +92,65 @@ static int follow_stored(struct subscriber *subscriber, char *piece)
         TRY(add_output(subscriber, i, piece,
                        size < EVENT_BYTES ? (size_t)size : text_whole_length(piece, EVENT_BYTES)));
     }
-    if (subscriber->ready.size > 0)
+    if (subscriber->feed.ready.size > 0)
         return 0;
     subscriber->stage = STAGE_RESULT;
-    return bytes_append_text(&subscriber->ready, "event: result\ndata: ");
+    if (subscriber->style->make_ending)
+        return subscriber->style->make_ending(subscriber->request, &subscriber->job,
+                                              &subscriber->ending);
+    return bytes_append_text(&subscriber->feed.ready, "event: result\ndata: ");
 }
 
+/* Returns 1 at the end. */
 static int follow_result(struct subscriber *subscriber, char *piece)
 {
-    ssize_t size = read_stored(subscriber, JOB_PART_RESULT, piece);
+    uint64_t *offset = &subscriber->offsets[JOB_PART_RESULT];
+    bool is_own = subscriber->style->make_ending;
+    ssize_t size = is_own ? blob_read(&subscriber->ending, *offset, piece, EVENT_BYTES)
+                          : read_stored(subscriber, JOB_PART_RESULT, piece);
     TRY(size);
-    subscriber->offsets[JOB_PART_RESULT] += (size_t)size;
+    *offset += (size_t)size;
     if (size > 0)
-        return bytes_append(&subscriber->ready, piece, (size_t)size);
-    subscriber->stage = STAGE_ENDED;
-    return bytes_append_text(&subscriber->ready, "\n\n");
+        return bytes_append(&subscriber->feed.ready, piece, (size_t)size);
+    return bytes_append_text(&subscriber->feed.ready, is_own ? "" : "\n\n") ?: 1;
 }
 
-static ssize_t read_events(void *context, char *to, size_t capacity)
+static int fill(struct feed *feed)
 {
-    static int (*const follow[])(struct subscriber *, char *) = {follow_live, follow_stored,
-                                                                 follow_result};
-    struct subscriber *subscriber = context;
-    struct bytes *ready = &subscriber->ready;
+    struct subscriber *subscriber = (struct subscriber *)feed;
     char piece[EVENT_BYTES];
-    if (subscriber->sent == ready->size)
-        subscriber->sent = ready->size = 0;
-    while (ready->size == 0 && subscriber->stage != STAGE_ENDED)
-        TRY(follow[subscriber->stage](subscriber, piece));
-    size_t size = MIN(capacity, ready->size - subscriber->sent);
-    memcpy(to, ready->data + subscriber->sent, size);
-    subscriber->sent += size;
-    return (ssize_t)size;
+    if (subscriber->stage == STAGE_RESULT)
+        return follow_result(subscriber, piece);
+    int status = (subscriber->stage == STAGE_LIVE ? follow_live : follow_stored)(subscriber, piece);
+    return MIN(status, 0);
 }
 
-static void release(void *context)
+static void release(struct feed *feed)
 {
-    struct subscriber *subscriber = context;
+    struct subscriber *subscriber = (struct subscriber *)feed;
+    if (subscriber->style->make_ending && subscriber->stage == STAGE_LIVE)
+        queue_cancel(subscriber->queue, subscriber->job.id.text);
     watcher_stop(&subscriber->watcher);
-    bytes_free(&subscriber->ready);
+    blob_free(&subscriber->ending);
     free(subscriber);
 }
 
-int job_reply_events(struct request *request, const char *id)
+int job_reply_events(struct request *request, const char *id, const struct job_event_style *style)
 {
     struct stored_job job;
     TRY(job_reply_find(request, id, &job, NULL));
     struct subscriber *subscriber = malloc(sizeof *subscriber);
     if (!subscriber)
         return -ENOMEM;
-    *subscriber = (struct subscriber){.request = request, .job = job, .watcher = WATCHER_NONE};
+    *subscriber = (struct subscriber){.feed = {.fill = fill, .release = release},
+                                      .style = style,
+                                      .request = request,
+                                      .queue = request->service->queue,
+                                      .job = job,
+                                      .watcher = WATCHER_NONE};
     subscriber->watcher.wants_output = true;
-    TRY(reply_stream(request, "text/event-stream",
-                     (struct reply_source){read_events, release, subscriber, 0}));
-    if (watcher_start(&subscriber->watcher, request->service->queue, id) < 0)
+    TRY(reply_feed(request, style->content_type, &subscriber->feed, 0));
+    if (watcher_start(&subscriber->watcher, subscriber->queue, id) < 0)
         return refuse(request, PROBLEM_UNAVAILABLE, "the service has no descriptor to spare");
-    return reply_header(request, "X-Accel-Buffering", "no");
+    return 0;
 }

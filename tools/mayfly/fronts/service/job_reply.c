@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "mayfly/common/json.h"
+#include "mayfly/common/json_members.h"
+#include "mayfly/fronts/service/route.h"
 #include "mayfly/fronts/service/service.h"
 #include "vmm/base/cleanup.h"
 
@@ -119,4 +121,38 @@ int job_reply_result(struct request *request, const struct stored_job *job)
 int job_reply_result_once(struct request *request, const struct stored_job *job)
 {
     return reply_wrapped(request, job, &(struct bytes){0}, "\n", true);
+}
+
+static int load_text(struct request *request, const struct stored_job *job, struct blob *text)
+{
+    char piece[16 << 10];
+    ssize_t size;
+    while ((size = job_store_read(request->service->store, job->number, JOB_PART_RESULT, text->size,
+                                  piece, sizeof piece, &request->problem.words)) > 0)
+        TRY(request_blame_disk(request, "result",
+                               blob_append(text, &request->account->room, piece, (size_t)size)));
+    return (int)size;
+}
+
+int job_reply_load_result(struct request *request, const struct stored_job *job, json_t **fields)
+{
+    CLEANUP(blob_free) struct blob spooled = {0};
+    CLEANUP(bytes_free) struct bytes text = {0};
+    TRY(load_text(request, job, &spooled));
+    TRY(blob_map(&spooled, &text));
+    TRY(claim_for_json(&request->memory_claim, request->account, text.size, 0, false,
+                       request_cancel_fd(request)));
+    json_auto_t *object = json_object();
+    CLEANUP(json_members_free)
+    struct json_members members = {.text = text.data, .size = text.size, .mapping = text.mapping};
+    int more;
+    while ((more = json_members_next(&members, &request->problem.words)) > 0) {
+        const char *key = json_string_value(members.key);
+        if (strncmp(key, "files", strlen("files")) != 0 &&
+            (strncmp(key, "std", strlen("std")) != 0 || members.value_size < SMALL_BODY_BYTES) &&
+            json_object_set(object, key, members.value) < 0)
+            return -ENOMEM;
+    }
+    *fields = json_incref(object);
+    return more;
 }

@@ -59,6 +59,15 @@ int jobs_reply_and_forget(struct request *request, const char *id)
     return status;
 }
 
+int jobs_await_result(struct request *request, const char *id, json_t **fields)
+{
+    struct stored_job job;
+    int status = await_done(request, id, request_cancel_fd(request), &job);
+    if (status < 0)
+        queue_cancel(request->service->queue, id);
+    return status ?: job_reply_load_result(request, &job, fields);
+}
+
 static int reply_with_result(struct request *request, const char *id)
 {
     struct stored_job job;
@@ -113,7 +122,7 @@ static int delete_job(struct request *request)
 
 static int get_events(struct request *request)
 {
-    return job_reply_events(request, request->parameters[0]);
+    return job_reply_events(request, request->parameters[0], &server_sent_events);
 }
 
 static bool is_state(const char *name)

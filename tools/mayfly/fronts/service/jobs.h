@@ -28,6 +28,9 @@ int jobs_submit(struct request *request, const struct submission *submission, st
  * if it is not done, and erased. */
 int jobs_reply_and_forget(struct request *request, const char *id);
 
+/* Waits for a job, and goes on as job_reply_load_result. A client that hangs up cancels the job. */
+int jobs_await_result(struct request *request, const char *id, json_t **fields);
+
 /* All of POST /v1/jobs: honours Idempotency-Key, and replies with 202, or with the result if
  * `wait` is set. */
 int jobs_submit_and_reply(struct request *request, struct submission submission, bool wait);

@@ -37,6 +37,7 @@ struct ledger {
     _Atomic int64_t job_bytes;
     _Atomic int64_t request_bytes; /* the part of that for jobs that are not done */
     _Atomic int64_t snapshot_bytes;
+    _Atomic int64_t paused_bytes;
     _Atomic int64_t promised_bytes;    /* the most that its running jobs may yet store */
     struct timespec snapshots_changed; /* when they were counted, under that turn */
 

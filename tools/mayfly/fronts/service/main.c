@@ -5,12 +5,15 @@
 #include "mayfly/command/emulate.h"
 #include "mayfly/command/options.h"
 #include "mayfly/fronts/service/daemon.h"
+#include "mayfly/fronts/service/e2b/e2b.h"
 #include "mayfly/fronts/service/log.h"
 #include "mayfly/image/store.h"
 #include "mayfly/run/capacity.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
+
+#define DEFAULT_OVERCOMMIT 8
 
 static int set_slots(void *field, const char *text, struct error *error)
 {
@@ -28,6 +31,19 @@ static int set_host_memory(void *field, const char *text, struct error *error)
     if (*(uint64_t *)field < 8 * MIB)
         return fail(error, ERANGE, "%s is too little for any job: give a unit, as in 16G", text);
     return 0;
+}
+
+static int set_overcommit(void *field, const char *text, struct error *error)
+{
+    return parse_count(text, 1, 1000, field, error);
+}
+
+static int set_domain(void *field, const char *text, struct error *error)
+{
+    if (text[strspn(text, DOMAIN_CHARACTERS)])
+        return fail(error, EINVAL,
+                    "give a name and perhaps a port, such as sandboxes.example.com:8443");
+    return set_text(field, text, error);
 }
 
 static int refuse_for_one_job(void *field, const char *text, struct error *error)
@@ -59,6 +75,13 @@ static const struct setting service_settings[] = {
      FIELD(ready)},
     {"host-memory", 0, NULL, "SIZE", "what memory limits may add up to (default: what is free)",
      set_host_memory, FIELD(memory_bytes)},
+    {"overcommit", 0, NULL, "N",
+     "a sandbox counts 1/N of its memory (default: 8; with --host-memory, 1)", set_overcommit,
+     FIELD(overcommit)},
+    {"e2b-domain", 0, NULL, "DOMAIN",
+     "the wildcard DNS name for E2B's getHost (default: localhost)", set_domain, FIELD(e2b_domain)},
+    {"e2b-public-ports", 0, NULL, NULL, "those hosts need no traffic token", set_flag,
+     FIELD(e2b_public_ports)},
     {"drain-timeout", 0, NULL, "TIME", "how long SIGTERM waits for running jobs (default: 75s)",
      set_duration, FIELD(drain_ns)},
     {"client-timeout", 0, NULL, "TIME", "how long a client may stall (default: 60s)", set_duration,
@@ -80,6 +103,7 @@ static void options_free(struct service_options *options)
     free(options->tls_cert);
     free(options->tls_key);
     free(options->anonymous);
+    free(options->e2b_domain);
     texts_free(&options->host_names);
 }
 
@@ -134,6 +158,7 @@ static int serve(const struct invocation *invocation)
     int status = options_read(invocation, groups, NULL, &error);
     if (status > 0)
         return 0;
+    options.overcommit = options.overcommit ?: options.memory_bytes ? 1 : DEFAULT_OVERCOMMIT;
     if (status < 0 || check_options(invocation, &options, &error) < 0 ||
         daemon_run(&options, &invocation->places, &error) < 0)
         return give_up(&error);

@@ -18,6 +18,14 @@
 static const char *const withheld_from_sandbox[] = {
     "Authorization", "Cookie", "Mayfly-Tenant", "Host", "Expect", "X-Forwarded-Prefix", NULL};
 
+/* The same at a host name that is the port's own, to which a browser sends none of those. */
+static const char *const withheld_at_own_host[] = {
+    "E2B-Traffic-Access-Token", "X-Access-Token", "Host", "Expect", "X-Forwarded-Prefix", NULL};
+
+/* Of the next list, these stay within such a host. */
+static const char *const safe_at_own_host[] = {"Set-Cookie", "Refresh", "WWW-Authenticate",
+                                               "Service-Worker-Allowed", NULL};
+
 /* Each would act on the service's whole origin, or on a cache or proxy in front of it. */
 static const char *const withheld_from_client[] = {"Set-Cookie",
                                                    "Set-Cookie2",
@@ -133,14 +141,20 @@ static ssize_t read_body(void *context, char *to, size_t capacity)
     return (ssize_t)size;
 }
 
-static enum MHD_Result copy_field(void *head, enum MHD_ValueKind kind, const char *name,
+struct head_draft {
+    struct bytes *text;
+    const char *const *withheld;
+};
+
+static enum MHD_Result copy_field(void *context, enum MHD_ValueKind kind, const char *name,
                                   const char *value)
 {
     (void)kind;
-    if (http_is_hop_by_hop(name) || http_name_is_among(name, withheld_from_sandbox) ||
+    const struct head_draft *head = context;
+    if (http_is_hop_by_hop(name) || http_name_is_among(name, head->withheld) ||
         strpbrk(name, "\r\n \t") || strpbrk(value ?: "", "\r\n"))
         return MHD_YES;
-    return http_append_field(head, name, value ?: "") == 0 ? MHD_YES : MHD_NO;
+    return http_append_field(head->text, name, value ?: "") == 0 ? MHD_YES : MHD_NO;
 }
 
 static bool asks_for_websocket(const struct request *request)
@@ -152,11 +166,13 @@ static bool asks_for_websocket(const struct request *request)
 static int write_head(const struct request *request, const struct port_target *target,
                       struct bytes *head)
 {
-    TRY(bytes_append_format(head,
-                            "%s %s%s HTTP/1.1\r\nHost: localhost:%u\r\nX-Forwarded-Prefix: %s\r\n",
-                            request->method, target->rest[0] == '/' ? "" : "/", target->rest,
-                            target->port, target->prefix));
-    MHD_get_connection_values(request->connection, MHD_HEADER_KIND, copy_field, head);
+    TRY(bytes_append_format(head, "%s %s%s HTTP/1.1\r\nHost: localhost:%u\r\n", request->method,
+                            target->rest[0] == '/' ? "" : "/", target->rest, target->port));
+    if (target->prefix[0])
+        TRY(http_append_field(head, "X-Forwarded-Prefix", target->prefix));
+    struct head_draft draft = {head,
+                               target->prefix[0] ? withheld_from_sandbox : withheld_at_own_host};
+    MHD_get_connection_values(request->connection, MHD_HEADER_KIND, copy_field, &draft);
     if (request_header(request, "Content-Length") || request_header(request, "Transfer-Encoding"))
         TRY(bytes_append_format(head, "Content-Length: %zu\r\n", request->body.size));
     return bytes_append_text(head, asks_for_websocket(request)
@@ -193,6 +209,8 @@ static int copy_location(struct request *request, const struct port_target *targ
     char origin[sizeof "http://localhost:65535/"];
     size_t length = (size_t)snprintf(origin, sizeof origin, "http://localhost:%u/", target->port);
     const char *path = strncmp(location, origin, length) == 0 ? location + length - 1 : location;
+    if (!target->prefix[0])
+        return reply_header(request, "Location", path);
     if (may_lead_away(path))
         return reply_header(request, "Mayfly-Location", location);
     bool is_from_root = path[0] == '/' || target->rest[0] != '/';
@@ -202,18 +220,28 @@ static int copy_location(struct request *request, const struct port_target *targ
     return reply_header(request, "Location", moved.data);
 }
 
+/* A cookie for a domain would reach the service and other sandboxes. */
+static bool is_withheld(const struct port_target *target, const struct http_field *field)
+{
+    if (!target->prefix[0] && http_name_is_among(field->name, safe_at_own_host))
+        return strcasecmp(field->name, "Set-Cookie") == 0 &&
+               strcasestr(strchrnul(field->value, ';'), "domain");
+    return http_is_hop_by_hop(field->name) ||
+           http_name_is_among(field->name, withheld_from_client) ||
+           strncasecmp(field->name, NGINX_ORDERS, strlen(NGINX_ORDERS)) == 0;
+}
+
 /* libmicrohttpd refuses some fields, such as empty ones, and the reply can do without those. */
 static int copy_fields(struct request *request, const struct port_target *target,
                        const struct http_head *head)
 {
-    TRY(reply_header(request, "Content-Security-Policy", "sandbox"));
+    if (target->prefix[0])
+        TRY(reply_header(request, "Content-Security-Policy", "sandbox"));
     for (const struct http_field *each = head->fields; each < head->fields + head->field_count;
          each++) {
         if (strcasecmp(each->name, "Location") == 0)
             copy_location(request, target, each->value);
-        else if (!http_is_hop_by_hop(each->name) &&
-                 !http_name_is_among(each->name, withheld_from_client) &&
-                 strncasecmp(each->name, NGINX_ORDERS, strlen(NGINX_ORDERS)) != 0)
+        else if (!is_withheld(target, each))
             reply_header(request, each->name, each->value);
     }
     return 0;

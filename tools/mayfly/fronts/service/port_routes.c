@@ -7,10 +7,7 @@
 #include "mayfly/fronts/service/port_exchange.h"
 #include "mayfly/fronts/service/route.h"
 #include "mayfly/fronts/service/sandbox_call.h"
-#include "mayfly/job/json_values.h"
 #include "mayfly/run/lasting_port.h"
-
-#define MAX_BODY_BYTES (64 << 20)
 
 struct port_path {
     char text[sizeof "/v1/sandboxes//ports/65535" + sizeof(struct sandbox_id)];
@@ -35,13 +32,7 @@ static int open_port(struct request *request)
 {
     AUTO_SANDBOX_CALL(call, request);
     TRY(enter(&call));
-    json_auto_t *body = NULL;
-    TRY(request_json(request, &body));
-    const json_t *value = json_object_get(body, "port");
-    if (!value || json_is_null(value) || json_object_size(body) != 1)
-        return refuse(request, PROBLEM_BAD_REQUEST, "the body must be {\"port\": PORT}");
-    TRY(problem_blame(&request->problem, PROBLEM_BAD_REQUEST,
-                      read_scalar(set_port, &call.job.port.guest, value, &request->problem.words)));
+    TRY(request_one_value(request, "port", "PORT", set_port, &call.job.port.guest));
     TRY(sandbox_call_blame(&call, lasting_open_port(&call.job, &call.front, &call.result)));
     return reply_json(
         request, 200,
@@ -55,14 +46,13 @@ static bool is_one_word(const char *text)
     return !*text;
 }
 
-static int forward(struct request *request)
+int port_forward(struct request *request, const char *port, bool has_own_host)
 {
     AUTO_SANDBOX_CALL(call, request);
     TRY(enter(&call));
-    TRY(problem_blame(
-        &request->problem, PROBLEM_BAD_REQUEST,
-        set_port(&call.job.port.guest, request->parameters[1], &request->problem.words)));
-    const struct port_path prefix = path_of(&call.job);
+    TRY(problem_blame(&request->problem, PROBLEM_BAD_REQUEST,
+                      set_port(&call.job.port.guest, port, &request->problem.words)));
+    const struct port_path prefix = has_own_host ? (struct port_path){""} : path_of(&call.job);
     const char *sent = request->client->target ?: "";
     size_t length = strlen(prefix.text);
     if (strncmp(sent, prefix.text, length) != 0 || !strchr("/?", sent[length]) ||
@@ -77,8 +67,14 @@ static int forward(struct request *request)
     return port_exchange(request, &target, stream);
 }
 
+static int forward(struct request *request)
+{
+    return port_forward(request, request->parameters[1], false);
+}
+
 const struct route port_routes[] = {
     {"POST", "/v1/sandboxes/{id}/ports", open_port, ACCESS_TENANT, 0},
-    {ANY_METHOD, "/v1/sandboxes/{id}/ports/{port}/{rest}", forward, ACCESS_TENANT, MAX_BODY_BYTES},
+    {ANY_METHOD, "/v1/sandboxes/{id}/ports/{port}/{rest}", forward, ACCESS_TENANT,
+     MAX_PORT_BODY_BYTES},
     {0},
 };

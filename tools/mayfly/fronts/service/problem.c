@@ -3,6 +3,9 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
+
+#include "mayfly/common/text.h"
 
 #define PROBLEM_ENTRY(name, code, status) {code, status},
 static const struct {
@@ -26,6 +29,15 @@ int problem_blame(struct problem *problem, enum problem_kind kind, int status)
     if (status < 0)
         problem->kind = kind;
     return status;
+}
+
+struct error problem_message(const struct problem *problem)
+{
+    const char *words =
+        problem->words.text[0] ? problem->words.text : "the service ran out of memory";
+    struct error safe;
+    text_escape(safe.text, sizeof safe.text, words, strlen(words));
+    return safe;
 }
 
 const char *problem_code(enum problem_kind kind)

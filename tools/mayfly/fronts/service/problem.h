@@ -30,6 +30,7 @@ struct problem {
     enum problem_kind kind;
     struct error words; /* not yet escaped */
     const char *quota;  /* a constant that names the one which was exceeded, or NULL */
+    int os_error;       /* as in struct result */
 };
 
 /* Returns a negative number. */
@@ -39,6 +40,9 @@ int problem_set(struct problem *problem, enum problem_kind kind, const char *for
 /* For a call that was given &problem->words: sets the kind if `status` is negative, and returns
  * `status`. */
 int problem_blame(struct problem *problem, enum problem_kind kind, int status);
+
+/* Its words, safe to show. */
+struct error problem_message(const struct problem *problem);
 
 const char *problem_code(enum problem_kind kind);
 unsigned problem_status(enum problem_kind kind);

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "mayfly/common/json.h"
-#include "mayfly/common/text.h"
 #include "mayfly/fronts/service/clients.h"
+#include "mayfly/fronts/service/e2b/e2b.h"
 #include "mayfly/fronts/service/route.h"
 #include "mayfly/fronts/service/service.h"
 #include "vmm/base/cleanup.h"
@@ -171,17 +171,20 @@ int reply_page(struct request *request, const char *name, json_t *borrowed, int6
     return reply_json(request, 200, json_pack("{sO so}", name, borrowed, "next_cursor", next));
 }
 
+json_t *problem_to_json(const struct problem *problem)
+{
+    return json_pack("{ss ss ss* ss*}", "code", problem_code(problem->kind), "message",
+                     problem_message(problem).text, "quota", problem->quota, "errno",
+                     problem->os_error ? strerrorname_np(problem->os_error) : NULL);
+}
+
 int reply_problem(struct request *request)
 {
-    const struct problem *problem = &request->problem;
-    const char *words =
-        problem->words.text[0] ? problem->words.text : "the service ran out of memory";
-    struct error safe;
-    text_escape(safe.text, sizeof safe.text, words, strlen(words));
-    unsigned status = problem_status(problem->kind);
-    TRY(reply_json(request, status,
-                   json_pack("{s{ss ss ss*}}", "error", "code", problem_code(problem->kind),
-                             "message", safe.text, "quota", problem->quota)));
+    unsigned status = problem_status(request->problem.kind);
+    TRY(request->route && request->route->access >= ACCESS_E2B_KEY
+            ? e2b_reply_problem(request)
+            : reply_json(request, status,
+                         json_pack("{so}", "error", problem_to_json(&request->problem))));
     if (status == 401)
         return reply_header(request, "WWW-Authenticate", "Bearer");
     return status == 429 || status == 503 ? reply_header(request, "Retry-After", "1") : 0;

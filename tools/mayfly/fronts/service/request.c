@@ -8,6 +8,7 @@
 #include "mayfly/fronts/service/clients.h"
 #include "mayfly/fronts/service/route.h"
 #include "mayfly/fronts/service/service.h"
+#include "mayfly/job/json_values.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 
@@ -16,6 +17,7 @@
 
 /* Enough for the most files and cases that a job may have. */
 #define MAX_JSON_VALUES 400000
+#define MAX_JUDGING_BYTES (128 * MIB) /* a larger body is read from the disk as it is judged */
 #define COUNTING_BYTES (4 * MIB)
 
 #define MIN_DISK_BOUND_BYTES (128 * MIB)
@@ -34,6 +36,29 @@ const char *request_query(const struct request *request, const char *name)
     return value ?: "";
 }
 
+struct query_search {
+    const char *name;
+    struct texts *values;
+    int status;
+};
+
+static enum MHD_Result collect_value(void *context, enum MHD_ValueKind kind, const char *name,
+                                     const char *value)
+{
+    (void)kind;
+    struct query_search *search = context;
+    if (strcmp(name, search->name) == 0)
+        search->status = texts_add(search->values, value ?: "");
+    return search->status == 0 ? MHD_YES : MHD_NO;
+}
+
+int request_query_all(const struct request *request, const char *name, struct texts *values)
+{
+    struct query_search search = {name, values, 0};
+    MHD_get_connection_values(request->connection, MHD_GET_ARGUMENT_KIND, collect_value, &search);
+    return search.status;
+}
+
 int request_flag(struct request *request, const char *name)
 {
     const char *text = request_query(request, name);
@@ -44,11 +69,12 @@ int request_flag(struct request *request, const char *name)
     return refuse(request, PROBLEM_BAD_REQUEST, "\"%s\" must be true or false", name);
 }
 
-static int read_number(struct request *request, const char *name, uint64_t max, int64_t *number)
+int request_number(struct request *request, const char *name, uint64_t min, uint64_t max,
+                   uint64_t *number)
 {
     const char *text = request_query(request, name);
     struct error error;
-    if (text && parse_count(text, 1, max, (uint64_t *)number, &error) < 0)
+    if (text && parse_count(text, min, max, number, &error) < 0)
         return refuse(request, PROBLEM_BAD_REQUEST, "\"%s\": %s", name, error.text);
     return 0;
 }
@@ -56,8 +82,8 @@ static int read_number(struct request *request, const char *name, uint64_t max, 
 int request_page(struct request *request, int64_t *limit, int64_t *cursor)
 {
     *limit = USUAL_PAGE;
-    TRY(read_number(request, "limit", MAX_PAGE_ITEMS, limit));
-    return read_number(request, "cursor", INT64_MAX, cursor);
+    TRY(request_number(request, "limit", 1, MAX_PAGE_ITEMS, (uint64_t *)limit));
+    return request_number(request, "cursor", 1, INT64_MAX, (uint64_t *)cursor);
 }
 
 static int refuse_unless_claimed(struct request *request, int status)
@@ -89,9 +115,10 @@ int request_make_room(struct request *request)
 {
     if (!request->body.mapping)
         return 0;
-    return refuse_unless_claimed(request, claim_memory(&request->memory_claim, request->account,
-                                                       2 * request->body.size, false,
-                                                       request_cancel_fd(request)));
+    return refuse_unless_claimed(request,
+                                 claim_memory(&request->memory_claim, request->account,
+                                              MIN(2 * request->body.size, MAX_JUDGING_BYTES), false,
+                                              request_cancel_fd(request)));
 }
 
 int request_json(struct request *request, json_t **object)
@@ -113,10 +140,64 @@ int request_json(struct request *request, json_t **object)
     return 0;
 }
 
+int request_one_value(struct request *request, const char *key, const char *shape, setter *set,
+                      void *field)
+{
+    json_auto_t *body = NULL;
+    TRY(request_json(request, &body));
+    const json_t *value = json_object_get(body, key);
+    if (!value || json_is_null(value) || json_object_size(body) != 1)
+        return refuse(request, PROBLEM_BAD_REQUEST, "the body must be {\"%s\": %s}", key, shape);
+    return problem_blame(&request->problem, PROBLEM_BAD_REQUEST,
+                         read_scalar(set, field, value, &request->problem.words));
+}
+
 void request_return_memory(struct request *request)
 {
     bytes_evict(&request->body);
     claim_release(&request->memory_claim);
+}
+
+int request_refuse_size(struct request *request)
+{
+    bool is_file = request->route->max_body_bytes == BODY_FITS_DISK;
+    int status = refuse(request, PROBLEM_TOO_LARGE, "the body is larger than %s%s",
+                        format_size(request->max_body_bytes).text,
+                        is_file ? ", and so does not fit the sandbox's disk" : "");
+    request->problem.os_error = is_file ? ENOSPC : 0;
+    return status;
+}
+
+int request_reserve_body(struct request *request, uint64_t bytes)
+{
+    struct claim *claim = &request->body_claim;
+    if (bytes <= claim->bytes || bytes <= MAX_BLOB_IN_MEMORY)
+        return 0;
+    uint64_t bound = request_disk_bound(request, UPLOAD_BYTES_PER_TENANT);
+    if (!client_reserve_upload(request->client, bytes) ||
+        (claim->bytes > 0 && !claim_grow(claim, bytes, bound)))
+        return refuse_quota(
+            request, "uploads",
+            "the tenant has too many large bodies on their way: send fewer at once");
+    if (claim->bytes > 0)
+        return 0;
+    int64_t deadline_ns = request->client->deadline_ns;
+    request->client->deadline_ns = 0;
+    int status = claim_disk(claim, request->account, &request->account->bodies, bytes, bound,
+                            request_cancel_fd(request));
+    if (deadline_ns)
+        client_expect(request->client, 0);
+    return refuse_unless_claimed(request, status);
+}
+
+int request_replace_body_with_json(struct request *request, json_t *value)
+{
+    json_auto_t *owned = value;
+    CLEANUP(blob_free) struct blob text = {0};
+    TRY(request_blame_disk(
+        request, "body",
+        json_pour(owned, blob_sink(&(struct blob_writer){&text, &request->account->room}))));
+    return request_replace_body(request, &text);
 }
 
 int request_replace_body(struct request *request, struct blob *blob)

@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "mayfly/common/setting.h"
+#include "mayfly/common/texts.h"
 #include "mayfly/fronts/service/accounts.h"
 #include "mayfly/fronts/service/problem.h"
 
@@ -21,9 +23,11 @@ struct request {
     struct caller caller;                   /* empty on an ACCESS_OPEN route */
     struct account *account;                /* of the caller's tenant */
     char *parameters[MAX_ROUTE_PARAMETERS]; /* the route's {names} in order, decoded, with no NUL */
-    struct bytes body;                      /* whole, and mapped if it is large */
-    struct problem problem;                 /* the answer, if the handler fails */
-    char location[48]; /* a header of the answer, even of a failure, unless it is empty */
+    char *sandbox;                          /* the id, if something other than the path gives it */
+    uint64_t max_body_bytes;
+    struct bytes body;      /* whole, and mapped if it is large */
+    struct problem problem; /* the answer, if the handler fails */
+    char location[48];      /* a header of the answer, even of a failure, unless it is empty */
 
     /* The frame's own. */
     struct client *client;
@@ -48,14 +52,26 @@ struct request {
 const char *request_header(const struct request *request, const char *name);
 const char *request_query(const struct request *request, const char *name);
 
+/* Adds each value of a parameter that may be repeated. */
+int request_query_all(const struct request *request, const char *name, struct texts *values);
+
 /* ?name, ?name=true or ?name=1 gives 1, and false, 0 or nothing gives 0. All else is refused. */
 int request_flag(struct request *request, const char *name);
+
+/* Reads ?name as a number from `min` to `max`. If there is none, `number` stays as it is. */
+int request_number(struct request *request, const char *name, uint64_t min, uint64_t max,
+                   uint64_t *number);
 
 /* Reads ?limit and ?cursor. With no cursor, `cursor` stays as it is. */
 int request_page(struct request *request, int64_t *limit, int64_t *cursor);
 
 /* The body as a JSON object, which the caller releases. An empty body is an empty object. */
 int request_json(struct request *request, json_t **object);
+
+/* For a body that is an object with only `key`: gives its value to a setter. `shape` says what the
+ * body must be. */
+int request_one_value(struct request *request, const char *key, const char *shape, setter *set,
+                      void *field);
 
 /* Waits until there is memory to parse and judge the body. Refuses JSON with so many values that it
  * would take far more memory parsed than as text. */
@@ -67,7 +83,17 @@ int request_make_room(struct request *request);
 /* Gives that memory back, which must be done before a long wait. */
 void request_return_memory(struct request *request);
 
-/* These do so too. The first makes `blob` the body, and leaves it empty. */
+/* For a body that is growing, or is being unpacked: counts `bytes` of the disk in all for it. That
+ * waits only the first time. */
+int request_reserve_body(struct request *request, uint64_t bytes);
+
+/* Refuses it as larger than `max_body_bytes`. */
+int request_refuse_size(struct request *request);
+
+/* Makes a JSON value the body, and releases that. */
+int request_replace_body_with_json(struct request *request, json_t *value);
+
+/* These give the memory back too. The first makes `blob` the body, and leaves it empty. */
 int request_replace_body(struct request *request, struct blob *blob);
 void request_drop_body(struct request *request);
 
@@ -106,6 +132,8 @@ struct reply_source {
     uint64_t size; /* or 0 if it is not known */
 };
 int reply_stream(struct request *request, const char *content_type, struct reply_source source);
+
+json_t *problem_to_json(const struct problem *problem);
 
 /* For the frame: answers with the `problem`, in place of any other reply. */
 int reply_problem(struct request *request);

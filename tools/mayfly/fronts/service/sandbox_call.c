@@ -39,17 +39,27 @@ int sandbox_find(struct request *request, const char *id, struct record *record)
     int status = record_find(record, request->service->places, request->caller.tenant, id,
                              &request->problem.words);
     if (status == -ENOENT)
-        return refuse(request, PROBLEM_NOT_FOUND, "there is no sandbox '%s', or it has ended", id);
+        return refuse(request, request->sandbox ? PROBLEM_BAD_GATEWAY : PROBLEM_NOT_FOUND,
+                      "there is no sandbox '%s', or it has ended", id);
     return status;
 }
 
 int sandbox_call_enter(struct sandbox_call *call)
 {
     struct request *request = call->request;
-    TRY(sandbox_find(request, request->parameters[0], &call->record));
+    TRY(sandbox_find(request, request->sandbox ?: request->parameters[0], &call->record));
     call->job.defaults = &call->defaults;
     TRY(set_text(&call->job.tenant, request->caller.tenant, &request->problem.words));
     return set_text(&call->job.sandbox, call->record.id.text, &request->problem.words);
+}
+
+int sandbox_call_act_as(struct sandbox_call *call, const char *user)
+{
+    struct problem *problem = &call->request->problem;
+    call->job.as_user = user != NULL;
+    return user ? problem_blame(problem, PROBLEM_BAD_REQUEST,
+                                set_text(&call->job.user, user, &problem->words))
+                : 0;
 }
 
 int sandbox_call_read_setup(struct sandbox_call *call, struct timeouts *timeouts)
@@ -70,9 +80,27 @@ int sandbox_call_read_setup(struct sandbox_call *call, struct timeouts *timeouts
     return 0;
 }
 
-static enum problem_kind kind_of(enum verdict verdict, int status)
+static enum problem_kind kind_of_refusal(int os_error)
 {
-    switch (verdict) {
+    switch (os_error) {
+    case ENOENT:
+    case ESRCH:
+        return PROBLEM_NOT_FOUND;
+    case EACCES:
+    case EPERM:
+        return PROBLEM_FORBIDDEN;
+    case EEXIST:
+    case ENOTEMPTY:
+    case ECHILD:
+        return PROBLEM_CONFLICT;
+    default:
+        return PROBLEM_BAD_REQUEST;
+    }
+}
+
+static enum problem_kind kind_of(const struct result *result, int status)
+{
+    switch (result->verdict) {
     case VERDICT_DENIED:
         return PROBLEM_DENIED;
     case VERDICT_OUTPUT_LIMIT:
@@ -82,9 +110,9 @@ static enum problem_kind kind_of(enum verdict verdict, int status)
     case VERDICT_CRASHED: /* the sandbox ended under the request */
         return PROBLEM_CONFLICT;
     case VERDICT_INVALID:
-        return status == -ENOENT   ? PROBLEM_NOT_FOUND
-               : status == -EEXIST ? PROBLEM_CONFLICT
-                                   : PROBLEM_BAD_REQUEST;
+        return kind_of_refusal(result->os_error
+                                   ?: status == -ENOENT || status == -EEXIST ? -status
+                                                                             : 0);
     default:
         return PROBLEM_INTERNAL;
     }
@@ -92,10 +120,13 @@ static enum problem_kind kind_of(enum verdict verdict, int status)
 
 int sandbox_call_blame(struct sandbox_call *call, int status)
 {
+    const struct result *result = &call->result;
     if (status == -EDQUOT)
-        return refuse_quota(call->request, "host_disk", "%s", call->result.message.text);
-    if (status < 0)
-        refuse(call->request, kind_of(call->result.verdict, status), "%s",
-               call->result.message.text);
+        return refuse_quota(call->request, result->quota ?: "host_disk", "%s",
+                            result->message.text);
+    if (status < 0) {
+        refuse(call->request, kind_of(result, status), "%s", result->message.text);
+        call->request->problem.os_error = result->os_error;
+    }
     return status;
 }

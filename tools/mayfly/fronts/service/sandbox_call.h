@@ -21,8 +21,11 @@ struct sandbox_call {
 struct sandbox_call sandbox_call_begin(struct request *request);
 void sandbox_call_end(struct sandbox_call *call);
 
-/* Fills `record` and `job` for the sandbox that the path names. */
+/* Fills `record` and `job` for the sandbox that the request names. */
 int sandbox_call_enter(struct sandbox_call *call);
+
+/* The permissions of that user are to apply to files, unless it is NULL. */
+int sandbox_call_act_as(struct sandbox_call *call, const char *user);
 
 /* Fills `job` and `timeouts` from a body that describes a new sandbox. */
 int sandbox_call_read_setup(struct sandbox_call *call, struct timeouts *timeouts);

@@ -10,39 +10,41 @@
 #include "mayfly/common/json.h"
 #include "mayfly/common/lock.h"
 #include "mayfly/fronts/service/request.h"
+#include "mayfly/job/labels.h"
 #include "mayfly/run/lasting.h"
 
 /* A keeper holds its record open for writing until it ends, in whatever way, or replaces it. */
 #define WATCHED (IN_CREATE | IN_CLOSE_WRITE | IN_DELETE | IN_MOVE | IN_MOVE_SELF | IN_EXCL_UNLINK)
 
 struct indexed_sandbox {
-    struct sandbox_id id; /* first, for compare_ids */
+    struct sandbox_summary summary; /* first, for compare_ids */
     TAILQ_ENTRY(indexed_sandbox) link;
     bool is_read;     /* or can never be, and then it has no description */
     bool may_be_gone; /* the news of its keeper's end can come before the lock is free */
     bool may_be_stale;
     uint64_t edition; /* of the record that was read */
-    char tenant[NAME_CAPACITY];
     uint64_t memory_bytes;
-    int64_t created_ns;
+    uint64_t stored_bytes;
+    struct texts labels;
     struct bytes description;
 };
 
 struct sandbox_index {
     pthread_mutex_t lock;
     const struct places *places;
+    struct ledgers *ledgers;
     int events_fd; /* or -1, and then the folder must be scanned */
     void *by_id;   /* for tsearch */
     TAILQ_HEAD(indexed_list, indexed_sandbox) sandboxes;
 };
 
-struct sandbox_index *sandbox_index_create(const struct places *places)
+struct sandbox_index *sandbox_index_create(const struct places *places, struct ledgers *ledgers)
 {
     struct sandbox_index *index = malloc(sizeof *index);
     if (!index)
         return NULL;
     *index = (struct sandbox_index){
-        .lock = PTHREAD_MUTEX_INITIALIZER, .places = places, .events_fd = -1};
+        .lock = PTHREAD_MUTEX_INITIALIZER, .places = places, .ledgers = ledgers, .events_fd = -1};
     TAILQ_INIT(&index->sandboxes);
     return index;
 }
@@ -50,6 +52,7 @@ struct sandbox_index *sandbox_index_create(const struct places *places)
 static void free_sandbox(void *sandbox)
 {
     bytes_free(&((struct indexed_sandbox *)sandbox)->description);
+    texts_free(&((struct indexed_sandbox *)sandbox)->labels);
     free(sandbox);
 }
 
@@ -81,7 +84,7 @@ static int notice(struct sandbox_index *index, const char *name, bool may_be_gon
     AUTO_FREE struct indexed_sandbox *sandbox = malloc(sizeof *sandbox);
     if (!sandbox)
         return -ENOMEM;
-    *sandbox = (struct indexed_sandbox){.id = id, .may_be_gone = may_be_gone};
+    *sandbox = (struct indexed_sandbox){.summary.id = id, .may_be_gone = may_be_gone};
     if (!tsearch(sandbox, &index->by_id, compare_ids))
         return -ENOMEM;
     struct indexed_sandbox *added = TAKE(sandbox);
@@ -129,7 +132,7 @@ static void put_in_order(struct sandbox_index *index, struct indexed_sandbox *sa
 {
     TAILQ_REMOVE(&index->sandboxes, sandbox, link);
     struct indexed_sandbox *older = TAILQ_LAST(&index->sandboxes, indexed_list);
-    while (older && (!older->is_read || older->created_ns > sandbox->created_ns))
+    while (older && (!older->is_read || older->summary.created_ns > sandbox->summary.created_ns))
         older = TAILQ_PREV(older, indexed_list, link);
     if (older)
         TAILQ_INSERT_AFTER(&index->sandboxes, older, sandbox, link);
@@ -137,23 +140,48 @@ static void put_in_order(struct sandbox_index *index, struct indexed_sandbox *sa
         TAILQ_INSERT_HEAD(&index->sandboxes, sandbox, link);
 }
 
+static void count_storage(struct sandbox_index *index, struct indexed_sandbox *sandbox,
+                          uint64_t bytes)
+{
+    struct ledger *ledger =
+        bytes == sandbox->stored_bytes ? NULL : ledger_of(index->ledgers, sandbox->summary.tenant);
+    if (!ledger)
+        return;
+    ledger->paused_bytes += (int64_t)(bytes - sandbox->stored_bytes);
+    sandbox->stored_bytes = bytes;
+}
+
+static int take_record(struct sandbox_index *index, struct indexed_sandbox *sandbox,
+                       const struct record *record)
+{
+    json_auto_t *object = lasting_describe(record);
+    json_object_del(object, "keeper_pid");
+    bytes_free(&sandbox->description);
+    texts_free(&sandbox->labels);
+    TRY(json_append(&sandbox->description, object));
+    TRY(texts_add_all(&sandbox->labels, &record->labels));
+
+    struct sandbox_summary *summary = &sandbox->summary;
+    snprintf(summary->tenant, sizeof summary->tenant, "%s", record->setup.tenant);
+    memcpy(summary->seed, record->seed, sizeof summary->seed);
+    summary->is_paused = record->is_paused;
+    summary->created_ns = record->created_ns;
+    sandbox->memory_bytes = limits_with_defaults(&record->setup.limits, false).memory_bytes;
+    count_storage(index, sandbox, record->stored_bytes);
+    return 0;
+}
+
 static int read_record(struct sandbox_index *index, struct indexed_sandbox *sandbox)
 {
     CLEANUP(record_free) struct record record = {0};
-    int status = record_find(&record, index->places, NULL, sandbox->id.text, &(struct error){0});
+    int status =
+        record_find(&record, index->places, NULL, sandbox->summary.id.text, &(struct error){0});
     if (status == -ENOMEM || status == -EMFILE || status == -ENFILE)
         return status;
     if (status == -ENOENT) /* it is not whole yet */
         return 0;
-    if (status == 0) {
-        json_auto_t *object = lasting_describe(&record);
-        json_object_del(object, "keeper_pid");
-        bytes_free(&sandbox->description);
-        TRY(json_append(&sandbox->description, object));
-        snprintf(sandbox->tenant, sizeof sandbox->tenant, "%s", record.setup.tenant);
-        sandbox->memory_bytes = limits_with_defaults(&record.setup.limits, false).memory_bytes;
-        sandbox->created_ns = record.created_ns;
-    }
+    if (status == 0)
+        TRY(take_record(index, sandbox, &record));
     if (!sandbox->is_read)
         put_in_order(index, sandbox);
     sandbox->is_read = true;
@@ -163,13 +191,16 @@ static int read_record(struct sandbox_index *index, struct indexed_sandbox *sand
 static int examine(struct sandbox_index *index, struct indexed_sandbox *sandbox)
 {
     uint64_t edition = 0;
-    if (!record_has_ended(index->places, sandbox->id.text, &edition)) {
+    if (!record_has_ended(index->places, sandbox->summary.id.text, &edition)) {
         if (!sandbox->is_read || edition != sandbox->edition)
             TRY(read_record(index, sandbox));
+        /* A sandbox that has paused is known to have no keeper. */
+        sandbox->may_be_gone &= !sandbox->summary.is_paused;
         sandbox->edition = edition;
         sandbox->may_be_stale = false;
         return 0;
     }
+    count_storage(index, sandbox, 0);
     tdelete(sandbox, &index->by_id, compare_ids);
     TAILQ_REMOVE(&index->sandboxes, sandbox, link);
     free_sandbox(sandbox);
@@ -200,7 +231,8 @@ static int catch_up(struct sandbox_index *index, struct error *error)
 
 static bool belongs_to(const struct indexed_sandbox *sandbox, const char *tenant)
 {
-    return sandbox->tenant[0] && (!tenant || strcmp(sandbox->tenant, tenant) == 0);
+    const char *own = sandbox->summary.tenant;
+    return own[0] && (!tenant || strcmp(own, tenant) == 0);
 }
 
 int sandbox_index_count(struct sandbox_index *index, const char *tenant,
@@ -211,6 +243,8 @@ int sandbox_index_count(struct sandbox_index *index, const char *tenant,
     *counted = (struct sandbox_count){0};
     for (const struct indexed_sandbox *each = TAILQ_FIRST(&index->sandboxes); each;
          each = TAILQ_NEXT(each, link)) {
+        if (each->summary.is_paused)
+            continue;
         counted->tenants_own += belongs_to(each, tenant);
         counted->count += belongs_to(each, NULL);
         counted->memory_bytes += each->memory_bytes;
@@ -218,8 +252,8 @@ int sandbox_index_count(struct sandbox_index *index, const char *tenant,
     return 0;
 }
 
-int sandbox_index_list(struct sandbox_index *index, const char *tenant, struct bytes *to,
-                       struct error *error)
+int sandbox_index_list(struct sandbox_index *index, const char *tenant, const struct texts *labels,
+                       struct bytes *to, struct error *error)
 {
     LOCKED(&index->lock);
     TRY(catch_up(index, error));
@@ -227,11 +261,23 @@ int sandbox_index_list(struct sandbox_index *index, const char *tenant, struct b
     const char *separator = "";
     for (const struct indexed_sandbox *each = TAILQ_FIRST(&index->sandboxes); each;
          each = TAILQ_NEXT(each, link)) {
-        if (!belongs_to(each, tenant))
+        if (!belongs_to(each, tenant) || !labels_match(&each->labels, labels))
             continue;
         TRY(bytes_append_text(to, separator));
         TRY(bytes_append(to, each->description.data, each->description.size));
         separator = ", ";
     }
     return bytes_append_text(to, "]");
+}
+
+int sandbox_index_summarize(struct sandbox_index *index, const char *tenant,
+                            const struct texts *labels, struct bytes *to, struct error *error)
+{
+    LOCKED(&index->lock);
+    TRY(catch_up(index, error));
+    for (const struct indexed_sandbox *each = TAILQ_FIRST(&index->sandboxes); each;
+         each = TAILQ_NEXT(each, link))
+        if (belongs_to(each, tenant) && labels_match(&each->labels, labels))
+            TRY(bytes_append(to, &each->summary, sizeof each->summary));
+    return 0;
 }

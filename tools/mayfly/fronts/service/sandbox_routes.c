@@ -1,20 +1,14 @@
 /* /v1/sandboxes and /v1/snapshots. Keepers and files hold the state, so it outlives the daemon. */
-#include <string.h>
-
 #include "mayfly/fronts/service/jobs.h"
-#include "mayfly/fronts/service/quota.h"
 #include "mayfly/fronts/service/route.h"
-#include "mayfly/fronts/service/sandbox_call.h"
+#include "mayfly/fronts/service/sandbox_actions.h"
 #include "mayfly/fronts/service/sandbox_index.h"
-#include "mayfly/fronts/service/storage.h"
 #include "mayfly/job/job_json.h"
-#include "mayfly/job/json_values.h"
 #include "mayfly/plan/sandbox_json.h"
+#include "mayfly/run/contexts.h"
 #include "mayfly/run/lasting.h"
-#include "mayfly/run/one_file.h"
+#include "mayfly/run/pause.h"
 #include "mayfly/sandbox/snapshot_store.h"
-
-#define MAX_FILE_BYTES (64 << 20)
 
 static int reply_sandbox(struct request *request, unsigned status, const struct record *record)
 {
@@ -25,26 +19,8 @@ static int reply_sandbox(struct request *request, unsigned status, const struct 
 
 static int start(struct sandbox_call *call, const struct timeouts *timeouts)
 {
-    struct request *request = call->request;
-    TRY(problem_blame(&request->problem, PROBLEM_UNAVAILABLE,
-                      storage_check_disk(request->service, 0, &request->problem.words)));
-    CLEANUP(quota_release) struct reservation reservation = {0};
-    TRY(quota_reserve_sandbox(&reservation, request, &call->job));
-    struct sandbox_id id;
-    TRY(sandbox_call_blame(call,
-                           lasting_create(&call->job, timeouts, &call->front, &id, &call->result)));
     CLEANUP(record_free) struct record record = {0};
-    TRY(sandbox_find(request, id.text, &record));
-    return reply_sandbox(request, 201, &record);
-}
-
-/* Gives what /v1/snapshots says of one, which the caller releases. */
-static int find_snapshot(struct request *request, const char *name, json_t **found)
-{
-    int status = snapshot_describe(request->service->places, request->caller.tenant, name, found,
-                                   &request->problem.words);
-    return status == -ENOENT ? refuse(request, PROBLEM_NOT_FOUND, "there is no snapshot '%s'", name)
-                             : status;
+    return sandbox_start(call, timeouts, &record) ?: reply_sandbox(call->request, 201, &record);
 }
 
 static int create_sandbox(struct request *request)
@@ -54,7 +30,7 @@ static int create_sandbox(struct request *request)
     TRY(sandbox_call_read_setup(&call, &timeouts));
     json_auto_t *snapshot = NULL;
     if (call.job.from)
-        TRY(find_snapshot(request, call.job.from, &snapshot));
+        TRY(snapshot_find(request, call.job.from, &snapshot));
     return start(&call, &timeouts);
 }
 
@@ -66,10 +42,12 @@ static int fork_sandbox(struct request *request)
     struct timeouts timeouts = {0};
     TRY(request_json(request, &body));
     TRY(problem_blame(&request->problem, PROBLEM_BAD_REQUEST,
-                      timeouts_take_json(&timeouts, body, &request->problem.words)));
+                      timeouts_take_json(&timeouts, body, &request->problem.words)
+                          ?: labels_take_json(&call.job.labels, body, &request->problem.words)));
     if (json_object_size(body) > 0)
         return refuse(request, PROBLEM_BAD_REQUEST,
-                      "unknown key \"%s\": a fork takes \"idle_timeout\" and \"lifetime\"",
+                      "unknown key \"%s\": a fork takes \"idle_timeout\", \"on_idle\", "
+                      "\"lifetime\" and \"labels\"",
                       json_object_iter_key(json_object_iter(body)));
     return start(&call, &timeouts);
 }
@@ -77,8 +55,10 @@ static int fork_sandbox(struct request *request)
 static int list_sandboxes(struct request *request)
 {
     CLEANUP(bytes_free) struct bytes text = {0};
+    CLEANUP(texts_free) struct texts labels = {0};
+    TRY(request_query_all(request, "label", &labels));
     TRY(bytes_append_text(&text, "{\"sandboxes\": "));
-    TRY(sandbox_index_list(request->service->sandboxes, request->caller.tenant, &text,
+    TRY(sandbox_index_list(request->service->sandboxes, request->caller.tenant, &labels, &text,
                            &request->problem.words));
     TRY(bytes_append_text(&text, "}\n"));
     return reply_bytes(request, 200, "application/json", text.data, text.size);
@@ -93,13 +73,36 @@ static int get_sandbox(struct request *request)
 
 static int remove_sandbox(struct request *request)
 {
-    CLEANUP(record_free) struct record record = {0};
-    TRY(sandbox_find(request, request->parameters[0], &record));
-    int status =
-        lasting_remove(request->service->places, request->caller.tenant, request->caller.actor,
-                       record.id.text, request_cancel_fd(request), &request->problem.words);
-    quota_count_sandboxes(request->service);
-    return status < 0 && status != -ENOENT ? status : reply_nothing(request);
+    AUTO_SANDBOX_CALL(call, request);
+    return sandbox_call_enter(&call) ?: sandbox_remove(&call) ?: reply_nothing(request);
+}
+
+static int pause_sandbox(struct request *request)
+{
+    AUTO_SANDBOX_CALL(call, request);
+    TRY(sandbox_call_enter(&call) ?: sandbox_pause(&call));
+    return get_sandbox(request);
+}
+
+static int resume_sandbox(struct request *request)
+{
+    AUTO_SANDBOX_CALL(call, request);
+    TRY(sandbox_call_enter(&call));
+    int cold = request_flag(request, "cold");
+    TRY(cold);
+    call.job.cold = cold;
+    TRY(sandbox_call_blame(&call, lasting_resume(&call.job, &call.front, &call.result)));
+    return get_sandbox(request);
+}
+
+static int extend_sandbox(struct request *request)
+{
+    AUTO_SANDBOX_CALL(call, request);
+    int64_t left_ns;
+    TRY(sandbox_call_enter(&call));
+    TRY(request_one_value(request, "time", "TIME", set_duration, &left_ns));
+    TRY(sandbox_call_blame(&call, lasting_extend(&call.job, left_ns, &call.front, &call.result)));
+    return get_sandbox(request);
 }
 
 static int exec_in_sandbox(struct request *request)
@@ -116,66 +119,24 @@ static int exec_in_sandbox(struct request *request)
     return jobs_submit_and_reply(request, submission, wait);
 }
 
-static int get_file(struct request *request)
+static int list_contexts(struct request *request)
 {
     AUTO_SANDBOX_CALL(call, request);
+    json_auto_t *all = json_array();
     TRY(sandbox_call_enter(&call));
-    call.job.limits.output_bytes = MAX_FILE_BYTES;
-    TRY(reply_reserve(request, MAX_FILE_BYTES));
-    CLEANUP(blob_free) struct blob file = {0};
-    int status = one_file_read(&call.job, request->parameters[1], &call.front, &file, &call.result);
-    if (status < 0 && status != -EISDIR && call.result.verdict == VERDICT_INVALID)
-        status = -ENOENT;
-    TRY(sandbox_call_blame(&call, status));
-    return reply_blob(request, 200, "application/octet-stream", &file);
-}
-
-static int put_file(struct request *request)
-{
-    AUTO_SANDBOX_CALL(call, request);
-    TRY(sandbox_call_enter(&call));
-    struct file_mode mode = {0};
-    const char *digits = request_query(request, "mode");
-    if (digits)
-        TRY(problem_blame(&request->problem, PROBLEM_BAD_REQUEST,
-                          set_file_mode(&mode, digits, &request->problem.words)));
-    TRY(request_make_room(request));
-    TRY(sandbox_call_blame(&call, one_file_write(&call.job, request->parameters[1], &request->body,
-                                                 mode, &call.front, &call.result)));
-    return reply_nothing(request);
-}
-
-static int read_snapshot_name(struct request *request, char **name)
-{
-    json_auto_t *body = NULL;
-    TRY(request_json(request, &body));
-    const json_t *value = json_object_get(body, "name");
-    if (!value || json_object_size(body) != 1)
-        return refuse(request, PROBLEM_BAD_REQUEST, "the body must be {\"name\": NAME}");
-    return problem_blame(&request->problem, PROBLEM_BAD_REQUEST,
-                         read_scalar(set_name, name, value, &request->problem.words));
+    TRY(sandbox_call_blame(&call, contexts_list(&call.job, &call.front, all, &call.result)));
+    return reply_json(request, 200, json_pack("{sO}", "contexts", all));
 }
 
 static int take_snapshot(struct request *request)
 {
     AUTO_SANDBOX_CALL(call, request);
     AUTO_FREE char *name = NULL;
-    TRY(sandbox_call_enter(&call));
-    TRY(read_snapshot_name(request, &name));
-    IN_TURN(&request->service->store->ledgers, request->caller.tenant, TURN_SNAPSHOT);
-    TRY(storage_check(request, 1));
-    TRY(sandbox_call_blame(&call, lasting_snapshot(&call.job, name, &call.front, &call.result)));
-    /* Only now is its size known. */
-    storage_count_snapshots(request);
-    int status = storage_check(request, 0);
-    if (status < 0) {
-        lasting_remove_snapshot(call.front.places, call.job.tenant, call.front.actor, name,
-                                &call.result.message);
-        storage_count_snapshots(request);
-        return status;
-    }
     json_t *snapshot = NULL;
-    TRY(find_snapshot(request, name, &snapshot));
+    TRY(sandbox_call_enter(&call));
+    TRY(request_one_value(request, "name", "NAME", set_name, &name));
+    TRY(sandbox_snapshot(&call, name));
+    TRY(snapshot_find(request, name, &snapshot));
     return reply_json(request, 201, snapshot);
 }
 
@@ -190,19 +151,13 @@ static int list_snapshots(struct request *request)
 static int get_snapshot(struct request *request)
 {
     json_t *snapshot = NULL;
-    TRY(find_snapshot(request, request->parameters[0], &snapshot));
+    TRY(snapshot_find(request, request->parameters[0], &snapshot));
     return reply_json(request, 200, snapshot);
 }
 
 static int remove_snapshot(struct request *request)
 {
-    json_auto_t *snapshot = NULL;
-    TRY(find_snapshot(request, request->parameters[0], &snapshot));
-    int status = lasting_remove_snapshot(request->service->places, request->caller.tenant,
-                                         request->caller.actor, request->parameters[0],
-                                         &request->problem.words);
-    storage_count_snapshots(request);
-    return status < 0 && status != -ENOENT ? status : reply_nothing(request);
+    return snapshot_delete(request, request->parameters[0]) ?: reply_nothing(request);
 }
 
 const struct route sandbox_routes[] = {
@@ -213,8 +168,12 @@ const struct route sandbox_routes[] = {
     {"POST", "/v1/sandboxes/{id}/exec", exec_in_sandbox, ACCESS_TENANT, MAX_JOB_JSON_BYTES},
     {"POST", "/v1/sandboxes/{id}/fork", fork_sandbox, ACCESS_TENANT, 0},
     {"POST", "/v1/sandboxes/{id}/snapshot", take_snapshot, ACCESS_TENANT, 0},
-    {"GET", "/v1/sandboxes/{id}/files/{path}", get_file, ACCESS_TENANT, 0},
-    {"PUT", "/v1/sandboxes/{id}/files/{path}", put_file, ACCESS_TENANT, MAX_FILE_BYTES},
+    {"POST", "/v1/sandboxes/{id}/pause", pause_sandbox, ACCESS_TENANT, 0},
+    {"POST", "/v1/sandboxes/{id}/resume", resume_sandbox, ACCESS_TENANT, 0},
+    {"POST", "/v1/sandboxes/{id}/extend", extend_sandbox, ACCESS_TENANT, 0},
+    {"GET", "/v1/sandboxes/{id}/contexts", list_contexts, ACCESS_TENANT, 0},
+    {"DELETE", "/v1/sandboxes/{id}/contexts/{name}", sandbox_end_context, ACCESS_TENANT, 0},
+    {"POST", "/v1/sandboxes/{id}/contexts/{name}/restart", sandbox_end_context, ACCESS_TENANT, 0},
     {"GET", "/v1/snapshots", list_snapshots, ACCESS_TENANT, 0},
     {"GET", "/v1/snapshots/{name}", get_snapshot, ACCESS_TENANT, 0},
     {"DELETE", "/v1/snapshots/{name}", remove_snapshot, ACCESS_TENANT, 0},

@@ -2,6 +2,7 @@
 
 #include "mayfly/common/lock.h"
 #include "mayfly/fronts/service/queue.h"
+#include "mayfly/fronts/service/quota.h"
 #include "vmm/base/units.h"
 
 /* Captured output waits on the disk until it is stored, where escapes can make it six times as
@@ -46,8 +47,7 @@ int service_load_policy(struct service *service, struct error *error)
     return 0;
 }
 
-struct job_front service_front(const struct service *service, const struct policy *policy,
-                               int cancel_fd)
+struct job_front service_front(struct service *service, const struct policy *policy, int cancel_fd)
 {
     return (struct job_front){
         .places = service->places,
@@ -55,6 +55,8 @@ struct job_front service_front(const struct service *service, const struct polic
         .streams = {.input_fd = -1, .output_fds = {-1, -1}},
         .out_fd = -1,
         .keep_out = true,
+        .resume = quota_resume_sandbox,
+        .resume_context = service,
         .shares_disk = true,
         .cancel_fd = cancel_fd,
         .max.output_bytes = MAX(MAX_OUTPUT_BYTES, service->options->defaults.limits.output_bytes),

@@ -25,7 +25,10 @@ struct service_options {
     int64_t client_timeout_ns;
     uint64_t slots;        /* or 0 */
     uint64_t memory_bytes; /* or 0 */
+    uint64_t overcommit;   /* by which the memory limits of lasting sandboxes are divided */
     uint64_t ready;
+    char *e2b_domain; /* or NULL */
+    bool e2b_public_ports;
 };
 
 struct service {
@@ -49,6 +52,8 @@ struct service {
 
     pthread_mutex_t reservation_lock;
     struct reservation *reservations;
+    pthread_mutex_t polled_watch_lock;
+    struct polled_watch *polled_watches;
     pthread_mutex_t policy_lock;
     struct shared_policy *policy;
 
@@ -66,8 +71,7 @@ void service_policy_release(const struct policy **policy);
 int service_load_policy(struct service *service, struct error *error);
 
 /* Captures output, and has the service's own ceilings. */
-struct job_front service_front(const struct service *service, const struct policy *policy,
-                               int cancel_fd);
+struct job_front service_front(struct service *service, const struct policy *policy, int cancel_fd);
 
 /* The service's options for a job, with the caller's tenant. It borrows all, so is never freed. */
 struct job service_defaults(const struct service *service, const char *tenant);

@@ -17,7 +17,7 @@ static uint64_t chosen_quota(struct service *service, const char *tenant)
 
 static uint64_t used_by(const struct ledger *ledger)
 {
-    int64_t bytes = ledger->job_bytes + ledger->snapshot_bytes;
+    int64_t bytes = ledger->job_bytes + ledger->snapshot_bytes + ledger->paused_bytes;
     return (uint64_t)MAX(bytes, 0);
 }
 
@@ -83,13 +83,14 @@ int storage_check(struct request *request, uint64_t more)
     uint64_t quota = chosen != NO_QUOTA ? chosen : default_quota(service, used);
     if (used + MAX(more, 1) <= quota)
         return 0;
-    int status = refuse_quota(
-        request, "max_storage", "the tenant may store %s (%s), and has %s: %s",
-        format_size(quota).text,
-        chosen != NO_QUOTA ? "max_storage"
-                           : "with no max_storage, half of the disk within its reach",
-        format_size(used).text,
-        more > quota ? "this is larger than all of that" : "delete finished jobs or snapshots");
+    int status =
+        refuse_quota(request, "max_storage", "the tenant may store %s (%s), and has %s: %s",
+                     format_size(quota).text,
+                     chosen != NO_QUOTA ? "max_storage"
+                                        : "with no max_storage, half of the disk within its reach",
+                     format_size(used).text,
+                     more > quota ? "this is larger than all of that"
+                                  : "delete finished jobs, snapshots or paused sandboxes");
     return more > quota ? -EFBIG : status;
 }
 
@@ -97,7 +98,8 @@ int64_t storage_max_result(const struct job *job, const struct plan *plan)
 {
     const struct limits *limits = &plan->task.limits;
     uint64_t stream = limits->output_bytes + plan->compile.limits.output_bytes;
-    return (int64_t)(stream * 2 * STORED_PER_OUTPUT_BYTE +
+    uint64_t cell = job->keep ? limits_bytes_out(limits, true) : 0;
+    return (int64_t)((stream + cell) * 2 * STORED_PER_OUTPUT_BYTE +
                      limits_bytes_out(limits, true) * STORED_PER_FILE_BYTE +
                      job->cases.count * STORED_PER_CASE);
 }

@@ -21,14 +21,14 @@ static struct digest digest_of(const char *text)
     return digest_finish(&hash);
 }
 
-int token_add(struct store *store, const char *tenant, enum role role, struct token *token,
-              struct error *error)
+int token_add(struct store *store, const char *tenant, enum role role, bool for_e2b,
+              struct token *token, struct error *error)
 {
     char id[sizeof token->id], secret[SECRET_DIGITS + 1];
     text_random_id(id, sizeof id - 1);
     text_random_id(secret, SECRET_DIGITS);
     memcpy(token->id, id, sizeof id);
-    snprintf(token->text, sizeof token->text, "mayfly_%s_%s", id, secret);
+    snprintf(token->text, sizeof token->text, for_e2b ? "e2b_%s%s" : "mayfly_%s_%s", id, secret);
     struct digest digest = digest_of(token->text);
     TRY(WITH_ROOM(store,
                   database_run(&store->writer, error,
@@ -81,21 +81,31 @@ int token_list(struct store *store, json_t *array, struct error *error)
     return more;
 }
 
-int token_check(struct store *store, const char *text, struct caller *caller, struct error *error)
+static int identify(struct store *store, const char *digest, const char *id, struct caller *caller,
+                    struct error *error)
 {
-    struct digest digest = digest_of(text);
     CLEANUP(rows_close)
     struct rows rows = database_query(
         &store->reader, error,
-        "SELECT id, tenant, role FROM tokens WHERE digest = ? AND revoked_ns IS NULL", "t",
-        digest.text);
+        "SELECT id, tenant, role FROM tokens WHERE (digest = ? OR id = ?) AND revoked_ns IS NULL",
+        "tt", digest, id);
     int found = rows_next(&rows);
     if (found <= 0)
         return found;
     *caller = (struct caller){.role = ROLE_ADMIN};
-    snprintf(caller->actor, sizeof caller->actor, "token:%s", rows_text(&rows, 0));
+    snprintf(caller->actor, sizeof caller->actor, TOKEN_ACTOR_PREFIX "%s", rows_text(&rows, 0));
     snprintf(caller->tenant, sizeof caller->tenant, "%s", rows_text(&rows, 1));
     while (caller->role > ROLE_USER && strcmp(role_names[caller->role], rows_text(&rows, 2)) != 0)
         caller->role--;
     return 1;
+}
+
+int token_check(struct store *store, const char *text, struct caller *caller, struct error *error)
+{
+    return identify(store, digest_of(text).text, "", caller, error);
+}
+
+int token_check_id(struct store *store, const char *id, struct caller *caller, struct error *error)
+{
+    return identify(store, "", id, caller, error);
 }

@@ -8,14 +8,18 @@
 
 extern const char *const role_names[ROLE_COUNT];
 
-/* "mayfly_ID_SECRET", so that its holder can tell which one to revoke. */
+#define BEARER "Bearer "
+#define TOKEN_ACTOR_PREFIX "token:" /* before its id */
+
+/* "mayfly_ID_SECRET", so that its holder can tell which one to revoke. E2B's clients need the
+ * spelling "e2b_IDSECRET". */
 struct token {
     char id[13];
     char text[96];
 };
 
-int token_add(struct store *store, const char *tenant, enum role role, struct token *token,
-              struct error *error);
+int token_add(struct store *store, const char *tenant, enum role role, bool for_e2b,
+              struct token *token, struct error *error);
 
 struct revoked_token {
     char id[13];
@@ -31,3 +35,6 @@ int token_list(struct store *store, json_t *array, struct error *error);
 
 /* Returns 1 and fills `caller` for a token that is valid now, and 0 for any other text. */
 int token_check(struct store *store, const char *text, struct caller *caller, struct error *error);
+
+/* The same by its id. */
+int token_check_id(struct store *store, const char *id, struct caller *caller, struct error *error);

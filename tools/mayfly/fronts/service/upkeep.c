@@ -1,6 +1,7 @@
 #include "mayfly/fronts/service/upkeep.h"
 
 #include "mayfly/fronts/service/clients.h"
+#include "mayfly/fronts/service/e2b/e2b.h"
 #include "mayfly/fronts/service/log.h"
 #include "mayfly/fronts/service/queue.h"
 #include "mayfly/fronts/service/quota.h"
@@ -40,6 +41,7 @@ void upkeep_run(struct upkeep *upkeep, struct service *service)
         quota_count_sandboxes(service);
         queue_review_held(service->queue, NULL);
         meter_sandboxes(upkeep, service);
+        e2b_drop_watches(service, now);
         erase_old_jobs(service);
         store_maintain(service->store);
         storage_review(service);

@@ -24,6 +24,11 @@ static const struct setting role_settings[] = {
     {0},
 };
 
+static const struct setting e2b_settings[] = {
+    {"e2b", 0, NULL, NULL, "spell it as E2B's clients want an API key", set_flag, 0},
+    {0},
+};
+
 static const struct setting json_settings[] = {
     {"json", 0, NULL, NULL, "print JSON", set_flag, 0},
     {0},
@@ -43,8 +48,9 @@ static int read_one_word(const struct invocation *invocation, const struct optio
 static int add(const struct invocation *invocation, struct store *store, struct error *error)
 {
     enum role role = ROLE_USER;
-    bool json = false;
-    const struct option_group groups[] = {{role_settings, &role}, {json_settings, &json}, {0}};
+    bool for_e2b = false, json = false;
+    const struct option_group groups[] = {
+        {role_settings, &role}, {e2b_settings, &for_e2b}, {json_settings, &json}, {0}};
     CLEANUP(operands_free) struct operands operands = {0};
     int status = read_one_word(invocation, groups, &operands, error);
     if (status != 0)
@@ -54,7 +60,7 @@ static int add(const struct invocation *invocation, struct store *store, struct 
         return fail(error, EINVAL, "'%s' cannot name a tenant: use " NAME_RULE, tenant);
     struct token token;
     TRY(store_open(store, &invocation->places, error));
-    TRY(token_add(store, tenant, role, &token, error));
+    TRY(token_add(store, tenant, role, for_e2b, &token, error));
     const struct audit_subject subject = {.places = &invocation->places, .tenant = tenant};
     status =
         audit_action(&subject, "token_add",
@@ -135,7 +141,7 @@ WITH_STORE(run_revoke, revoke_one)
 static const struct command add_command = {
     .name = "token add",
     .summary = "Make a token for a tenant, and print it this once",
-    .usage = "TENANT [--role approver|admin]",
+    .usage = "TENANT [--role approver|admin] [--e2b]",
     .example = "  mayfly token add acme > acme.token\n",
     .run = run_add,
 };
