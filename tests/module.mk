@@ -5,7 +5,7 @@ PYTEST := env -u PYTHONDONTWRITEBYTECODE MAYFLY_BUILD=$(BUILD) PYTEST_DISABLE_PL
 	/usr/bin/python3 -m pytest
 PYTEST_FLAGS ?=
 RIGS ?= 2
-TEST_IMAGES ?= node gcc
+TEST_IMAGES ?= node gcc dev data
 
 CHECKS += check-host
 

@@ -78,7 +78,7 @@ class PlainCells:
         text = repr(value)
         if is_usual:
             setattr(builtins, "_", value)
-        bundle = {"text/plain": text, **self.figures.picture_of(value)}
+        bundle: dict[str, object] = {"text/plain": text, **self.figures.picture_of(value)}
         self.figures.displays.show(bundle, is_value=True, echo=is_usual)
 
     def run(self, source: str, label: str, as_script: bool) -> None:

@@ -69,7 +69,7 @@ class Displays:
         """`bundle` has one thing in several forms, by media type."""
         parts = {name: encode_part(name, bundle[kind])
                  for kind, name in {**TEXT_PARTS, **BINARY_PARTS}.items() if kind in bundle}
-        self.write(**{"value" if is_value else "display": "", **parts})
+        self.write(**{"value" if is_value else "display": b"", **parts})
         if self.quiet:
             return
         if echo and "text/plain" in bundle:

@@ -11,6 +11,7 @@ import _socket
 import array
 import contextlib
 import importlib.util
+import io
 import os
 import signal
 import sys

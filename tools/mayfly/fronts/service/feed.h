@@ -43,7 +43,7 @@ int sandbox_feed_begin(struct sandbox_feed **feed, struct request *request,
                        int (*fill)(struct feed *feed));
 void sandbox_feed_free(struct sandbox_feed **feed);
 
-#define AUTO_SANDBOX_FEED(name) CLEANUP(sandbox_feed_free) struct sandbox_feed *name = NULL
+#define AUTO_SANDBOX_FEED(name) CLEANUP(sandbox_feed_free) struct sandbox_feed *(name) = NULL
 
 /* As reply_feed. `*feed` becomes NULL. */
 int sandbox_feed_reply(struct sandbox_feed **feed, const char *content_type, uint64_t size);

@@ -36,7 +36,7 @@ static int get_process(struct request *request)
 {
     AUTO_SANDBOX_CALL(call, request);
     CLEANUP(process_follower_close) struct process_follower follower = PROCESS_FOLLOWER_NONE;
-    uint32_t pid;
+    uint32_t pid = 0;
     TRY(sandbox_call_enter(&call) ?: read_pid(request, &pid));
     int waits = request_flag(request, "wait");
     TRY(waits);

@@ -166,9 +166,11 @@ static int write_files(struct e2b_upload *upload, struct sandbox_call *call)
     TRY(begin_file(upload, request_query(request, "path")));
     if (is_gzip)
         return unpack_gzip(upload, request) ?: unpacked_put(&upload->unpacked);
-    return sandbox_call_blame(call, one_file_write(&call->job, upload->unpacked.files.items[0].path,
-                                                   &request->body, (struct file_mode){0},
-                                                   &call->front, &call->result));
+    struct path path;
+    TRY(e2b_path(call, user_of(request), request_query(request, "path"), &path));
+    return sandbox_call_blame(call,
+                              one_file_write(&call->job, path.text, &request->body,
+                                             (struct file_mode){0}, &call->front, &call->result));
 }
 
 static int take_upload(struct request *request)

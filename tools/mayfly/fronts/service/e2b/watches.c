@@ -72,7 +72,7 @@ static void watch_free(struct polled_watch **watch)
     free(TAKE(*watch));
 }
 
-#define AUTO_WATCH(name) CLEANUP(watch_free) struct polled_watch *name = NULL
+#define AUTO_WATCH(name) CLEANUP(watch_free) struct polled_watch *(name) = NULL
 
 /* Returns false, and leaves `*watch`, if its tenant has too many. */
 static bool put_back(struct service *service, struct polled_watch **watch)
