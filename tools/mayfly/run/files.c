@@ -25,6 +25,11 @@ static void append_names(char **end, const char *path)
     }
 }
 
+int set_depth(void *field, const char *text, struct error *error)
+{
+    return parse_count(text, 1, FILE_MAX_DEPTH, field, error);
+}
+
 int files_make_absolute(struct path *absolute, const char *base, const char *path,
                         struct result *result)
 {

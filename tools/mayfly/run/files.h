@@ -13,6 +13,9 @@
 
 #define MAX_LISTED_FILES 100000
 
+/* Reads a number of levels into a uint64_t. */
+setter set_depth;
+
 /* A relative path starts at `base`. The result has no empty name and no ".". */
 int files_make_absolute(struct path *absolute, const char *base, const char *path,
                         struct result *result);

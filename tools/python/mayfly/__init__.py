@@ -6,8 +6,11 @@
 `mayfly.aio` has the same calls for asyncio.
 """
 
-from mayfly._calls import Sandbox, run, run_many
-from mayfly._result import Error, Port, Result
+from mayfly._calls import run, run_many
+from mayfly._result import CellError, Error, Port, Result
+from mayfly._sandbox import Process, Sandbox
+from mayfly._values import Change, FileInfo, Output
 
-__all__ = ["Error", "Port", "Result", "Sandbox", "run", "run_many"]
+__all__ = ["CellError", "Change", "Error", "FileInfo", "Output", "Port", "Process", "Result",
+           "Sandbox", "run", "run_many"]
 __version__ = "0.1.0"

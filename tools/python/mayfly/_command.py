@@ -1,18 +1,19 @@
 """One run of the `mayfly` command, which never outlives the call that started it."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO
 from urllib.parse import unquote
 
-from mayfly._result import Error
-from mayfly._transport import Cancel
+from mayfly._result import Error, system_error
+from mayfly._transport import Cancel, Json
 
 GRACE_SECONDS = 10
 COMPLAINT_BYTES = 4096
@@ -33,9 +34,15 @@ class Command:
     stdout: IO[bytes]
     stderr: IO[bytes]
 
-    def failure(self) -> Error:
-        """Waits for the command, and puts its last words in an exception."""
+    def failure(self, output: bytes = b"") -> Error:
+        """Waits for the command, and puts its last words in an exception.
+
+        Under --json, its `output` ends with the errno of a guest's refusal.
+        """
         status = self.process.wait()
+        with suppress(ValueError, LookupError, TypeError):
+            refusal = json.loads(output[output.rindex(b'{"error"'):])["error"]
+            return system_error(refusal["message"], refusal["errno"])
         self.stderr.seek(max(0, self.stderr.seek(0, os.SEEK_END) - COMPLAINT_BYTES))
         lines = self.stderr.read().decode(errors="replace").splitlines()
         if status < 0:
@@ -48,6 +55,8 @@ class Command:
         try:
             self.process.terminate()
             self.stdout.close()
+            if self.process.stderr:
+                self.process.stderr.close()
             self.process.wait(GRACE_SECONDS)
         except subprocess.TimeoutExpired:
             pass
@@ -68,13 +77,15 @@ def _hide_password(arguments: Sequence[str]) -> tuple[list[str], dict[str, str] 
 
 
 @contextmanager
-def start(arguments: Sequence[str], stdin: int, cancel: Cancel) -> Iterator[Command]:
+def start(arguments: Sequence[str], stdin: int, cancel: Cancel,
+          pipe_stderr: bool = False) -> Iterator[Command]:
     arguments, environment = _hide_password(arguments)
     # A file, unlike a pipe, needs no reader to keep the command going.
     with tempfile.TemporaryFile() as stderr:
         try:
             process = subprocess.Popen([find_program(), *arguments], stdin=stdin,
-                                       stdout=subprocess.PIPE, stderr=stderr, env=environment)
+                                       stdout=subprocess.PIPE, env=environment,
+                                       stderr=subprocess.PIPE if pipe_stderr else stderr)
         except OSError as error:
             raise Error(f"cannot start the mayfly command: {error}") from error
         assert process.stdout
@@ -86,10 +97,28 @@ def start(arguments: Sequence[str], stdin: int, cancel: Cancel) -> Iterator[Comm
             command.stop()
 
 
-def output_of(arguments: Sequence[str], stdin: int, cancel: Cancel) -> str:
+def output_of(arguments: Sequence[str], stdin: int, cancel: Cancel) -> bytes:
     """For a command that must succeed."""
     with start(arguments, stdin, cancel) as command:
         output = command.stdout.read()
         if command.process.wait() != 0:
-            raise command.failure()
-        return output.decode()
+            raise command.failure(output)
+        return output
+
+
+def parse_result(line: bytes) -> Json:
+    try:
+        result = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise Error(f"cannot read what the mayfly command printed: {error}") from None
+    if not isinstance(result, dict) or "verdict" not in result:
+        raise Error("the mayfly command printed something other than a result")
+    return result
+
+
+@contextmanager
+def as_stdin(content: bytes) -> Iterator[int]:
+    with tempfile.TemporaryFile() as file:
+        file.write(content)
+        file.seek(0)
+        yield file.fileno()

@@ -4,15 +4,19 @@ import json
 import socket
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import closing, suppress
-from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from typing import IO
 from urllib.parse import SplitResult, urlsplit
 
-from mayfly._result import Error
-from mayfly._transport import Cancel
+from mayfly._result import Error, system_error
+from mayfly._transport import Cancel, Events, Json
 
 CONNECT_SECONDS = 30
+PIECE_BYTES = 1 << 16
+
+Body = bytes | IO[bytes] | None
 
 
 class Unreachable(Error):
@@ -26,13 +30,30 @@ class Refusal(Error):
         try:
             error = json.loads(body)["error"]
             self.code, message = str(error["code"]), str(error["message"])
-            self.quota = str(error.get("quota", ""))
+            self.quota, self.errno = str(error.get("quota", "")), str(error.get("errno", ""))
         except (ValueError, LookupError, TypeError):
-            self.code = self.quota = ""
+            self.code = self.quota = self.errno = ""
             message = f"the service answered with HTTP status {status}"
         super().__init__(message)
         self.status = status
         self.retry_seconds = int(retry_after) if retry_after and retry_after.isdigit() else 1
+
+
+def _failure(status: int, body: bytes, retry_after: str | None = None) -> Error:
+    refusal = Refusal(status, body, retry_after)
+    return system_error(str(refusal), refusal.errno) if refusal.errno else refusal
+
+
+def parse_reply(content: bytes) -> Json:
+    with suppress(ValueError):
+        if isinstance(reply := json.loads(content), dict):
+            return reply
+    raise Error("the reply is not that of a Mayfly service")
+
+
+def headers_for(tenant: object) -> dict[str, str]:
+    return {"Content-Type": "application/json",
+            **({} if tenant is None else {"Mayfly-Tenant": header_value("tenant", str(tenant))})}
 
 
 class _UnixConnection(HTTPConnection):
@@ -91,8 +112,9 @@ class Service:
             return f"http://localhost{path}"
         return f"{self._url.scheme}://{self._url.netloc}{self._url.path.rstrip('/')}{path}"
 
-    def request(self, method: str, path: str, body: bytes | None, headers: Mapping[str, str],
-                cancel: Cancel) -> bytes:
+    @contextmanager
+    def _reply(self, method: str, path: str, body: Body, headers: Mapping[str, str],
+               cancel: Cancel) -> Iterator[HTTPResponse]:
         prefix = "" if self._url.scheme == "unix" else self._url.path.rstrip("/")
         try:
             with closing(self._connection()) as connection:
@@ -107,12 +129,45 @@ class Service:
                         stream.shutdown(socket.SHUT_RDWR)
 
                 with cancel.calling(hang_up):
-                    connection.request(method, prefix + path, body,
-                                       {**self.credentials, **headers})
-                    reply = connection.getresponse()
-                    content = reply.read()
+                    # The service may refuse a large body before it has all come.
+                    with suppress(BrokenPipeError, ConnectionResetError):
+                        connection.request(method, prefix + path, body,
+                                           {**self.credentials, **headers})
+                    with connection.getresponse() as reply:
+                        if reply.status >= 300:
+                            raise _failure(reply.status, reply.read(),
+                                           reply.getheader("Retry-After"))
+                        yield reply
+        except Error:
+            raise
         except (OSError, HTTPException) as error:
             raise Unreachable(f"no answer from {self._url.geturl()}: {error}") from error
-        if reply.status >= 300:
-            raise Refusal(reply.status, content, reply.getheader("Retry-After"))
-        return content
+
+    def request(self, method: str, path: str, body: Body, headers: Mapping[str, str],
+                cancel: Cancel) -> bytes:
+        with self._reply(method, path, body, headers, cancel) as reply:
+            return reply.read()
+
+    def pieces(self, path: str, headers: Mapping[str, str],
+               cancel: Cancel) -> Generator[bytes, None, None]:
+        """Yields an empty piece once the reply has begun, and then its body."""
+        with self._reply("GET", path, None, headers, cancel) as reply:
+            yield b""
+            yield from iter(lambda: reply.read(PIECE_BYTES), b"")
+            if reply.length:
+                raise HTTPException("the reply was cut short")
+
+    def events(self, path: str, headers: Mapping[str, str], cancel: Cancel) -> Events:
+        """Yields server-sent events, and raises the one named "error". The caller stops at the
+        last that it expects, so the stream's end is a failure too."""
+        name = ""
+        with self._reply("GET", path, None, headers, cancel) as reply:
+            for line in reply:
+                field, _, value = line.partition(b": ")
+                if field == b"event":
+                    name = value.decode().strip()
+                elif field == b"data" and name == "error":
+                    raise _failure(reply.status, b'{"error": %s}' % value)
+                elif field == b"data" and value.endswith(b"\n"):
+                    yield name, parse_reply(value)
+            raise HTTPException("the stream was cut short")

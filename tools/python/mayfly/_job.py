@@ -9,6 +9,7 @@ from typing import Any
 from mayfly._transport import Json
 
 MERGED_KEYS = ("env", "files", "files_base64")
+BINARY = (bytes, bytearray, memoryview)
 
 
 def _spelling(key: str) -> str:
@@ -28,7 +29,7 @@ def _move_binary_files(job: Json) -> None:
         return
     job["files"] = {}
     for path, content in files.items():
-        if isinstance(content, (bytes, bytearray, memoryview)):
+        if isinstance(content, BINARY):
             encoded = {os.fspath(path): b64encode(content).decode()}
             job["files_base64"] = {**job.get("files_base64", {}), **encoded}
         else:
@@ -48,6 +49,8 @@ def make_job(values: Mapping[str, object], defaults: Mapping[str, object] = {}) 
             job[own] = {**value, **job[own]}
     if "code" in keys and "lang" not in keys:
         job["lang"] = "python"
+    if isinstance(job.get("stdin"), BINARY):
+        job["stdin_base64"] = b64encode(job.pop("stdin")).decode()
     _move_binary_files(job)
     return job
 
@@ -58,7 +61,7 @@ def _plain(value: object) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, bytes):
-        raise TypeError("bytes can only be a value of `files`: decode them, or pass them as a file")
+        raise TypeError("bytes can only be `stdin` or a value of `files`: decode them")
     raise TypeError(f"a job is sent as JSON, which has no {type(value).__name__}")
 
 

@@ -1,18 +1,18 @@
 """The transport that calls a `mayfly serve`."""
 
-import json
 import math
 import time
 import uuid
-from collections.abc import Generator, Iterator
-from contextlib import suppress
-from urllib.parse import quote
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, suppress
+from urllib.parse import urlencode
 
-from mayfly._http import Refusal, Service, Unreachable, header_value, pause
+from mayfly._http import Refusal, Service, Unreachable, headers_for, parse_reply, pause
 from mayfly._job import encode
 from mayfly._pool import run_each
-from mayfly._result import Error, Port
-from mayfly._transport import Cancel, Json
+from mayfly._remote_box import RemoteBox
+from mayfly._result import Error
+from mayfly._transport import Cancel, Json, Listener, bytes_of
 
 DEFAULT_PARALLEL = 8
 # How long a job's call goes on trying once the service has gone, as it does for a restart.
@@ -23,18 +23,6 @@ VERDICTS_BY_CODE = {"invalid_job": "invalid", "too_large": "invalid", "not_found
 NEVER_RAN: Json = {"exit_code": None, "signal": None, "stdout": "", "stderr": "",
                    "truncated": False, "wall_ms": 0, "cpu_ms": 0, "peak_memory_bytes": 0,
                    "isolation": None, "start": None}
-
-
-def _parse(content: bytes) -> Json:
-    with suppress(ValueError):
-        if isinstance(reply := json.loads(content), dict):
-            return reply
-    raise Error("the reply is not that of a Mayfly service")
-
-
-def _headers(tenant: object) -> dict[str, str]:
-    return {"Content-Type": "application/json",
-            **({} if tenant is None else {"Mayfly-Tenant": header_value("tenant", str(tenant))})}
 
 
 def _will_pass(refusal: Refusal) -> bool:
@@ -53,18 +41,17 @@ class Remote:
         self._service = Service(url, token)
         self._tenant = tenant
 
-    def _call(self, method: str, path: str, body: bytes | None, cancel: Cancel) -> bytes:
-        return self._service.request(method, path, body, _headers(self._tenant), cancel)
+    def _call(self, method: str, path: str, body: bytes | None, cancel: Cancel) -> Json:
+        return parse_reply(
+            self._service.request(method, path, body, headers_for(self._tenant), cancel))
 
-    def _await_result(self, route: str, body: bytes, headers: dict[str, str],
-                      cancel: Cancel) -> Json:
+    def _post(self, path: str, body: bytes, headers: dict[str, str], cancel: Cancel) -> Json:
         """The idempotency key makes it safe to ask again."""
         give_up = math.inf
         while True:
             began = time.monotonic()
             try:
-                return _parse(self._service.request("POST", f"{route}wait=true", body, headers,
-                                                    cancel))
+                return parse_reply(self._service.request("POST", path, body, headers, cancel))
             except (Refusal, Unreachable) as failure:
                 if isinstance(failure, Refusal) and _will_pass(failure):
                     give_up = math.inf
@@ -84,16 +71,31 @@ class Remote:
 
     def _withdraw(self, route: str, body: bytes, headers: dict[str, str]) -> None:
         with suppress(Error, KeyError):
-            job = _parse(self._service.request("POST", f"{route}wait=false", body, headers,
-                                               Cancel()))
+            job = parse_reply(
+                self._service.request("POST", f"{route}wait=false", body, headers, Cancel()))
             self._service.request("DELETE", f"/v1/jobs/{job['job_id']}", None, headers, Cancel())
 
-    def _submit(self, route: str, job: Json, cancel: Cancel) -> Json:
+    def _listen(self, job_id: str, headers: dict[str, str], listener: Listener,
+                cancel: Cancel) -> None:
+        """If the service goes, the result still has all the output."""
+        stream = self._service.events(f"/v1/jobs/{job_id}/events", headers, cancel)
+        with suppress(Unreachable), closing(stream):
+            for name, event in stream:
+                if name == "result":
+                    return
+                if name in ("stdout", "stderr"):
+                    listener(name, bytes_of(event))
+
+    def _submit(self, route: str, job: Json, listener: Listener | None, cancel: Cancel) -> Json:
         job = {"id": "1", **job}  # as the command names a single job
         body = encode(job)
-        headers = {**_headers(job.get("tenant", self._tenant)), "Idempotency-Key": uuid.uuid4().hex}
+        headers = {**headers_for(job.get("tenant", self._tenant)),
+                   "Idempotency-Key": uuid.uuid4().hex}
         try:
-            return self._await_result(route, body, headers, cancel)
+            if listener:
+                queued = self._post(f"{route}wait=false", body, headers, cancel)
+                self._listen(queued["job_id"], headers, listener, cancel)
+            return self._post(f"{route}wait=true", body, headers, cancel)
         except Refusal as refusal:
             if refusal.code not in VERDICTS_BY_CODE:
                 raise
@@ -108,45 +110,19 @@ class Remote:
             raise
 
     def run(self, job: Json, cancel: Cancel) -> Json:
-        return self._submit("/v1/jobs?", job, cancel)
+        return self._submit("/v1/jobs?", job, None, cancel)
 
     def run_many(self, jobs: Iterator[Json], defaults: Json, parallel: int | None,
                  cancel: Cancel) -> Generator[Json, None, None]:
         return run_each(self.run, map(_checked, jobs), parallel or DEFAULT_PARALLEL, cancel)
 
-    # These two ignore `cancel`: a sandbox whose id never arrived could not be removed.
     def create(self, settings: Json, cancel: Cancel) -> str:
-        return str(_parse(self._call("POST", "/v1/sandboxes", encode(settings), Cancel()))["id"])
+        # It ignores `cancel`: a sandbox whose id never arrived could not be removed.
+        return str(self._call("POST", "/v1/sandboxes", encode(settings), Cancel())["id"])
 
-    def fork(self, sandbox: str, cancel: Cancel) -> str:
-        return str(_parse(self._call("POST", f"/v1/sandboxes/{sandbox}/fork", b"{}",
-                                     Cancel()))["id"])
+    def sandboxes(self, labels: Mapping[str, str], cancel: Cancel) -> list[Json]:
+        query = urlencode([("label", f"{key}={value}") for key, value in labels.items()])
+        return list(self._call("GET", f"/v1/sandboxes?{query}", None, cancel)["sandboxes"])
 
-    def exec(self, sandbox: str, job: Json, cancel: Cancel) -> Json:
-        job = dict(job)
-        keep = "keep=true&" if job.pop("keep", False) else ""
-        return self._submit(f"/v1/sandboxes/{sandbox}/exec?{keep}", job, cancel)
-
-    def write(self, sandbox: str, path: str, content: bytes, mode: int | None,
-              cancel: Cancel) -> None:
-        query = "" if mode is None else f"?mode={mode:o}"
-        self._call("PUT", f"/v1/sandboxes/{sandbox}/files/{quote(path)}{query}", content, cancel)
-
-    def read(self, sandbox: str, path: str, cancel: Cancel) -> bytes:
-        return self._call("GET", f"/v1/sandboxes/{sandbox}/files/{quote(path)}", None, cancel)
-
-    def snapshot(self, sandbox: str, name: str, cancel: Cancel) -> None:
-        self._call("POST", f"/v1/sandboxes/{sandbox}/snapshot", encode({"name": name}), cancel)
-
-    def port(self, sandbox: str, port: int, cancel: Cancel) -> Port:
-        reply = self._call("POST", f"/v1/sandboxes/{sandbox}/ports", encode({"port": port}), cancel)
-        tenant = {} if self._tenant is None else {"Mayfly-Tenant": self._tenant}
-        return Port.at(self._service.url_of(_parse(reply)["path"]),
-                       {**self._service.credentials, **tenant})
-
-    def remove(self, sandbox: str) -> None:
-        try:
-            self._call("DELETE", f"/v1/sandboxes/{sandbox}", None, Cancel())
-        except Refusal as refusal:
-            if refusal.code != "not_found":
-                raise
+    def box(self, id: str) -> RemoteBox:
+        return RemoteBox(id, self._service, self._tenant, self._submit)

@@ -2,9 +2,19 @@
 
 from __future__ import annotations
 
+import errno
 from base64 import b64decode
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
+
+
+class CellError(NamedTuple):
+    """The exception that ended a cell."""
+
+    name: str
+    message: str
+    traceback: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +82,37 @@ class Result:
         """What the job left in /job/out, by relative path. The job chose these paths."""
         return {path: b64decode(text) for path, text in self.json.get("files_base64", {}).items()}
 
+    @property
+    def pid(self) -> int | None:
+        """Of a detached process."""
+        return self.json.get("pid")
+
+    @property
+    def value(self) -> str | None:
+        """A cell's last expression, as text."""
+        return self.json.get("value")
+
+    @property
+    def displays(self) -> list[dict[str, Any]]:
+        """What a cell showed, in order, each in all its forms."""
+        return list(self.json.get("displays", ()))
+
+    @property
+    def pictures(self) -> list[bytes]:
+        """The PNG or JPEG of each display that has one."""
+        return [b64decode(text) for each in self.displays
+                if (text := each.get("png") or each.get("jpeg"))]
+
+    @property
+    def html(self) -> list[str]:
+        """The HTML of each display that has some. The job wrote it, so do not trust it."""
+        return [each["html"] for each in self.displays if "html" in each]
+
+    @property
+    def exception(self) -> CellError | None:
+        raised = self.json.get("exception")
+        return CellError(*(raised.get(key) or "" for key in CellError._fields)) if raised else None
+
     def _exact(self, stream: str) -> bytes:
         exact = self.json.get(f"{stream}_base64")
         return b64decode(exact) if exact else str(self.json.get(stream, "")).encode()
@@ -83,6 +124,31 @@ class Error(Exception):
     def __init__(self, message: str, result: Result | None = None) -> None:
         super().__init__(message)
         self.result = result
+
+
+class _SystemError(Error, OSError):
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return system_error, (str(self), errno.errorcode[self.errno])
+
+
+@cache
+def _class_for(number: int) -> type[_SystemError]:
+    usual = type(OSError(number, ""))
+    bases: tuple[type, ...] = (_SystemError,) if usual is OSError else (_SystemError, usual)
+    return type(usual.__name__, bases, {"__module__": "mayfly"})
+
+
+def system_error(message: str, name: str) -> Error:
+    """An `Error` that is also the `OSError` for an errno such as "ENOENT"."""
+    number = getattr(errno, name, None)
+    if not isinstance(number, int):
+        return Error(message)
+    error = _class_for(number)(message)
+    error.errno, error.strerror = number, message
+    return error
 
 
 class Port(str):

@@ -7,13 +7,22 @@ returns or raises means nothing, except that a sandbox whose id is returned exis
 """
 
 import threading
-from collections.abc import Callable, Generator, Iterator
+from base64 import b64decode
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Protocol
 
 from mayfly._result import Port
 
 Json = dict[str, Any]
+Events = Generator[tuple[str, Json], None, None]  # each with its name
+Listener = Callable[[str, bytes], None]  # which gets "stdout" or "stderr", and what came there
+
+
+def bytes_of(event: Json) -> bytes:
+    """The output in an event of a stream."""
+    return b64decode(event["base64"]) if "base64" in event else str(event.get("text", "")).encode()
 
 
 class Cancel:
@@ -60,24 +69,89 @@ class Transport(Protocol):
     def create(self, settings: Json, cancel: Cancel) -> str:
         """Starts a lasting sandbox, and returns its id."""
 
-    def exec(self, sandbox: str, job: Json, cancel: Cancel) -> Json:
+    def sandboxes(self, labels: Mapping[str, str], cancel: Cancel) -> list[Json]:
+        """Those that have all the labels."""
+
+    def box(self, id: str) -> "Box":
+        """It does not check that there is one."""
+
+
+class Box(Protocol):
+    """One lasting sandbox. What its guest refuses is raised as a `system_error`.
+
+    The `options` for files are "user", "mode" in octal, "depth" and "to".
+    """
+
+    id: str
+
+    def describe(self, cancel: Cancel) -> Json:
+        ...
+
+    def exec(self, job: Json, listener: Listener | None, cancel: Cancel) -> Json:
         """Returns the job's result. The job may have the key "keep"."""
 
-    def write(self, sandbox: str, path: str, content: bytes, mode: int | None,
-              cancel: Cancel) -> None:
+    def start(self, job: Json, cancel: Cancel) -> Json:
+        """The same for a detached job."""
+
+    def processes(self, cancel: Cancel) -> list[Json]:
         ...
 
-    def read(self, sandbox: str, path: str, cancel: Cancel) -> bytes:
+    def wait(self, pid: int, seconds: float | None, cancel: Cancel) -> Json:
+        """Describes the process with its output, once it has ended or the time has passed."""
+
+    def follow(self, pid: int, cancel: Cancel) -> Events:
+        """Yields "stdout" and "stderr", and at last "end"."""
+
+    def send(self, pid: int, data: bytes, close: bool, cancel: Cancel) -> None:
         ...
 
-    def snapshot(self, sandbox: str, name: str, cancel: Cancel) -> None:
+    def resize(self, pid: int, size: str, cancel: Cancel) -> None:
         ...
 
-    def port(self, sandbox: str, port: int, cancel: Cancel) -> Port:
+    def signal(self, pid: int, signal: str, cancel: Cancel) -> None:
         ...
 
-    def fork(self, sandbox: str, cancel: Cancel) -> str:
+    def write(self, path: str, content: bytes, options: Json, cancel: Cancel) -> None:
+        ...
+
+    def read(self, path: str, options: Json, cancel: Cancel) -> bytes:
+        ...
+
+    def upload(self, source: Path, path: str, options: Json, cancel: Cancel) -> None:
+        ...
+
+    def download(self, path: str, destination: Path, options: Json, cancel: Cancel) -> None:
+        ...
+
+    def act(self, action: str, path: str, options: Json, cancel: Cancel) -> list[Json]:
+        """Returns what "list", "stat", "mkdir", "move" or "remove" has found or made."""
+
+    def watch(self, path: str, options: Json, cancel: Cancel) -> Events:
+        """Yields "start", and then each "change"."""
+
+    def contexts(self, cancel: Cancel) -> list[Json]:
+        ...
+
+    def end_context(self, name: str, remove: bool, cancel: Cancel) -> None:
+        ...
+
+    def pause(self, cancel: Cancel) -> None:
+        ...
+
+    def resume(self, cold: bool, cancel: Cancel) -> None:
+        ...
+
+    def extend(self, time: str, cancel: Cancel) -> None:
+        ...
+
+    def snapshot(self, name: str, cancel: Cancel) -> None:
+        ...
+
+    def port(self, port: int, cancel: Cancel) -> Port:
+        ...
+
+    def fork(self, cancel: Cancel) -> str:
         """Returns the copy's id."""
 
-    def remove(self, sandbox: str) -> None:
+    def remove(self) -> None:
         """Succeeds if the sandbox is already gone."""

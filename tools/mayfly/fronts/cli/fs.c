@@ -23,11 +23,6 @@ static void fs_call_free(struct fs_call *self)
 
 #define AUTO_FS_CALL(name) CLEANUP(fs_call_free) struct fs_call name = {.call = CALL_EMPTY}
 
-static int set_depth(void *field, const char *text, struct error *error)
-{
-    return parse_count(text, 1, FILE_MAX_DEPTH, field, error);
-}
-
 static const struct setting no_settings[] = {{0}};
 
 static const struct setting depth_settings[] = {

@@ -1,6 +1,7 @@
 #include "mayfly/fronts/mcp/calls.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
@@ -16,13 +17,32 @@ struct mcp_call {
     pthread_t thread;
     json_t *result; /* the thread's, until `ended` */
     atomic_bool ended;
+    unsigned reports;
+    char held_id[sizeof((struct result *)0)->job_id];
+    struct error hold; /* why. These two are the thread's until `was_held` */
+    atomic_bool was_held;
 };
+
+/* A front's hook for a hold has no context. */
+static _Thread_local struct mcp_call *own_call;
+
+static void note_held(const char *id, const char *why)
+{
+    if (own_call->was_held)
+        return;
+    snprintf(own_call->held_id, sizeof own_call->held_id, "%s", id);
+    fail(&own_call->hold, EAGAIN, "waiting for approval of %s: %s", id, why);
+    own_call->was_held = true;
+}
 
 static void *perform(void *context)
 {
-    struct mcp_call *call = context;
-    call->result = mcp_tool_call(call->request.tool, call->calls->session, call->request.arguments,
-                                 call->cancel_fd);
+    struct mcp_call *call = own_call = context;
+    const struct mcp_request *request = &call->request;
+    call->result =
+        mcp_tool_call(request->tool, call->calls->session, request->arguments,
+                      mcp_has_structured_content(request->revision),
+                      (struct job_front){.cancel_fd = call->cancel_fd, .on_held = note_held});
     call->ended = true;
     eventfd_write(call->calls->ended_fd, 1);
     return NULL;
@@ -53,6 +73,39 @@ void mcp_calls_cancel(struct mcp_calls *calls, const json_t *id)
     }
 }
 
+json_t *mcp_calls_gather(const struct mcp_calls *calls, json_t *batch, json_t *reply)
+{
+    if (!batch)
+        return reply;
+    json_array_append_new(batch, reply);
+    for (size_t i = 0; i < calls->count; i++)
+        if (calls->items[i]->request.batch == batch)
+            return NULL;
+    return json_array_size(batch) ? json_incref(batch) : NULL;
+}
+
+static bool is_held(const struct mcp_call *call)
+{
+    return call->was_held &&
+           approval_poll(call->calls->session->places, call->held_id) == APPROVAL_PENDING;
+}
+
+int mcp_calls_report(struct mcp_calls *calls, json_t *notifications)
+{
+    for (size_t i = 0; i < calls->count; i++) {
+        struct mcp_call *call = calls->items[i];
+        if (!call->request.progress_token || call->cancelled)
+            continue;
+        const char *words = !call->started  ? "waiting for other calls to end"
+                            : is_held(call) ? call->hold.text
+                                            : "running";
+        if (json_array_append_new(notifications,
+                                  mcp_progress(&call->request, ++call->reports, words)) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
 static bool start(struct mcp_call *call)
 {
     call->cancel_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -69,9 +122,11 @@ static json_t *finish(struct mcp_calls *calls, size_t index)
     if (call->started)
         pthread_join(call->thread, NULL);
     json_auto_t *reply = mcp_reply(&call->request, call->result);
+    json_t *message =
+        mcp_calls_gather(calls, call->request.batch, call->cancelled ? NULL : json_incref(reply));
     close_fd(&call->cancel_fd);
     mcp_request_free(&call->request);
-    return call->cancelled ? NULL : json_incref(reply);
+    return message;
 }
 
 json_t *mcp_calls_collect(struct mcp_calls *calls)

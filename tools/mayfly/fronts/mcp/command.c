@@ -63,6 +63,7 @@ static int prepare(const struct invocation *invocation, struct mcp_session *sess
                     "hardware virtualization");
     TRY(policy_load(&session->policy, error));
     TRY(mcp_session_find_ceilings(session, error));
+    lasting_remove_orphans(session->places);
     struct quotas quotas = policy_quotas(&session->policy, session->defaults.tenant);
     session->slots = MIN(session->slots, quotas.running);
     session->max_sandboxes = MIN(session->max_sandboxes, quotas.sandboxes);

@@ -6,6 +6,7 @@
 
 #include "mayfly/common/json.h"
 #include "mayfly/common/text.h"
+#include "mayfly/job/result_json.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 
@@ -55,27 +56,82 @@ static int add_picture(json_t *content, const struct bytes *file)
 }
 
 /* The end matters as much as the start: that is where a traceback is. */
+static int append_cut(struct bytes *text, const char *data, size_t size, size_t budget)
+{
+    if (size <= budget)
+        return bytes_append(text, data, size);
+    size_t head = text_whole_length(data, budget / 2);
+    size_t tail = text_whole_length(data, size - budget / 2);
+    char gap[64];
+    snprintf(gap, sizeof gap, "\n[... %zu bytes left out ...]\n", tail - head);
+    TRY(bytes_append(text, data, head) ?: bytes_append_text(text, gap));
+    return bytes_append(text, data + tail, size - tail);
+}
+
+static int append_stream(struct bytes *text, const struct blob *captured, size_t budget)
+{
+    CLEANUP(bytes_free) struct bytes whole = {0};
+    TRY(blob_copy(captured, sink_to_bytes(&whole)));
+    return append_cut(text, whole.data ?: "", whole.size, budget);
+}
+
 static int add_stream(json_t *content, const char *heading, const struct blob *captured,
                       size_t budget)
 {
     if (captured->size == 0)
         return 0;
-    CLEANUP(bytes_free) struct bytes whole = {0};
-    TRY(blob_copy(captured, sink_to_bytes(&whole)));
-    const struct bytes *stream = &whole;
     CLEANUP(bytes_free) struct bytes text = {0};
-    TRY(bytes_append_text(&text, heading));
-    size_t head =
-        stream->size <= budget ? stream->size : text_whole_length(stream->data, budget / 2);
-    TRY(bytes_append(&text, stream->data, head));
-    if (head < stream->size) {
-        size_t tail = text_whole_length(stream->data, stream->size - budget / 2);
-        char gap[64];
-        snprintf(gap, sizeof gap, "\n[... %zu bytes left out ...]\n", tail - head);
-        TRY(bytes_append_text(&text, gap));
-        TRY(bytes_append(&text, stream->data + tail, stream->size - tail));
-    }
+    TRY(bytes_append_text(&text, heading) ?: append_stream(&text, captured, budget));
     return add_bytes(content, text.data, text.size);
+}
+
+int mcp_content_add_json(json_t *content, const json_t *value)
+{
+    CLEANUP(bytes_free) struct bytes text = {0};
+    return json_append(&text, value) ?: add_bytes(content, text.data, text.size);
+}
+
+static int put_text(json_t *object, const char *key, const struct bytes *text)
+{
+    return json_object_set_new(object, key, json_text(text->data ?: "", text->size)) ? -ENOMEM : 0;
+}
+
+int mcp_cut_member(json_t *object, const char *key, size_t budget)
+{
+    const json_t *whole = json_object_get(object, key);
+    CLEANUP(bytes_free) struct bytes text = {0};
+    if (json_string_length(whole) <= budget)
+        return 0;
+    return append_cut(&text, json_string_value(whole), json_string_length(whole), budget)
+               ?: put_text(object, key, &text);
+}
+
+int mcp_describe_result(json_t *object, const struct result *result, size_t budget)
+{
+    static const char *const keys[] = {"verdict", "exit_code", "signal",    "message",
+                                       "wall_ms", "value",     "exception", "variables_survived"};
+    struct result brief = *result;
+    brief.output[0] = brief.output[1] = (struct blob){0};
+    brief.files = (struct file_list){0};
+    CLEANUP(bytes_free) struct bytes text = {0};
+    TRY(result_write(&brief, &(struct result_label){.id = ""}, sink_to_bytes(&text)));
+    json_auto_t *all = json_loadb(text.data, text.size, JSON_ALLOW_NUL, NULL);
+    for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
+        json_object_set(object, keys[i], json_object_get(all, keys[i]));
+    json_t *exception = json_object_get(object, "exception");
+    json_object_del(exception, "traceback"); /* which stderr has */
+    TRY(mcp_cut_member(exception, "name", budget) ?: mcp_cut_member(exception, "message", budget));
+    TRY(mcp_cut_member(object, "value", budget));
+    for (int i = 0; i < 2; i++) {
+        bytes_free(&text);
+        TRY(append_stream(&text, &result->output[i], budget));
+        TRY(put_text(object, i ? "stderr" : "stdout", &text));
+    }
+    json_t *paths = json_array();
+    for (size_t i = 0; i < MIN(result->files.count, MAX_NAMES); i++)
+        json_array_append_new(
+            paths, json_sprintf("/job/out/%s", escaped(result->files.items[i].path).text));
+    return json_object_set_new(object, "files", paths) < 0 || !all ? -ENOMEM : 0;
 }
 
 static int add_verdict(json_t *content, const struct result *result)

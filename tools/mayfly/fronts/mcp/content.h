@@ -9,6 +9,14 @@
 int mcp_content_add_text(json_t *content, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+int mcp_content_add_json(json_t *content, const json_t *value);
+
+/* Cuts the text at `key`, if there is one, to its start and end. */
+int mcp_cut_member(json_t *object, const char *key, size_t budget);
+
+/* Adds the result's main fields to an object. */
+int mcp_describe_result(json_t *object, const struct result *result, size_t budget);
+
 /* The verdict, the start and end of each stream, and the files, of which pictures are shown. */
 int mcp_content_add_result(json_t *content, const struct result *result, size_t budget);
 

@@ -50,7 +50,7 @@ static bool reserve(struct mcp_session *session)
     return has_room;
 }
 
-int mcp_session_create(struct mcp_session *session, const struct job *job,
+int mcp_session_create(struct mcp_session *session, const struct job *job, struct timeouts timeouts,
                        const struct job_front *front, struct sandbox_id *id, struct result *result)
 {
     if (!reserve(session))
@@ -58,7 +58,6 @@ int mcp_session_create(struct mcp_session *session, const struct job *job,
                            "the most sandboxes at once is %" PRIu64
                            ": use or remove one that list_sandboxes shows, or run code without one",
                            session->max_sandboxes);
-    struct timeouts timeouts = session->timeouts;
     timeouts.ends_with_creator = true;
     int status = lasting_create(job, &timeouts, front, id, result);
     pthread_mutex_lock(&session->lock);

@@ -30,7 +30,7 @@ struct mcp_session {
 int mcp_session_find_ceilings(struct mcp_session *session, struct error *error);
 
 /* Like lasting_create, within the session's number of sandboxes. It ends with this process. */
-int mcp_session_create(struct mcp_session *session, const struct job *job,
+int mcp_session_create(struct mcp_session *session, const struct job *job, struct timeouts timeouts,
                        const struct job_front *front, struct sandbox_id *id, struct result *result);
 
 /* Fails, in the same words whether or not it exists, unless this session made the sandbox. */

@@ -4,130 +4,73 @@
 
 #include "mayfly/common/text.h"
 #include "mayfly/fronts/mcp/content.h"
+#include "mayfly/job/result_json.h"
 #include "vmm/base/cleanup.h"
 
-enum kind {
-    WORD,
-    TEXT,
-    NUMBER,
-    INTEGER,
-    BOOLEAN,
-    WORDS,
-    TEXTS_BY_NAME
-};
-
-struct parameter {
-    const char *name;
-    enum kind kind; /* a TEXT may hold NUL, and a WORD may not */
-    bool required;
-    const char *description;
-};
-
-struct mcp_tool {
-    const char *name;
-    mcp_action *action;
-    const char *description;
-    bool only_reads;
-    struct parameter parameters[10];
-};
-
-#define SANDBOX "sandbox", WORD, true, "The id that create_sandbox gave."
-#define PATH "path", WORD, true, "Absolute, or relative to /job."
-#define MEMORY "memory", WORD, false, "A lower limit than the server's, such as 256M."
-
-static const struct mcp_tool tools[] = {
-    {"run_code",
-     mcp_run_code,
-     "Run code in an isolated Linux machine, and get its exit code and output. The current folder "
-     "is /job. Pictures saved in /job/out come back as images. Without `sandbox`, the machine is "
-     "new and is thrown away afterwards. In a sandbox, files and background processes last, and "
-     "Python works as in a notebook: variables carry over, the last expression is printed, and "
-     "matplotlib figures come back by themselves.",
-     false,
-     {{"code", TEXT, true, "The source code, or for sh and bash the commands."},
-      {"lang", WORD, false,
-       "python (the usual default), pytest, sh, bash, javascript, c, cpp, java, go or rust."},
-      {"sandbox", WORD, false, "The id that create_sandbox gave, to run there."},
-      {"keep", BOOLEAN, false, "False runs Python in a sandbox as a script of its own."},
-      {"stdin", TEXT, false, "What the program reads."},
-      {"args", WORDS, false, "The program's arguments."},
-      {"files", TEXTS_BY_NAME, false, "Text files to write first, by path."},
-      {"timeout", NUMBER, false, "A lower limit than the server's, in seconds."},
-      {MEMORY}}},
-    {"create_sandbox",
-     mcp_create_sandbox,
-     "Start an isolated Linux machine that keeps its files, processes and Python variables from "
-     "call to call, and get its id. It ends when this server does.",
-     false,
-     {{"lang", WORD, false, "The language that it must have, as for run_code. All have sh."},
-      {MEMORY}}},
-    {"list_sandboxes", mcp_list_sandboxes, "List the sandboxes that are still up.", true, {{0}}},
-    {"remove_sandbox",
-     mcp_remove_sandbox,
-     "End a sandbox, with all that is in it.",
-     false,
-     {{SANDBOX}}},
-    {"read_file",
-     mcp_read_file,
-     "Read a file of a sandbox. A picture comes as an image, and a long file in parts.",
-     true,
-     {{SANDBOX}, {PATH}, {"offset", INTEGER, false, "The byte to start from."}}},
-    {"write_file",
-     mcp_write_file,
-     "Create or replace a file of a sandbox, and make the folders above it.",
-     false,
-     {{SANDBOX},
-      {PATH},
-      {"content", TEXT, true, "What the file is to hold."},
-      {"base64", BOOLEAN, false, "True if `content` is base64, for a binary file."},
-      {"mode", WORD, false,
-       "Permissions in octal, such as \"600\". By default a file keeps its own."}}},
-};
-
 static const char *const type_names[] = {
-    [WORD] = "string",     [TEXT] = "string", [NUMBER] = "number",        [INTEGER] = "integer",
-    [BOOLEAN] = "boolean", [WORDS] = "array", [TEXTS_BY_NAME] = "object",
+    [WORD] = "string",          [TEXT] = "string",     [NUMBER] = "number",
+    [INTEGER] = "integer",      [BOOLEAN] = "boolean", [WORDS] = "array",
+    [TEXTS_BY_NAME] = "object", [OBJECT] = "object",   [OBJECTS] = "array",
 };
 
 const struct mcp_tool *mcp_tool_find(const char *name)
 {
-    for (size_t i = 0; i < ARRAY_LENGTH(tools); i++)
-        if (strcmp(tools[i].name, name) == 0)
-            return &tools[i];
+    for (const struct mcp_tool *tool = mcp_tools; tool->name; tool++)
+        if (strcmp(tool->name, name) == 0)
+            return tool;
     return NULL;
 }
 
-static json_t *describe_parameter(const struct parameter *parameter)
+static json_t *describe_member(const struct mcp_member *member, bool may_be_null)
 {
-    bool is_list = parameter->kind == WORDS, is_map = parameter->kind == TEXTS_BY_NAME;
-    return json_pack("{ss ss so*}", "type", type_names[parameter->kind], "description",
-                     parameter->description, is_list ? "items" : "additionalProperties",
-                     is_list || is_map ? json_pack("{ss}", "type", "string") : NULL);
+    enum mcp_kind kind = member->kind;
+    const char *type = type_names[kind];
+    const char *inner = kind == OBJECTS                          ? "object"
+                        : kind == WORDS || kind == TEXTS_BY_NAME ? "string"
+                                                                 : NULL;
+    return json_pack("{so ss so*}", "type",
+                     may_be_null ? json_pack("[ss]", type, "null") : json_string(type),
+                     "description", member->description,
+                     kind == TEXTS_BY_NAME ? "additionalProperties" : "items",
+                     inner ? json_pack("{ss}", "type", inner) : NULL);
 }
 
-static json_t *describe_tool(const struct mcp_tool *tool)
+/* Output has more fields than are described. */
+static json_t *describe_members(const struct mcp_member *members, bool is_output)
 {
     json_auto_t *properties = json_object(), *required = json_array();
-    for (const struct parameter *each = tool->parameters; each->name; each++)
-        if (json_object_set_new(properties, each->name, describe_parameter(each)) < 0 ||
+    for (const struct mcp_member *each = members; each->name; each++)
+        if (json_object_set_new(properties, each->name,
+                                describe_member(each, is_output && !each->required)) < 0 ||
             (each->required && json_array_append_new(required, json_string(each->name)) < 0))
             return NULL;
-    return json_pack("{ss ss s{ss sO sO sb} s{sb}}", "name", tool->name, "description",
-                     tool->description, "inputSchema", "type", "object", "properties", properties,
-                     "required", required, "additionalProperties", false, "annotations",
-                     "readOnlyHint", tool->only_reads);
+    return json_pack("{ss sO sO sb}", "type", "object", "properties", properties, "required",
+                     required, "additionalProperties", is_output);
 }
 
-json_t *mcp_tools_list(void)
+static json_t *describe_tool(const struct mcp_tool *tool, bool has_network, bool structured)
+{
+    unsigned traits = tool->traits;
+    return json_pack(
+        "{ss ss so so* s{ss sb sb sb sb}}", "name", tool->name, "description", tool->description,
+        "inputSchema", describe_members(tool->parameters, false), "outputSchema",
+        structured && tool->fields ? describe_members(tool->fields, true) : NULL, "annotations",
+        "title", tool->title, "readOnlyHint", traits & ONLY_READS, "destructiveHint",
+        traits & DESTROYS, "idempotentHint", traits & (IDEMPOTENT | ONLY_READS), "openWorldHint",
+        has_network && (traits & RUNS_CODE));
+}
+
+json_t *mcp_tools_list(const struct mcp_session *session, bool structured)
 {
     json_auto_t *list = json_array();
-    for (size_t i = 0; i < ARRAY_LENGTH(tools); i++)
-        if (json_array_append_new(list, describe_tool(&tools[i])) < 0)
+    for (const struct mcp_tool *tool = mcp_tools; tool->name; tool++)
+        if (json_array_append_new(
+                list, describe_tool(tool, session->defaults.allow.count, structured)) < 0)
             return NULL;
     return json_pack("{sO}", "tools", list);
 }
 
-static bool is_of_kind(const json_t *value, enum kind kind)
+static bool is_of_kind(const json_t *value, enum mcp_kind kind)
 {
     switch (kind) {
     case WORD:
@@ -156,7 +99,7 @@ static int check_arguments(const struct mcp_tool *tool, json_t *arguments, struc
     void *next;
     json_object_foreach_safe(arguments, next, name, value)
     {
-        const struct parameter *parameter = tool->parameters;
+        const struct mcp_member *parameter = tool->parameters;
         while (parameter->name && strcmp(parameter->name, name) != 0)
             parameter++;
         if (!parameter->name)
@@ -169,16 +112,28 @@ static int check_arguments(const struct mcp_tool *tool, json_t *arguments, struc
                         type_names[parameter->kind],
                         parameter->kind == WORD ? ", with no NUL" : "");
     }
-    for (const struct parameter *each = tool->parameters; each->name; each++)
+    for (const struct mcp_member *each = tool->parameters; each->name; each++)
         if (each->required && !json_object_get(arguments, each->name))
             return fail(error, EINVAL, "%s needs \"%s\"", tool->name, each->name);
     return 0;
 }
 
-json_t *mcp_tool_call(const struct mcp_tool *tool, struct mcp_session *session, json_t *arguments,
-                      int cancel_fd)
+static void add_failure(struct mcp_use *use, int status)
 {
-    json_auto_t *content = json_array();
+    struct result *result = &use->result;
+    if (!result->message.text[0])
+        result_fail(result, VERDICT_ERROR, "%s", strerror(-status));
+    if (result_errno_name(result))
+        result_fail(result, result->verdict, "%s (%s)", result->message.text,
+                    result_errno_name(result));
+    mcp_content_add_result(use->content, result, 0);
+    json_object_clear(use->structured);
+}
+
+json_t *mcp_tool_call(const struct mcp_tool *tool, struct mcp_session *session, json_t *arguments,
+                      bool structured, struct job_front front)
+{
+    json_auto_t *content = json_array(), *fields = json_object();
     struct mcp_use use = {
         .session = session,
         .arguments = arguments,
@@ -187,18 +142,20 @@ json_t *mcp_tool_call(const struct mcp_tool *tool, struct mcp_session *session, 
                   .streams = {.input_fd = -1, .output_fds = {-1, -1}},
                   .out_fd = -1,
                   .keep_out = true,
-                  .cancel_fd = cancel_fd,
+                  .cancel_fd = front.cancel_fd,
+                  .on_held = front.on_held,
                   .max = session->max,
                   .actor = MCP_ACTOR},
         .content = content,
+        .structured = fields,
         .result.verdict = VERDICT_INVALID,
     };
     int status = check_arguments(tool, arguments, &use.result.message) ?: tool->action(&use);
-    if (status < 0 && !use.result.message.text[0])
-        result_fail(&use.result, VERDICT_ERROR, "%s", strerror(-status));
     if (status < 0)
-        mcp_content_add_result(content, &use.result, 0);
+        add_failure(&use, status);
     bool failed = status < 0 || use.result.verdict != VERDICT_OK;
     result_free(&use.result);
-    return json_pack("{sO sb}", "content", content, "isError", failed);
+    job_free(&use.job);
+    return json_pack("{sO sO* sb}", "content", content, "structuredContent",
+                     structured && json_object_size(fields) ? fields : NULL, "isError", failed);
 }

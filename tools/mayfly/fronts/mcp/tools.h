@@ -1,28 +1,14 @@
-/* The tools that a model is offered. One table gives both their schemas and the check of their
- * arguments, so a model can set nothing that it is not shown. */
+/* Describing the catalog's tools, and calling them. */
 #pragma once
 
-#include "mayfly/fronts/mcp/session.h"
-
-/* One call, whose arguments have the names and types of the tool's parameters. */
-struct mcp_use {
-    struct mcp_session *session;
-    json_t *arguments;
-    struct job_front front;
-    json_t *content;
-    struct result result;
-};
-
-/* Fails through the result, whose verdict is `invalid` until something sets it. */
-typedef int mcp_action(struct mcp_use *use);
-
-mcp_action mcp_run_code, mcp_create_sandbox, mcp_list_sandboxes, mcp_remove_sandbox;
-mcp_action mcp_read_file, mcp_write_file;
+#include "mayfly/fronts/mcp/catalog.h"
 
 /* NULL if there is none of that name. */
 const struct mcp_tool *mcp_tool_find(const char *name);
 
-/* These return MCP's results of tools/list and tools/call, or NULL if memory ran out. */
-json_t *mcp_tools_list(void);
+/* These return MCP's results of tools/list and tools/call, or NULL if memory ran out. `structured`
+ * says whether the client's revision has structured content. Of `front`, a call takes only
+ * `cancel_fd` and `on_held`. */
+json_t *mcp_tools_list(const struct mcp_session *session, bool structured);
 json_t *mcp_tool_call(const struct mcp_tool *tool, struct mcp_session *session, json_t *arguments,
-                      int cancel_fd);
+                      bool structured, struct job_front front);
