@@ -84,3 +84,14 @@ $(BUILD)/tests/list-routes: $(call objects,tests/support/list_routes.c) $(BUILD)
 	$(call link,$(HARDENED_LINK) -larchive -lmicrohttpd -lsqlite3 $(MAYFLY_LIBRARIES))
 
 include tests/support/calls/calls.mk
+
+# Links into the cache, whose entries may go at any time. Without them E2B's tests are skipped.
+TEST_PROGRAMS += e2b-clients
+
+.PHONY: e2b-clients
+e2b-clients:
+	@rm -rf $(BUILD)/tests/e2b && mkdir -p $(BUILD)/tests/e2b
+	@! tests/support/from-conda --possible || { \
+		bin=$$(tests/support/from-conda node nodejs=22) && \
+		packages=$$(tests/support/from-npm e2b-client tests/support/e2b_client/package.json) && \
+		ln -s "$$bin/node" "$$packages/node_modules" $(BUILD)/tests/e2b; }

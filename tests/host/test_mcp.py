@@ -11,7 +11,7 @@ import pytest
 from support.command import MIB, complaint
 from support.host import wait_until
 from support.mcp import Mcp, words
-from support.paths import BIN, ROOT
+from support.paths import BIN
 
 SUPPORT = Path(__file__).parent.parent / "support"
 PNG = b"\x89PNG\r\n\x1a\n"
@@ -41,9 +41,7 @@ def start_sleeper(mcp, sandbox):
 @pytest.fixture(scope="session")
 def official_clients():
     assert shutil.which("npm"), "npm is missing: run `tools/setup --dev`"
-    folder = SUPPORT / "mcp_client"
-    done = subprocess.run([ROOT / "tools/cached", "mcp-client", "--file", folder / "package.json",
-                           folder / "install", "--", folder / "install"],
+    done = subprocess.run([SUPPORT / "from-npm", "mcp-client", SUPPORT / "mcp_client/package.json"],
                           capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()

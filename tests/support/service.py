@@ -57,7 +57,10 @@ class Client:
 
     def using(self, token=None, tenant=None):
         named = {"Authorization": token and f"Bearer {token}", "Mayfly-Tenant": tenant}
-        return Client(self.address, {**self.headers, **{k: v for k, v in named.items() if v}})
+        return self.with_headers({name: value for name, value in named.items() if value})
+
+    def with_headers(self, headers):
+        return Client(self.address, {**self.headers, **headers})
 
     def connect(self):
         """A bare socket to the service."""
@@ -123,8 +126,11 @@ class Client:
         return self.get(f"/v1/jobs/{job_id}?wait=true").json()["result"]
 
     def events(self, job_id):
+        return self.stream(f"/v1/jobs/{job_id}/events")
+
+    def stream(self, path):
         """Yields the name and the data of each server-sent event."""
-        connection = self.send("GET", f"/v1/jobs/{job_id}/events")
+        connection = self.send("GET", path)
         try:
             response = connection.getresponse()
             assert (response.status, response.headers["Content-Type"]) == (200, "text/event-stream")

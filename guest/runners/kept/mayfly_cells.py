@@ -22,7 +22,7 @@ CO_COROUTINE = 0x80
 
 
 class EventLoop:
-    """One loop for all cells that await. It is stopped during others, so asyncio.run works there."""
+    """One loop for all cells that await. It stops during others, so asyncio.run works there."""
 
     def __init__(self) -> None:
         self.loop: AbstractEventLoop | None = None

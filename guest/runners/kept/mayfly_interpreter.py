@@ -131,7 +131,8 @@ class Notebook:
                 text = "" if isinstance(error.code, int) else f"{error.code}\n"
             if not self.displays.quiet:
                 sys.stderr.write(text)
-        return error.code & 0xFF if isinstance(error, SystemExit) and isinstance(error.code, int) else 1
+        code = error.code if isinstance(error, SystemExit) else None
+        return code & 0xFF if isinstance(code, int) else 1
 
     def start_ipython(self, wish: str) -> None:
         if not wish or self.ipython:
@@ -140,7 +141,7 @@ class Notebook:
             self.ipython = IPythonCells(self.figures, self.loop)
         except ImportError:
             if wish == "required":
-                sys.exit("mayfly: the image has no IPython: use --image data, or leave out --ipython")
+                sys.exit("mayfly: the image has no IPython: use --image data, or no --ipython")
 
     def run_cell(self, call: Call) -> None:
         with open(call.one("source"), "rb") as file:

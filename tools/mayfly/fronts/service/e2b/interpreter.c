@@ -101,8 +101,9 @@ static int read_body(struct sandbox_call *call, json_t **body)
 {
     TRY(sandbox_call_enter(call) ?: request_json(call->request, body));
     const char *language = e2b_text_at(*body, "language") ?: "python";
+    /* The SDKs show their users the words of no other refusal. */
     if (strcasecmp(language, "python") != 0)
-        return refuse(call->request, PROBLEM_BAD_REQUEST,
+        return refuse(call->request, PROBLEM_NOT_FOUND,
                       "Mayfly's interpreter offers only python, and not '%s': use commands.run",
                       language);
     return 0;

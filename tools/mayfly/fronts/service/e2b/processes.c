@@ -4,6 +4,7 @@
 #include "mayfly/common/json.h"
 #include "mayfly/fronts/service/e2b/connect.h"
 #include "mayfly/job/json_values.h"
+#include "mayfly/run/files.h"
 #include "vmm/base/io.h"
 
 #define SIGNAL_PREFIX "SIGNAL_"
@@ -77,6 +78,21 @@ static json_t *duration(uint64_t ns)
     return ns == 0 || ns == NO_QUOTA ? NULL : json_sprintf("%jums", (uintmax_t)(ns / NS_PER_MS));
 }
 
+/* A job would make it, which would hide a mistake that E2B reports. */
+static int require_workdir(struct sandbox_call *call, const char *path)
+{
+    const struct file_request stat = {.action = FILE_STAT, .path = path};
+    int status = files_call(&call->job, &stat, &call->front, &call->result);
+    if (call->result.os_error == ENOENT)
+        return refuse(call->request, PROBLEM_BAD_REQUEST, "cwd '%s' does not exist", path);
+    /* Another user's folder may be closed to the sandbox's own. */
+    if (call->result.os_error)
+        call->result = (struct result){0};
+    else
+        TRY(sandbox_call_blame(call, status));
+    return 0;
+}
+
 /* The SDKs send a timeout whether or not their user gave one, so a ceiling lowers it. */
 static int make_job(struct sandbox_call *call, const json_t *message, json_t **job)
 {
@@ -88,6 +104,8 @@ static int make_job(struct sandbox_call *call, const json_t *message, json_t **j
     TRY(e2b_path(call, user, e2b_text_at(config, "cwd") ?: "", &workdir));
     if (!e2b_text_at(config, "cmd"))
         return refuse(request, PROBLEM_BAD_REQUEST, "\"process\" needs \"cmd\"");
+    if (e2b_text_at(config, "cwd"))
+        TRY(require_workdir(call, workdir.text));
 
     const char *tenant = request->caller.tenant;
     uint64_t asked_ns = (uint64_t)connect_header_ns(request, "Connect-Timeout-Ms", NS_PER_MS);
