@@ -55,6 +55,14 @@ class Stage:
         path.write_text(HELLO_CODE + "\n")
         return path
 
+    def output(self, *arguments: str) -> str:
+        """What `mayfly` prints. It must succeed."""
+        done = subprocess.run([self.mayfly, *arguments], stdin=subprocess.DEVNULL, text=True,
+                              capture_output=True, env=self.environment)
+        if done.returncode != 0:
+            raise BenchError(f"mayfly {shlex.join(arguments)} failed: {done.stderr[-2000:]}")
+        return done.stdout.strip()
+
     def timed(self, *command: str | Path, expect: bytes, stdin: Path = Path(os.devnull)) -> Measure:
         """The seconds from a command's start to its exit. It must succeed, and print `expect`."""
         words = [os.fspath(word) for word in command]

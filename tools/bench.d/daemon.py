@@ -56,8 +56,8 @@ class Daemon:
         return subprocess.run([self._mayfly, *words], env=self._environment, text=True,
                               stdout=subprocess.PIPE).stdout
 
-    def tenant(self, name: str) -> "Client":
-        return Client(self.address, self._command("token", "add", name).strip())
+    def tenant(self, name: str, *options: str) -> "Client":
+        return Client(self.address, self._command("token", "add", name, *options).strip())
 
     def peak_mib(self) -> float:
         status = Path(f"/proc/{self.process.pid}/status").read_text()

@@ -21,7 +21,12 @@ static int read_mode(struct request *request, struct file_mode *mode)
 
 static int get_file(struct request *request)
 {
-    return reply_file(request, request->parameters[1], request_query(request, "user"));
+    const char *user = request_query(request, "user");
+    int status = reply_file(request, request->parameters[1], user);
+    /* Clients that know nothing of "errno" rely on this status for all that cannot be read. */
+    if (!user && (request->problem.os_error == EACCES || request->problem.os_error == EINVAL))
+        request->problem.kind = PROBLEM_NOT_FOUND;
+    return status;
 }
 
 static int put_file(struct request *request)
