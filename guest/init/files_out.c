@@ -3,7 +3,11 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include <linux/magic.h>
 
 #include "guest/init/file_tree.h"
 #include "guest/init/stream.h"
@@ -97,11 +101,34 @@ static int send_data(struct channel *channel, int file, uint64_t size)
     return 0;
 }
 
+#define MAX_GENERATED_BYTES (4 << 20)
+
+/* The kernel's own files give no true size, so they are read first. */
+static int copy_if_generated(int file, struct stat *status)
+{
+    struct statfs system;
+    if (fstatfs(file, &system) < 0 ||
+        (system.f_type != PROC_SUPER_MAGIC && system.f_type != SYSFS_MAGIC &&
+         system.f_type != CGROUP2_SUPER_MAGIC))
+        return 0;
+    AUTO_CLOSE int copy = memfd_create("generated", MFD_CLOEXEC);
+    char piece[4096];
+    ssize_t size;
+    for (status->st_size = 0; (size = read(file, piece, sizeof piece)) > 0;) {
+        status->st_size += size;
+        if (status->st_size > MAX_GENERATED_BYTES)
+            return -EFBIG;
+        TRY(write_all(copy, piece, (size_t)size));
+    }
+    return size < 0 || lseek(copy, 0, SEEK_SET) < 0 || dup2(copy, file) < 0 ? -errno : 0;
+}
+
 static int send_file(struct output_walk *walk, int parent, const char *name)
 {
     struct stat status;
     AUTO_CLOSE int file = openat(parent, name, READ_FLAGS);
-    if (file < 0 || fstat(file, &status) < 0 || !S_ISREG(status.st_mode))
+    if (file < 0 || fstat(file, &status) < 0 || !S_ISREG(status.st_mode) ||
+        copy_if_generated(file, &status) < 0)
         return send_entry(walk, ENTRY_SPECIAL, 0, 0);
     uint64_t size = (uint64_t)status.st_size;
     if (size > walk->bytes_left)

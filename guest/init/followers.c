@@ -4,7 +4,7 @@
 #include "vmm/base/error.h"
 #include "vmm/base/io.h"
 
-#define PIECE_BYTES ((size_t)64 * 1024)
+#define PIECE_BYTES ((size_t)16 * 1024) /* small, since a service holds one for each follower */
 #define STALL_NS (30 * NS_PER_SECOND)
 
 int followers_add(struct followers *followers, int *stream, const struct frame_follow *request)

@@ -105,7 +105,7 @@ int session_control(struct session *session, const struct frame *frame)
     frame_read(frame, &request.control, sizeof request.control);
     TRY(find(session, request.control.pid, &entry));
     int status = mailbox_ask(entry.fds[ENTRY_MAILBOX_FD], &request, &answer);
-    if (status == 0 && request.control.action == PROCESS_WRITE)
+    if (status == 0 && process_action_has_input(request.control.action))
         status = feed(answer.fds[0], frame->payload + sizeof request.control,
                       frame->size - sizeof request.control, session->channel.fd);
     if (status < 0)

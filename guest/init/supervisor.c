@@ -41,6 +41,8 @@ int supervisor_open(struct supervisor *supervisor, const struct registry *regist
         .started_ns = realtime_ns(),
     };
     if (!process->on_terminal && !(start->flags & START_OPEN_STDIN))
+        supervisor->log->process.flags &= ~(uint32_t)PROCESS_STDIN_OPEN;
+    if (!process->on_terminal && !(start->flags & (START_OPEN_STDIN | START_FED_STDIN)))
         close_stdin(supervisor);
     supervisor->followers = (struct followers){
         .log = supervisor->log, .awaited_since_ns = start->flags & START_AWAITS_FOLLOWER ? now : 0};
@@ -71,6 +73,10 @@ static struct letter control(struct supervisor *supervisor, const struct frame_c
         process_resize(process, &request->window);
         return LETTER(.value = process->on_terminal ? 0 : -ENOTTY);
     case PROCESS_WRITE:
+    case PROCESS_FEED:
+        if (request->action == PROCESS_WRITE &&
+            !(supervisor->log->process.flags & PROCESS_STDIN_OPEN))
+            input = -1;
         answer.fds[0] = input;
         answer.value = input < 0 ? -EBADF : 0;
         return answer;

@@ -103,7 +103,7 @@ ssize_t channel_receive(struct channel *channel)
     if (held >= MAX_FRAME_BYTES)
         return -ENOBUFS;
     /* A full buffer means a busy stream, which is worth reading in large steps. */
-    bool busy = in->capacity > 0 && in->end == in->capacity;
+    bool busy = !channel->is_frugal && in->capacity > 0 && in->end == in->capacity;
     size_t room = busy ? 2 * MAX_FRAME_BYTES - held : 1;
     if (make_room(in, room) < 0)
         return -ENOMEM;

@@ -20,6 +20,7 @@ struct channel {
     int fd;
     struct channel_buffer in;
     struct channel_buffer out;
+    bool is_frugal; /* it is one of many, so it holds little more than its largest frame */
 };
 
 /* `payload` is not aligned, and lasts until the next channel_receive. */

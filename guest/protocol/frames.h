@@ -172,6 +172,7 @@ enum start_flag {
     START_OPEN_STDIN = 1 << 9,       /* with DETACHED: CONTROL can write to its stdin */
     START_AWAITS_FOLLOWER = 1 << 10, /* with DETACHED: as if it were followed from its start */
     START_SEND_CELL = 1 << 11,       /* for a call to a context's interpreter */
+    START_FED_STDIN = 1 << 12,       /* with DETACHED: PROCESS_FEED can write to its stdin */
 };
 
 /* Limits for all later jobs together. */

@@ -12,6 +12,8 @@
  * for a process that has ended ECHILD. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "guest/protocol/frames.h"
 
 /* How much of each output stream is kept. */
@@ -59,7 +61,13 @@ enum process_action {
     PROCESS_RESIZE = 2,
     PROCESS_WRITE = 3,
     PROCESS_CLOSE_STDIN = 4, /* on a terminal, this types Ctrl-D */
+    PROCESS_FEED = 5,        /* as WRITE, for the job's own input, which the rules have seen */
 };
+
+static inline bool process_action_has_input(uint32_t action)
+{
+    return action == PROCESS_WRITE || action == PROCESS_FEED;
+}
 
 struct frame_control {
     uint32_t pid;

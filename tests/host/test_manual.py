@@ -81,7 +81,7 @@ def test_each_command_and_option_exists(mayfly, example):
         if b"Commands:" in shown.stdout:
             shown = mayfly(command, word.strip(), "--help")
         assert shown.returncode == 0
-        for option in re.findall(r" (--[a-z-]+)", rest.partition(" -- ")[0]):
+        for option in re.findall(r" (--[a-z0-9-]+)", rest.partition(" -- ")[0]):
             assert re.search(rf"{option}\b(?!-)", shown.stdout.decode()), option
 
 

@@ -6,12 +6,15 @@ import signal
 import subprocess
 from pathlib import Path
 
+import jsonschema
 import pytest
 
 from support.command import MIB, complaint
 from support.host import wait_until
 from support.mcp import Mcp, words
 from support.paths import BIN
+from support.policies import held, rule, set_policy
+from support.sandbox import succeed
 
 SUPPORT = Path(__file__).parent.parent / "support"
 PNG = b"\x89PNG\r\n\x1a\n"
@@ -52,7 +55,8 @@ def test_the_official_clients(mayfly, official_clients, era):
     seen = json.loads(subprocess.check_output(
         ["node", SUPPORT / "mcp_client/converse.mjs", official_clients, era, BIN / "mayfly", "mcp"],
         env=mayfly.environment))
-    assert (seen["server"], seen["sleeper"], len(seen["tools"])) == ("mayfly", "cancelled", 6)
+    assert (seen["server"], seen["sleeper"], len(seen["tools"])) == ("mayfly", "cancelled", 22)
+    assert seen["slow"] == {"progress": "running", "stdout": "done\n"}
     assert "stdout:\n42\n" in words(seen["result"])
     assert seen["result"]["content"][-1] == {
         "type": "image", "mimeType": "image/gif", "data": base64.b64encode(b"GIF89a").decode()}
@@ -64,6 +68,98 @@ def test_versions_are_negotiated(mcp):
         assert mcp.ask("initialize", protocolVersion=asked)["result"]["protocolVersion"] == given
     error = mcp.ask("tools/list", _meta={"io.modelcontextprotocol/protocolVersion": "x"})["error"]
     assert (error["code"], error["data"]["supported"]) == (-32022, ["2026-07-28"])
+
+
+def test_each_revision_gets_its_own_features(mcp):
+    batch = json.dumps([{"jsonrpc": "2.0", "method": "notifications/initialized"}, 7] + [
+        {"jsonrpc": "2.0", "id": name, "method": "tools/call",
+         "params": {"name": "run_code", "arguments": {"code": "1"}}} for name in "ab"]).encode()
+    for revision in ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"):
+        mcp.ask("initialize", protocolVersion=revision)
+        offered = "outputSchema" in mcp.ask("tools/list")["result"]["tools"][0]
+        given = "structuredContent" in mcp.call("list_sandboxes")
+        assert offered == given == (revision >= "2025-06-18")
+        mcp.write(batch)
+        if revision == "2025-03-26":
+            assert sorted(str(each.get("id")) for each in mcp.read()) == ["None", "a", "b"]
+        else:
+            assert mcp.read()["error"]["code"] == -32600
+
+    meta = {"io.modelcontextprotocol/protocolVersion": "2026-07-28"}
+    assert "clientCapabilities" in mcp.ask("tools/list", _meta=meta)["error"]["message"]
+    assert mcp.ask("server/discover")["error"]["code"] == -32602
+    meta["io.modelcontextprotocol/clientCapabilities"] = {}
+    assert mcp.ask("tools/list", _meta=meta)["result"]["resultType"] == "complete"
+    assert mcp.ask("ping", _meta=meta)["error"]["code"] == -32601
+
+
+def test_a_held_call_reports_progress(mayfly):
+    set_policy(mayfly, rule("approve", "careful", match="risky"))
+    mcp = Mcp(mayfly)
+    mcp.send("tools/call", name="run_code", arguments={"code": "'risky'"},
+             _meta={"progressToken": "t"})
+    notices = [mcp.read()["params"]]
+    while "careful" not in notices[-1]["message"]:
+        notices.append(mcp.read()["params"])
+    assert [(each["progressToken"], each["progress"]) for each in notices] == [
+        ("t", step + 1) for step in range(len(notices))]
+    succeed(mayfly("approve", held(mayfly)[0]["id"]))
+    while "result" not in (reply := mcp.read()):
+        pass
+    assert reply["result"]["structuredContent"]["verdict"] == "ok"
+
+
+def test_annotations_say_what_can_reach_the_network(mayfly):
+    def hinted(hint, *options):
+        return {each["name"] for each in Mcp(mayfly, *options).ask("tools/list")["result"]["tools"]
+                if each["annotations"][hint]}
+
+    assert not hinted("openWorldHint")
+    assert {"run_code", "start_process"} <= hinted("openWorldHint", "--allow", "a.test:443")
+    assert not hinted("readOnlyHint") & hinted("destructiveHint")
+
+
+def test_the_tools_for_files_processes_and_contexts_keep_to_their_schemas(mayfly):
+    mcp = Mcp(mayfly, "--lifetime", "1h", "--timeout", "20s", "--max-text", "1K")
+    schemas = {each["name"]: each.get("outputSchema")
+               for each in mcp.ask("tools/list")["result"]["tools"]}
+    sandbox = mcp("create_sandbox", labels={"task": "7"})
+
+    def use(tool, **arguments):
+        result = mcp.call(tool, **{"sandbox": sandbox, **arguments})
+        assert not result["isError"], result
+        if schemas[tool]:
+            jsonschema.validate(result["structuredContent"], schemas[tool])
+        return result.get("structuredContent")
+
+    assert mcp("list_sandboxes", labels={"task": "8"}) == "none"
+    assert use("extend_sandbox", seconds=600)["labels"] == {"task": "7"}
+    assert "at most 1h" in mcp.refusal("extend_sandbox", sandbox=sandbox, seconds=3600)
+    assert "microvm" in mcp.refusal("pause_sandbox", sandbox=sandbox)
+    use("make_folder", path="a")
+    pid = use("start_process", command="seq 999; while sleep .05; do touch a/b; done")["pid"]
+    assert use("watch_folder", path="a")["changes"][0]["path"] == "b"
+    use("kill_process", pid=pid, signal="TERM")
+    assert "left out" in use("read_process", pid=pid, wait=100)["stdout"]
+    assert use("list_processes")["processes"][0]["signal"] == 15
+    assert use("move_file", path="a", to="c")["type"] == use("stat_file", path="c")["type"]
+    assert use("list_files", path="/usr/bin")["left_out"] > 0
+    use("remove_file", path="c")
+    assert "ENOENT" in mcp.refusal("stat_file", sandbox=sandbox, path="c")
+    assert use("run_code", code="6 * 7", context="other")["value"] == "42"
+    use("restart_context", name="other", remove=True)
+    assert "other" not in str(use("list_contexts"))
+
+
+@pytest.mark.parametrize("in_sandbox", [False, True])
+def test_a_plot_comes_back_once(mayfly, in_sandbox):
+    mcp = Mcp(mayfly, "--image", "data")
+    where = {"sandbox": mcp("create_sandbox")} if in_sandbox else {}
+    for ending in ("plt.show()", "plt.savefig('/job/out/a.png'); plt.show()", "print(__name__)"):
+        result = mcp.call("run_code", **where,
+                          code=f"import matplotlib.pyplot as plt\nplt.plot([1, 2])\n{ending}")
+        assert [block["type"] for block in result["content"]].count("image") == 1, words(result)
+    assert "__main__" in words(result) and "variables" not in words(result)
 
 
 def test_a_bad_message_costs_only_itself(mcp):

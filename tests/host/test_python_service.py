@@ -20,6 +20,9 @@ from vm.test_python_package import (
     test_a_job_takes_and_gives_text_and_bytes,
     test_a_sandbox_keeps_files_and_variables_until_it_is_closed,
     test_closing_a_sandbox_that_has_ended_is_no_failure, test_verdicts_are_values)
+from vm.test_python_sandbox import (
+    test_another_worker_finds_a_sandbox_and_its_process,
+    test_asyncio_streams_an_exec_and_gets_a_cells_fields, test_files_and_folders_go_both_ways)
 
 TRUE = {"command": ["true"]}
 POLICY = {"rules": [{"name": "no-miners", "match": "xmrig", "action": "deny"}],

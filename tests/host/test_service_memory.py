@@ -2,6 +2,7 @@
 import base64
 import os
 import random
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 from support.command import MIB
@@ -99,22 +100,32 @@ def test_subscribers_share_the_output_of_a_running_job(serve):
         connection.close()
 
 
-def test_unread_files_are_bounded_and_delay_only_their_own_tenant(serve):
+def test_unread_files_take_no_room_and_delay_nobody(serve):
     service = serve(policy={"tenants": {"*": {"max_storage": "1M"}}})
     greedy, other = (Box.create(service.tenant(name), disk="128M") for name in ("greedy", "other"))
     greedy.sh("head -c 40m /dev/zero >big")
     other.write("big", bytes(MIB))
     growth = Growth(service)
     unread = [greedy.client.send("GET", f"{greedy.path}/files/big") for _ in range(5)]
-    eventually(lambda: nameless_bytes(service) >= 80 * MIB)
+    eventually(lambda: all(each.sock.recv(1, socket.MSG_PEEK) for each in unread))
     assert other.read("big") == bytes(MIB)
-    assert nameless_bytes(service) <= 128 * MIB
+    assert nameless_bytes(service) == 0
     unread.pop().close()
     with ThreadPoolExecutor(len(unread)) as pool:
         sizes = pool.map(lambda connection: len(Reply(connection.getresponse()).body), unread)
         assert list(sizes) == [40 * MIB] * 4
     assert growth.peak < 8 * MIB
-    eventually(lambda: nameless_bytes(service) == 0)
+
+
+def test_a_file_of_any_size_within_the_disk_passes_in_flat_memory(serve):
+    service = serve()
+    box = Box.create(service, disk="256M", memory="512M")
+    content = bytes(range(256)) * (150 * MIB // 256)
+    growth = Growth(service)
+    box.write("big", content)
+    assert box.read("big") == content
+    assert len(service.get(f"{box.path}/archive/.").body) > len(content)
+    assert growth.peak < 8 * MIB
 
 
 def test_two_tenants_held_uploads_take_no_memory_and_block_nobody(serve):

@@ -86,7 +86,8 @@ def test_metrics_count_what_happened_and_show_a_tenant_only_its_own(serve):
               "jobs_accepted_total": 5, 'jobs_done_total{verdict="ok"}': 2,
               'jobs_done_total{verdict="failed"}': 1, "job_run_seconds_count": 3,
               'job_queue_seconds_bucket{le="+Inf"}': 3, 'http_responses_total{status="4xx"}': 1,
-              'http_errors_total{code="unauthorized"}': 1, "memory_reserved_bytes": 3 * 64 << 20}
+              'http_errors_total{code="unauthorized"}': 1,
+              "memory_reserved_bytes": (64 + 2 * 64 // 8) << 20}
     assert {name: seen[name] for name in wanted} == wanted
     assert {name.partition("{")[0]: value for name, value in samples(acme).items()} == {
         "build_info": 1, "sandboxes": 1, "snapshots": 0, "snapshot_bytes": 0}

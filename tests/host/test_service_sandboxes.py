@@ -62,7 +62,7 @@ def test_files_keep_every_byte_under_any_name(serve):
         assert box.read(name) == content
     assert box.sh("cat /tmp/x; ls a/b; echo more >>empty; rm a/b/*") == "newé ?+:\n"
 
-    box.sh("truncate -s 65M huge; mkfifo pipe")
+    box.sh("mkfifo pipe; touch closed; chmod 0 closed")
     files = f"{box.path}/files"
     assert "missing" in service.get(f"{files}/missing").refused(404, "not_found")
     assert "folder" in service.get(f"{files}/a").refused(400, "bad_request")
@@ -70,8 +70,9 @@ def test_files_keep_every_byte_under_any_name(serve):
     assert "/job/a" in service.put(f"{files}/a", b"").refused(400, "bad_request")
     assert "/job/empty" in service.put(f"{files}/empty/below", b"").refused(400, "bad_request")
     assert "pipe" in service.get(f"{files}/pipe").refused(404, "not_found")
-    assert "64M" in service.get(f"{files}/huge").refused(413, "too_large")
-    assert "64M" in service.put(f"{files}/huge", bytes(65 * MIB)).refused(413, "too_large")
+    assert service.get(f"{files}/closed").json(404)["error"]["errno"] == "EACCES"
+    assert service.get(f"{files}/closed?user=1000").json(403)["error"]["errno"] == "EACCES"
+    assert "disk" in service.put(f"{files}/huge", bytes(145 * MIB)).refused(413, "too_large")
     assert box.read("empty") == b"more\n"
 
 

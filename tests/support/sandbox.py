@@ -24,6 +24,18 @@ class Sandbox:
         done = self.mayfly("exec", self.id, "--json", arguments)
         return Result(done.stdout, done.returncode)
 
+    def start(self, code, *options):
+        """The pid of a detached shell."""
+        return int(self.sh(code, "--detach", "--print-pid", options))
+
+    def __call__(self, command, *arguments, **options):
+        """The output of `mayfly COMMAND ID ARGUMENTS`, which must succeed."""
+        return succeed(self.mayfly(command.split(), self.id, arguments, **options))
+
+    def json(self, command, *arguments):
+        """What that prints under --json, whatever its exit code."""
+        return json.loads(self.mayfly(command.split(), self.id, "--json", arguments).stdout)
+
     def listed(self):
         rows = json.loads(succeed(self.mayfly("ps", "--json", "--all-tenants")))
         return next((row for row in rows if row["id"] == self.id), None)

@@ -35,3 +35,5 @@ test_admission_LIBS = $(BUILD)/obj/libmayfly.a $(MAYFLY_LIBRARIES)
 $(BUILD)/unit/test_admission: $(BUILD)/obj/libmayfly.a
 
 test_syntax_SOURCES := $(addprefix tools/mayfly/plan/,syntax.c tokens.c)
+
+test_cpu_budget_SOURCES := tools/mayfly/sandbox/cpu_budget.c

@@ -87,6 +87,7 @@ def test_a_snapshot_keeps_its_variables_and_processes(stored):
     mayfly.result("--from", "prepared", "--keep", python("kept")).expect("ok", stdout="[6, 7]\n")
     assert mayfly.output("--from", "prepared", "--in", "blob:in", "--", "cmp", "in", "blob") == ""
     box = Sandbox(mayfly, mayfly("create", "--from", "prepared"))
+    box("pause")
     assert_is_prepared(box)
     succeed(mayfly("rm", box.id))
 
@@ -119,7 +120,11 @@ def test_a_running_sandbox_serves_under_its_old_keeper(stored):
     assert (mayfly.folder / "back").read_bytes() == BLOB
     box.sh("cmp blob given; ln -s blob link", "--in", "blob:given")
     assert "earlier release" in complaint(mayfly("cp", "-L", f"{box.id}:link", "."))
-    assert "create another" in complaint(mayfly("port", box.id, 8000))
+    for words in (["port", box.id, 8000], ["ps", box.id], ["fs", "ls", box.id],
+                  ["extend", box.id, "1h"], ["exec", box.id, "--context", "a", "-c", "1"]):
+        assert "create another" in complaint(mayfly(words))
+    assert succeed(mayfly("fs", "cat", box.id, "/etc/hostname")) == "mayfly\n"
+    box.sh("true", "--detach")
     done = mayfly("exec", box.id, "--json", "--", "sh", "-c", "cat >out/file", input=b"abc")
     Result(done.stdout, done.returncode).expect("ok", files_base64={"file": "YWJj"})
     box.result("--timeout", "200ms", "--", "sleep", "1000").expect("timeout")

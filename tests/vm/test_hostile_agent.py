@@ -4,9 +4,10 @@ import stat
 
 import pytest
 
-from support.command import MIB, Result
+from support.command import MIB, Result, complaint
 from support.files import tree
 from support.paths import BUILD
+from support.sandbox import create  # noqa: F401
 from support.shapes import SMALL
 
 STDOUT, STDERR, STDIN_ACK, DATA, HELLO = 65, 66, 67, 33, 1
@@ -72,6 +73,15 @@ def test_the_deadline_is_the_hosts_and_absolute(hostile):
     assert {misdeed: result["verdict"] for misdeed, result in results.items()
             if result["verdict"] not in allowed[misdeed]} == {}
     assert results["stall",]["stdout"] == "said\n"
+
+
+def test_lies_about_files_and_processes_are_bounded_and_stay_text(hostile, create):  # noqa: F811
+    box = create(command=hostile)
+    for command, *rest in [("ps",), ("contexts",), ("fs stat", "/unended"), ("fs stat", "/flood"),
+                           ("fs stat", "/nothing"), ("fs watch", "/change"), ("wait", 2),
+                           ("logs", 3, "--json"), ("logs", 4, "-f")]:
+        assert complaint(hostile(command.split(), box.id, rest)), command
+    assert "\x1b" not in box("fs ls", "/controls")
 
 
 def test_the_host_counts_output_itself(hostile):

@@ -25,6 +25,21 @@ def test_a_conversation(mayfly):
     wait_until(lambda: not levels())
 
 
+def test_a_paused_sandbox_keeps_its_process_and_ends_with_the_server(mayfly):
+    mcp = Mcp(mayfly, SMALL)
+    sandbox = mcp("create_sandbox")
+    started = mcp.call("start_process", sandbox=sandbox, command="cat", open_stdin=True)
+    process = {"sandbox": sandbox, **started["structuredContent"]}
+    assert "paused" in mcp("pause_sandbox", sandbox=sandbox)
+    mcp("write_process", **process, text="awake", close=True)
+    assert "awake" in mcp("read_process", **process, wait=50)
+    mcp("pause_sandbox", sandbox=sandbox)
+    mcp.process.kill()
+    mcp.process.wait()
+    assert mayfly("gc").returncode == 0
+    assert sandbox.encode() not in mayfly("ps").stdout
+
+
 def test_the_model_cannot_loosen_the_limits_of_a_snapshot(mayfly):
     sandbox = mayfly("create", SMALL, "--timeout", "45s").stdout.decode().strip()
     assert mayfly("snapshot", sandbox, "for-a-model").returncode == 0

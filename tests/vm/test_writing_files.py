@@ -115,7 +115,7 @@ def test_a_link_gives_a_job_no_rights_that_it_lacks(create):  # noqa: F811
         ln -s /tmp/closed closed""")
     for name in "file", "dangling", "chain", "closed":
         assert "link" in complaint(box.mayfly("cp", "-", f"{box.id}:{name}", input=b"mine"))
-    assert "can read" in complaint(box.mayfly("cp", "-L", f"{box.id}:closed", "."))
+    assert "Permission denied" in complaint(box.mayfly("cp", "-L", f"{box.id}:closed", "."))
     assert box.sh("head -c 4 /etc/passwd; test ! -e /etc/new") == "root"
 
 

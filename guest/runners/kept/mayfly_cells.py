@@ -15,10 +15,18 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
     from types import CodeType
-    from typing import Any, Coroutine
+    from typing import Any, Coroutine, Iterable
 
 ALLOW_AWAIT = getattr(ast, "PyCF_ALLOW_TOP_LEVEL_AWAIT", 0)
 CO_COROUTINE = 0x80
+NEED_A_LOOP = {"create_task", "ensure_future", "get_running_loop"}
+RUN_A_LOOP = {"run", "run_until_complete", "run_forever"}
+
+
+def needs_loop(names: Iterable[str]) -> bool:
+    """For a cell that does not await, by the names that it uses outside its functions."""
+    used = set(names)
+    return bool(used & NEED_A_LOOP) and not used & RUN_A_LOOP
 
 
 class EventLoop:
@@ -27,10 +35,21 @@ class EventLoop:
     def __init__(self) -> None:
         self.loop: AbstractEventLoop | None = None
 
+    @staticmethod
+    def find_loop() -> AbstractEventLoop:
+        """An earlier cell may have put tasks on the thread's loop already."""
+        import asyncio
+        import warnings
+        with contextlib.suppress(RuntimeError), warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)
+            if not asyncio.get_event_loop().is_closed():
+                return asyncio.get_event_loop()
+        return asyncio.new_event_loop()
+
     def __call__(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
         import asyncio
         if not self.loop or self.loop.is_closed():
-            self.loop = asyncio.new_event_loop()
+            self.loop = self.find_loop()
         asyncio.set_event_loop(self.loop)
         task = self.loop.create_task(coroutine)
         try:
@@ -62,12 +81,23 @@ class PlainCells:
         self.figures = figures
         self.loop = loop
 
-    def evaluate(self, code: CodeType) -> object:
-        if not code.co_flags & CO_COROUTINE:
-            return eval(code, self.variables)
-        import asyncio
-        self.variables.setdefault("asyncio", asyncio)
-        return self.loop(eval(code, self.variables))
+    async def await_all(self, parts: list[CodeType]) -> object:
+        for code in parts:
+            value = eval(code, self.variables)
+            if code.co_flags & CO_COROUTINE:
+                value = await value
+        return value
+
+    def evaluate(self, parts: list[CodeType]) -> object:
+        """The value of the last. If any awaits, all run on the loop, since they may start tasks."""
+        if (any(code.co_flags & CO_COROUTINE for code in parts)
+                or needs_loop(name for code in parts for name in code.co_names)):
+            import asyncio
+            self.variables.setdefault("asyncio", asyncio)
+            return self.loop(self.await_all(parts))
+        for code in parts:
+            value = eval(code, self.variables)
+        return value
 
     def show(self, value: object) -> None:
         is_usual = sys.displayhook is sys.__displayhook__
@@ -91,6 +121,7 @@ class PlainCells:
                 and not ends_in_semicolon(source)):
             last = compile(ast.Expression(tree.body.pop().value), label, "eval", flags,
                            dont_inherit=True)
-        self.evaluate(compile(tree, label, "exec", flags, dont_inherit=True))
+        body = compile(tree, label, "exec", flags, dont_inherit=True)
+        value = self.evaluate([body, last] if last else [body])
         if last:
-            self.show(self.evaluate(last))
+            self.show(value)

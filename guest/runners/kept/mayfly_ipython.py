@@ -1,11 +1,12 @@
 """Runs cells in IPython, for `display`, lines that begin with ! or %, and rich values."""
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import warnings
 
-from mayfly_cells import EventLoop
+from mayfly_cells import ALLOW_AWAIT, EventLoop, needs_loop
 from mayfly_displays import Figures
 
 TYPE_CHECKING = False
@@ -30,6 +31,16 @@ def open_shell(figures: Figures, loop: EventLoop) -> Any:
     def do_nothing(*_: object, **__: object) -> None:
         pass
 
+    awaits = shell.should_run_async
+
+    def should_run_async(cell: str, **more: Any) -> bool:
+        with contextlib.suppress(SyntaxError, ValueError):
+            code = compile(more.get("transformed_cell") or cell, "", "exec", ALLOW_AWAIT)
+            if needs_loop(code.co_names):
+                return True
+        return bool(awaits(cell, **more))
+
+    shell.should_run_async = should_run_async
     shell.display_pub.publish = publish
     shell.display_pub.clear_output = shell.displayhook.write_output_prompt = do_nothing
     shell.displayhook.write_format_data = lambda data, *_: figures.displays.show(data, True)

@@ -17,9 +17,9 @@ const box = async () => (shared ??= await create({ envs: { WHO: "é all" } }));
 async function commands() {
   const { commands, sandboxId } = await box();
   const seen = [];
-  const done = await commands.run("echo $WHO $ONE $PWD $(whoami); echo no >&2", {
+  const done = await commands.run("echo $WHO $ONE $PWD $(whoami) $USER; echo no >&2", {
     ...patient, envs: { ONE: "1" }, onStdout: (piece) => seen.push(piece) });
-  assert.deepEqual([done.stdout, done.stderr, done.exitCode], ["é all 1 /home/user user\n", "no\n", 0]);
+  assert.deepEqual([done.stdout, done.stderr, done.exitCode], ["é all 1 /home/user user user\n", "no\n", 0]);
   assert.equal(seen.join(""), done.stdout);
   assert.equal(await sh(shared, "pwd; id -u", { cwd: "/tmp", user: "root" }), "/tmp\n0\n");
   await assert.rejects(commands.run("echo why >&2; exit 3"), { exitCode: 3, stderr: "why\n" });

@@ -57,6 +57,16 @@ static void serve(struct channel *host)
             host_send(host, FRAME_DONE, NULL, 0);
             count = 0;
             break;
+        case FRAME_PING:
+            host_send(host, FRAME_DONE, &(struct frame_version){PROTOCOL_VERSION},
+                      sizeof(struct frame_version));
+            break;
+        case FRAME_PROCESSES:
+        case FRAME_FOLLOW:
+        case FRAME_FILE:
+        case FRAME_CONTEXTS:
+            lie_about_sandbox(host, &frame);
+            return;
         case FRAME_START:
             misdeed_commit(host, arguments[0], count > 1 ? arguments[1] : "");
             return;

@@ -31,6 +31,16 @@ while ((await call("read_file", { sandbox, path: "began" })).isError);
 abort.abort();
 seen.sleeper = await sleeper;
 
+// The clients check structured content against each tool's schema.
+const { pid } = (await call("start_process", { sandbox, command: "read line; echo $line", open_stdin: true }))
+  .structuredContent;
+const onprogress = ({ message }) => {
+  seen.slow ??= { progress: message };
+  call("write_process", { sandbox, pid, text: "done\n" }).catch(() => {});
+};
+const slow = await call("read_process", { sandbox, pid, wait: 50 }, { ...patience, onprogress });
+seen.slow.stdout = slow.structuredContent.stdout;
+
 seen.result = await call("run_code", {
   sandbox, code: "open('out/a.gif', 'w').write('GIF89a'); 2 * n",
 });

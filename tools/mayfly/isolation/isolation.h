@@ -34,6 +34,7 @@ struct sandbox_spec {
     const char *attach_to; /* the id of a lasting sandbox to use, in place of a new one */
     /* With it: the tenant's ceiling from now on, in which 0 is none. NULL changes nothing. */
     const int64_t *max_cpu_time_ns;
+    bool detaches;               /* the job goes on after the call, and keeps its share of that */
     int cancel_fd;               /* readable when the caller gives up, or -1 */
     struct sandbox_meter *meter; /* is added to, unless it is NULL */
     struct ready_pool *ready;    /* or NULL */

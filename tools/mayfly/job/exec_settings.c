@@ -42,8 +42,7 @@ static int set_ipython(void *whole, const char *text, struct error *error)
 #define FIELD(name) offsetof(struct job, name)
 
 const struct setting exec_settings[] = {
-    {"detach", 'd', NULL, NULL, "print its pid, and return once it has started", set_flag,
-     FIELD(detach)},
+    {"detach", 'd', NULL, NULL, "return once it has started", set_flag, FIELD(detach)},
     {"open-stdin", 0, "open_stdin", NULL, "with -d: take input from `attach` and `send`", set_flag,
      FIELD(open_stdin)},
     {"terminal-size", 0, "terminal_size", "ROWSxCOLUMNS", "with -d: run on such a terminal",

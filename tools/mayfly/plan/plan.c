@@ -181,7 +181,8 @@ static int plan_detached(struct plan *plan, const struct job *job, struct error 
         TRY(record_check_agent(&plan->origin->record, "input, terminal or CPU limit for --detach",
                                error));
     task->flags |= START_DETACHED | (job->await_follower ? START_AWAITS_FOLLOWER : 0) |
-                   (job->open_stdin || job->input.size > 0 ? START_OPEN_STDIN : 0) |
+                   (job->open_stdin ? START_OPEN_STDIN : 0) |
+                   (job->input.size > 0 ? START_FED_STDIN : 0) |
                    (job_has_terminal(job) ? START_TERMINAL : 0);
     task->window = job->window.rows ? job->window : (struct frame_window){24, 80};
     task->detached_ns = job->limits.timeout_ns;

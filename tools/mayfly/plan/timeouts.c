@@ -8,7 +8,6 @@
 #include "vmm/base/io.h"
 
 #define DEFAULT_IDLE_NS (NS_PER_SECOND * 15 * 60)
-#define DEFAULT_LIFETIME_NS (NS_PER_SECOND * 24 * 3600)
 
 static int set_on_idle(void *field, const char *text, struct error *error)
 {
@@ -25,7 +24,7 @@ const struct setting timeouts_settings[] = {
     {"on-idle", 0, "on_idle", "ACTION",
      "then: remove, or pause until its next use (default: remove)", set_on_idle,
      offsetof(struct timeouts, on_idle)},
-    {"lifetime", 0, "lifetime", "TIME", "end after so long in any case (default: 24h)",
+    {"lifetime", 0, "lifetime", "TIME", "end after running for so long (default: 24h)",
      set_duration, offsetof(struct timeouts, lifetime_ns)},
     {0},
 };
@@ -33,7 +32,7 @@ const struct setting timeouts_settings[] = {
 struct timeouts timeouts_for(const struct plan *plan, const struct timeouts *asked)
 {
     struct timeouts parents = plan->origin ? plan->origin->record.timeouts : (struct timeouts){0};
-    int64_t lifetime_ns = asked->lifetime_ns ?: parents.lifetime_ns ?: DEFAULT_LIFETIME_NS;
+    int64_t lifetime_ns = asked->lifetime_ns ?: parents.lifetime_ns ?: USUAL_LIFETIME_NS;
     return (struct timeouts){
         .idle_ns = asked->idle_ns ?: parents.idle_ns ?: DEFAULT_IDLE_NS,
         .lifetime_ns = MIN(lifetime_ns, plan->max_lifetime_ns ?: INT64_MAX),

@@ -4,6 +4,8 @@
 #include "mayfly/plan/plan.h"
 #include "mayfly/sandbox/record.h"
 
+#define USUAL_LIFETIME_NS (NS_PER_SECOND * 24 * 3600)
+
 /* The settings of a `struct timeouts`. */
 extern const struct setting timeouts_settings[];
 

@@ -200,7 +200,7 @@ static void put_timeouts(struct builder *builder, const struct candidate *candid
     struct timeouts timeouts = timeouts_for(candidate->plan, candidate->timeouts);
     put(builder, "idle_timeout_ms", milliseconds(timeouts.idle_ns));
     put(builder, "lifetime_ms", milliseconds(timeouts.lifetime_ns));
-    put_flag(builder, "pauses", timeouts.on_idle == ON_IDLE_PAUSE || timeouts.pauses_at_end);
+    put_flag(builder, "pauses", timeouts_pause_by_themselves(&timeouts));
     put_texts(builder, "labels", &candidate->job->labels);
 }
 

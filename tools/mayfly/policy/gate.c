@@ -251,6 +251,11 @@ int gate_pass(struct gate *gate, const struct job *job, const struct audit_subje
     return hold && hold->must_not_start ? leave_pending(gate, result) : 0;
 }
 
+bool gate_needed_approval(const struct gate *gate)
+{
+    return first_hit(&gate->hits, ACTION_APPROVE);
+}
+
 void gate_close(struct gate *gate)
 {
     free(TAKE(gate->confined));

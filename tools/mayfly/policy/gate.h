@@ -52,4 +52,7 @@ int gate_judge(struct gate *gate, const struct job *job, struct result *result);
 int gate_pass(struct gate *gate, const struct job *job, const struct audit_subject *subject,
               struct result *result);
 
+/* For work that has passed. */
+bool gate_needed_approval(const struct gate *gate);
+
 void gate_close(struct gate *gate);

@@ -11,24 +11,18 @@
 /* A file of the image may be larger than a small disk. */
 #define MIN_CAP_BYTES (64 * MIB)
 
-static int next_frame(struct file_reader *reader, struct frame *frame)
-{
-    visit_renew_deadline(&reader->visit);
-    return link_next(&reader->visit.link, frame);
-}
-
 int file_reader_next(struct file_reader *reader)
 {
     struct link *link = &reader->visit.link;
     struct frame_entry *entry = &reader->entry;
     struct frame frame;
     struct frame_time time = {0};
-    TRY(next_frame(reader, &frame));
+    TRY(visit_next(&reader->visit, &frame));
     if (frame.type == FRAME_DONE)
         return 0;
     if (frame.type == FRAME_TIME) {
         frame_read(&frame, &time, sizeof time);
-        TRY(next_frame(reader, &frame));
+        TRY(visit_next(&reader->visit, &frame));
     }
     frame_read(&frame, entry, sizeof *entry);
     reader->modified_ns = time.modified_ns;
@@ -91,7 +85,7 @@ ssize_t file_reader_read(struct file_reader *reader, const void **data)
     struct frame frame;
     if (reader->left == 0)
         return 0;
-    TRY(next_frame(reader, &frame));
+    TRY(visit_next(&reader->visit, &frame));
     if (frame.type != FRAME_DATA || frame.size == 0 || frame.size > reader->left)
         return link_violation(&reader->visit.link, "a file that does not match its size");
     reader->left -= frame.size;

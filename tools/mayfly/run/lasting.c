@@ -141,7 +141,8 @@ static int create(const struct admission *admission, const struct job_front *fro
     const struct credentials *credentials = job->sandbox ? &inherited : &own;
     struct record record = make_record(job, plan, admission->timeouts);
     record.labels = labels;
-    if (record.timeouts.on_idle == ON_IDLE_PAUSE || record.timeouts.pauses_at_end)
+    record.approved_ns = gate_needed_approval(&admission->gate) ? record.timeouts.lifetime_ns : 0;
+    if (timeouts_pause_by_themselves(&record.timeouts))
         TRY(result_blame(result, VERDICT_INVALID,
                          paused_check(plan->level, credentials, &result->message)));
     const struct keeper_launch launch = {

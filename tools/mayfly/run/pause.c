@@ -8,6 +8,7 @@
 #include "mayfly/sandbox/launch.h"
 #include "mayfly/sandbox/paused.h"
 #include "vmm/base/io.h"
+#include "vmm/base/units.h"
 
 /* What a sandbox gets that was paused at the end of its lifetime. */
 #define RENEWAL_NS (300 * NS_PER_SECOND)
@@ -111,13 +112,11 @@ int lasting_wake(const struct plan *plan, const struct job *job, const struct jo
                  struct result *result)
 {
     struct origin *origin = plan->origin;
-    if (!job->sandbox ||
-        (origin->record.timeouts.on_idle != ON_IDLE_PAUSE && !origin->record.is_paused &&
-         !record_has_paused_files(front->places, &origin->record.id)))
+    if (!job->sandbox || !origin->record.seed[0] || !isolation_base(plan->level)->freeze)
         return 0;
     for (int tries = 0;; tries++) {
         struct result waking = {0};
-        int status = resume(job, false, front, &waking);
+        int status = tries > 0 || origin->record.is_paused ? resume(job, false, front, &waking) : 0;
         bool was_running = status == 0;
         if (was_running)
             status = origin->lease_fd = wire_call(front->places, &origin->record.id, WIRE_LEASE,
@@ -144,6 +143,10 @@ int lasting_extend(const struct job *job, int64_t left_ns, const struct job_fron
     int64_t age_ns = record_age_ns(record) / NS_PER_SECOND * NS_PER_SECOND;
     const struct timeouts asked = {.lifetime_ns = age_ns + MIN(left_ns, INT64_MAX - age_ns)};
     TRY(admit(&plan, job, &asked, front, result));
+    if (record->approved_ns && asked.lifetime_ns > record->approved_ns)
+        return result_fail(result, VERDICT_DENIED,
+                           "the sandbox was approved for a lifetime of %s: create another",
+                           format_duration(record->approved_ns).text);
     if (!record->seed[0])
         TRY(result_blame(result, VERDICT_INVALID,
                          record_check_agent(record, "extend", &result->message)));

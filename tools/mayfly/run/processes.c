@@ -132,7 +132,7 @@ static int send_order(struct visit *visit, const struct process_order *order, co
     struct link *link = &visit->link;
     visit_renew_deadline(visit);
     TRY(link_send_parts(link, FRAME_CONTROL, &order->control, sizeof order->control, input, size));
-    if (order->control.action != PROCESS_WRITE)
+    if (!process_action_has_input(order->control.action))
         return link_expect(link, FRAME_DONE);
     struct frame frame;
     int taken = link_await(link, &frame,
@@ -236,7 +236,7 @@ int process_next(struct process_follower *follower, struct process_output *outpu
     struct frame frame;
     visit_renew_deadline(&follower->visit);
     int taken = follower->request.flags & FOLLOW_TO_END ? link_await(link, &frame, until_ns)
-                                                        : link_next(link, &frame) ?: 1;
+                                                        : visit_next(&follower->visit, &frame) ?: 1;
     return taken <= 0 ? taken : take_frame(follower, &frame, output);
 }
 

@@ -17,7 +17,7 @@ int processes_list(const struct job *job, const struct job_front *front, json_t 
 
 struct process_order {
     struct frame_control control;
-    const struct bytes *input; /* for PROCESS_WRITE */
+    const struct bytes *input; /* for PROCESS_WRITE and PROCESS_FEED */
     int64_t timeout_ns;        /* for the process to take each piece of that, or 0 for any time */
 };
 

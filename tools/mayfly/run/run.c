@@ -67,6 +67,7 @@ static void run_plan(const struct job *job, const struct plan *plan, const struc
         .from = job->from ? &plan->origin->frozen : NULL,
         .attach_to = job->sandbox,
         .max_cpu_time_ns = &plan->max_cpu_time_ns,
+        .detaches = job->detach,
         .cancel_fd = front->cancel_fd,
         .meter = front->meter,
         .ready = front->ready,
@@ -120,11 +121,13 @@ static void run_plan(const struct job *job, const struct plan *plan, const struc
 static void feed_detached(const struct job *job, const struct job_front *front, uint32_t pid)
 {
     const struct job bare = {.sandbox = job->sandbox, .tenant = job->tenant};
-    struct process_order order = {{pid, .action = PROCESS_WRITE}, &job->input, FEEDING_NS};
+    struct process_order order = {{pid, .action = PROCESS_FEED}, &job->input, FEEDING_NS};
     process_tell(&bare, &order, front, &(struct result){0});
     order = (struct process_order){.control = {pid, .action = PROCESS_CLOSE_STDIN}};
+    struct job_front steady = *front; /* or a cancelled job would wait for its input's end */
+    steady.cancel_fd = -1;
     if (!job->open_stdin && !job_has_terminal(job))
-        process_tell(&bare, &order, front, &(struct result){0});
+        process_tell(&bare, &order, &steady, &(struct result){0});
 }
 
 void job_run(const struct job *job, const struct job_front *front, struct result *result)

@@ -23,6 +23,7 @@ int visit_open(struct visit *visit, const struct job *job, struct visit_purpose 
     TRY(attached_isolation.start(&visit->sandbox, &spec, result));
     TRY(sandbox_open_link(&visit->sandbox, &visit->link, front->cancel_fd, TIMEOUT_NS, result));
     visit->link.room = front->streams.room;
+    visit->link.channel.is_frugal = purpose.follows;
     if (origin->record.agent_version < PROTOCOL_PROCESSES)
         TRY(link_ask_version(&visit->link));
     return purpose.has_files ? link_send_text(&visit->link, FRAME_USER, visit->plan.task.user) : 0;
@@ -31,6 +32,18 @@ int visit_open(struct visit *visit, const struct job *job, struct visit_purpose 
 void visit_renew_deadline(struct visit *visit)
 {
     visit->link.deadline_ns = monotonic_ns() + TIMEOUT_NS;
+}
+
+int visit_next(struct visit *visit, struct frame *frame)
+{
+    struct link *link = &visit->link;
+    link->deadline_ns = monotonic_ns() + TIMEOUT_NS - visit->waited_ns;
+    TRY(link_next(link, frame));
+    link_allow_for_bytes(link, frame->size);
+    if (frame->type == FRAME_ENTRY)
+        link_allow_for_file(link);
+    visit->waited_ns = MAX(monotonic_ns() + TIMEOUT_NS - link->deadline_ns, 0);
+    return 0;
 }
 
 void visit_close(struct visit *visit)

@@ -8,6 +8,7 @@ struct visit {
     struct plan plan;
     struct sandbox sandbox;
     struct link link;
+    int64_t waited_ns; /* for visit_next, beyond what the frames so far have earned */
 };
 
 #define VISIT_NONE          \
@@ -29,5 +30,9 @@ int visit_open(struct visit *visit, const struct job *job, struct visit_purpose 
 
 /* Gives the agent time for one more step. */
 void visit_renew_deadline(struct visit *visit);
+
+/* As link_next, for a reader that may itself be slow. Only the time spent here counts against the
+ * agent, and each frame earns it time by its size. */
+int visit_next(struct visit *visit, struct frame *frame);
 
 void visit_close(struct visit *visit);

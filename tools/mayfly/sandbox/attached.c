@@ -29,8 +29,8 @@ static int attached_start(struct sandbox *sandbox, const struct sandbox_spec *sp
                                   .keeper = -1};
     snprintf(attached->id.text, sizeof attached->id.text, "%s", spec->attach_to);
     if (spec->max_cpu_time_ns)
-        snprintf(attached->ceiling, sizeof attached->ceiling, "%jd",
-                 (intmax_t)*spec->max_cpu_time_ns);
+        snprintf(attached->ceiling, sizeof attached->ceiling, "%jd%s",
+                 (intmax_t)*spec->max_cpu_time_ns, spec->detaches ? WIRE_DETACHES : "");
     sandbox->state = attached;
     sandbox->start = "warm";
     return 0;

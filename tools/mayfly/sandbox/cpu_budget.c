@@ -6,9 +6,10 @@
 #include "mayfly/agent/task.h"
 
 #define CHECK_NS NS_PER_SECOND
+#define MAX_SHARES 100
 
-/* A year, so that no sum overflows. */
-#define MAX_LIMIT_NS (NS_PER_SECOND * 365 * 24 * 3600)
+/* Half a year, so that no sum overflows. */
+#define MAX_LIMIT_NS (NS_PER_SECOND * 183 * 24 * 3600)
 
 static int64_t share_of_one(const struct cpu_budget *budget)
 {
@@ -28,17 +29,21 @@ static void take_reading(struct cpu_budget *budget, const struct sandbox *sandbo
     budget->checked_ns = now;
 }
 
-void cpu_budget_grant(struct cpu_budget *budget, const struct sandbox *sandbox, size_t calls)
+void cpu_budget_grant(struct cpu_budget *budget, const struct sandbox *sandbox, size_t calls,
+                      bool detaches)
 {
     if (!budget->limit_ns) {
         *budget = (struct cpu_budget){0};
         return;
     }
     take_reading(budget, sandbox);
-    /* Calls that have ended leave nothing to be saved up. */
-    int64_t share_ns = share_of_one(budget);
-    int64_t others = (int64_t)MIN(calls - 1, 100);
-    budget->left_ns = MIN(MAX(budget->left_ns, 0), others * share_ns) + share_ns;
+    /* Other calls that have ended leave nothing to be saved up. */
+    int64_t share_ns = share_of_one(budget), left_ns = MAX(budget->left_ns, 0);
+    int64_t most_ns = MAX_SHARES * share_ns;
+    int64_t others = (int64_t)MIN(calls - 1, MAX_SHARES);
+    budget->saved_ns = MIN(budget->saved_ns, left_ns);
+    budget->left_ns = MIN(left_ns, MIN(others * share_ns + budget->saved_ns, most_ns)) + share_ns;
+    budget->saved_ns = MIN(budget->saved_ns + (detaches ? share_ns : 0), most_ns);
 }
 
 void cpu_budget_forgive(struct cpu_budget *budget)

@@ -8,12 +8,15 @@
 struct cpu_budget {
     int64_t limit_ns; /* the ceiling for one job, or 0 */
     int64_t left_ns;
+    int64_t saved_ns;   /* of that, for detached jobs */
     int64_t used_ns;    /* at the last reading */
     int64_t checked_ns; /* on the monotonic clock, or 0 if there has been no reading */
 };
 
-/* A call begins, and is one of `calls` that are under way. It brings one job's share. */
-void cpu_budget_grant(struct cpu_budget *budget, const struct sandbox *sandbox, size_t calls);
+/* A call begins, and is one of `calls` that are under way. It brings one job's share, which
+ * outlasts the call if it `detaches`. */
+void cpu_budget_grant(struct cpu_budget *budget, const struct sandbox *sandbox, size_t calls,
+                      bool detaches);
 
 /* What has been used since the last reading is the host's own doing. */
 void cpu_budget_forgive(struct cpu_budget *budget);

@@ -37,7 +37,7 @@ static int save(struct keeper *keeper, int64_t age_ns, struct result *result)
     TRY(sandbox->level->freeze(sandbox, state, true, &frozen, result));
     struct record record = keeper->record;
     record.since_ns = realtime_ns();
-    record.spent_ns = MIN(age_ns, record.timeouts.lifetime_ns);
+    record.spent_ns = age_ns; /* even past its lifetime, if the guest was slow to sync */
     return fail_to_write(keeper, paused_commit(keeper->folder, &record, &frozen), result);
 }
 

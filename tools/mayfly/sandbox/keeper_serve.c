@@ -1,6 +1,7 @@
 /* A keeper's loop. Functions here return a negative number when the sandbox is to end, and leave
  * the reason in the keeper's result. */
 #include <poll.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "mayfly/audit/audit.h"
@@ -52,13 +53,14 @@ static void hand_out_stream(struct keeper_loop *loop, int client, const char *ce
         calls += !loop->is_lease[i];
     if (ceiling[0])
         budget->limit_ns = MAX(strtoll(ceiling, NULL, 10), 0);
-    cpu_budget_grant(budget, sandbox, calls);
+    cpu_budget_grant(budget, sandbox, calls, strstr(ceiling, WIRE_DETACHES));
     struct result result = {0};
+    if (calls > max_streams)
+        result_fail(&result, VERDICT_ERROR,
+                    "the sandbox is serving %zu commands, followers and watches already: end one",
+                    max_streams);
     AUTO_CLOSE int stream =
-        calls > max_streams
-            ? result_fail(&result, VERDICT_ERROR,
-                          "the sandbox is serving %zu commands already: wait for one", max_streams)
-            : sandbox->level->connect(sandbox, &result);
+        calls > max_streams ? WIRE_IS_FULL : sandbox->level->connect(sandbox, &result);
     if (stream < 0)
         wire_send_failure(client, stream, &result);
     else
@@ -307,7 +309,7 @@ static int turn(struct keeper_loop *loop)
         .fd = loop->client_count < MAX_CLIENTS ? keeper->listener : -1, .events = POLLIN};
     if (poll(watched, WATCH_CLIENTS + loop->client_count, timeout) <= 0)
         return 0;
-    if (watched[WATCH_STOP].revents && keeper->record.timeouts.on_idle == ON_IDLE_PAUSE)
+    if (watched[WATCH_STOP].revents && timeouts_pause_by_themselves(&keeper->record.timeouts))
         TRY(pause_unasked(loop, "signal"));
     if (watched[WATCH_STOP].revents)
         return result_fail(&keeper->result, VERDICT_CANCELLED,
@@ -333,7 +335,7 @@ void keeper_serve(struct keeper *keeper, int stop_fd)
     };
     loop.started_ns = loop.busy_ns = monotonic_ns();
     take_meter(&loop);
-    cpu_budget_grant(&keeper->budget, &keeper->sandbox, 1);
+    cpu_budget_grant(&keeper->budget, &keeper->sandbox, 1, false);
     int status;
     while ((status = turn(&loop)) == 0)
         continue;

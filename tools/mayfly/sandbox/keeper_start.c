@@ -13,6 +13,7 @@
 #include "vmm/base/io.h"
 
 #define START_NS (180 * NS_PER_SECOND)
+#define RESUME_NS (30 * NS_PER_SECOND) /* short, since the guest is not yet metered */
 
 static int receive_request(int creator, json_t **request, struct frozen *origin)
 {
@@ -137,7 +138,8 @@ int keeper_hold(struct keeper *keeper, int cancel_fd, int64_t timeout_ns)
 static int start_sandbox(struct keeper *keeper)
 {
     TRY(keeper->sandbox.level->start(&keeper->sandbox, &keeper->spec, &keeper->result));
-    return keeper_hold(keeper, keeper->spec.cancel_fd, START_NS);
+    bool has_booted = !keeper->has_resumed || keeper->spec.cold;
+    return keeper_hold(keeper, keeper->spec.cancel_fd, has_booted ? START_NS : RESUME_NS);
 }
 
 /* Nobody can find the sandbox until its record has been written. */

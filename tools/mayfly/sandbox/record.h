@@ -33,6 +33,11 @@ struct timeouts {
     bool ends_with_creator; /* however that process ends. Nor do they inherit this */
 };
 
+static inline bool timeouts_pause_by_themselves(const struct timeouts *timeouts)
+{
+    return timeouts->on_idle == ON_IDLE_PAUSE || timeouts->pauses_at_end;
+}
+
 #define SEED_DIGITS 64
 #define MAX_PRIVATE_PORTS 256
 
@@ -56,7 +61,8 @@ struct record {
     struct destination upstream; /* the upstream proxy, if it has a port */
     struct network_caps caps;
     struct texts labels;
-    char *front_data; /* NULL, or what the front that created it wants to remember, in UTF-8 */
+    int64_t approved_ns; /* the lifetime that an approver saw, or 0 if it needed none */
+    char *front_data;    /* NULL, or what the front that created it wants to remember, in UTF-8 */
 
     /* The keeper sets the rest. One of release 0.1.0 sets only the first two. */
     int64_t created_ns; /* on the wall clock */

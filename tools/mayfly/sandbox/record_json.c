@@ -10,7 +10,7 @@
 int64_t record_age_ns(const struct record *record)
 {
     int64_t running_ns = record->is_paused ? 0 : MAX(realtime_ns() - record->since_ns, 0);
-    return MIN(record->spent_ns + running_ns, record->timeouts.lifetime_ns);
+    return MAX(MIN(record->spent_ns + running_ns, record->timeouts.lifetime_ns), record->spent_ns);
 }
 
 int record_check_agent(const struct record *record, const char *what, struct error *error)
@@ -27,15 +27,16 @@ json_t *record_to_json(const struct record *record, struct error *error)
 {
     const struct timeouts *timeouts = &record->timeouts;
     json_auto_t *object = json_pack(
-        "{si sI sI sb sb sI si si sI sI si ss so ss* sI sI}", "version", RECORD_VERSION, "idle_ns",
-        (json_int_t)timeouts->idle_ns, "lifetime_ns", (json_int_t)timeouts->lifetime_ns,
+        "{si sI sI sb sb sI si si sI sI si ss so ss* sI sI sI}", "version", RECORD_VERSION,
+        "idle_ns", (json_int_t)timeouts->idle_ns, "lifetime_ns", (json_int_t)timeouts->lifetime_ns,
         "pauses_when_idle", timeouts->on_idle == ON_IDLE_PAUSE, "pauses_at_end",
         timeouts->pauses_at_end, "created_ns", (json_int_t)record->created_ns, "keeper_pid",
         record->keeper_pid, "owner_pid", record->owner_pid, "since_ns",
         (json_int_t)record->since_ns, "spent_ns", (json_int_t)record->spent_ns, "agent_version",
         (int)record->agent_version, "seed", record->seed, "labels", labels_to_json(&record->labels),
         "front_data", record->front_data, "machine_bytes", (json_int_t)record->machine_bytes,
-        "stored_bytes", (json_int_t)record->stored_bytes);
+        "stored_bytes", (json_int_t)record->stored_bytes, "approved_ns",
+        (json_int_t)record->approved_ns);
     if (!object || lasting_network_write(record, object) < 0) {
         fail(error, ENOMEM, "the host is out of memory");
         return NULL;
@@ -61,6 +62,7 @@ int record_from_json(struct record *record, const json_t *object)
     record->keeper_pid = (int)number_at(object, "keeper_pid");
     record->owner_pid = (int)number_at(object, "owner_pid");
     record->since_ns = number_at(object, "since_ns") ?: record->created_ns;
+    record->approved_ns = number_at(object, "approved_ns");
     record->spent_ns = number_at(object, "spent_ns");
     record->agent_version = (uint32_t)number_at(object, "agent_version");
     record->machine_bytes = (uint64_t)number_at(object, "machine_bytes");

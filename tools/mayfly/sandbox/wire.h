@@ -41,6 +41,9 @@ enum wire_type {
 /* The code of the last message from a keeper that has paused its sandbox. */
 #define WIRE_WAS_PAUSED (-EHOSTDOWN)
 
+#define WIRE_IS_FULL (-EUSERS) /* the failure of a request for one stream too many */
+#define WIRE_DETACHES "d"      /* after the ceiling of a WIRE_CONNECT, for a detached job */
+
 struct wire_message {
     uint32_t version;
     uint32_t type;

@@ -33,6 +33,14 @@ def _as_bytes(content: str | bytes) -> bytes:
     return content.encode() if isinstance(content, str) else content
 
 
+def _guest_path(path: StrPath) -> str:
+    """Refuses what the transports would each refuse in their own way."""
+    text = os.fspath(path)
+    if not text or "\0" in text:
+        raise system_error(f"{text!r} is not a path", "EINVAL" if text else "ENOENT")
+    return text
+
+
 def file_options(user: str | int | None, mode: int | None = None, **more: object) -> Json:
     options: Json = {"user": user, "mode": None if mode is None else f"{mode:o}", **more}
     return {name: value for name, value in options.items() if value is not None}
@@ -105,24 +113,25 @@ class Handle:
     def write(self, path: StrPath, content: str | bytes, options: Json, cancel: Cancel) -> None:
         if os.path.basename(path) in ("", ".", ".."):
             raise system_error(f"{path!r} is not the path of a file", "EISDIR")
-        self.box.write(os.fspath(path), _as_bytes(content), options, cancel)
+        self.box.write(_guest_path(path), _as_bytes(content), options, cancel)
 
     def read(self, path: StrPath, options: Json, cancel: Cancel) -> bytes:
-        return self.box.read(os.fspath(path), options, cancel)
+        return self.box.read(_guest_path(path), options, cancel)
 
     def upload(self, source: StrPath, path: StrPath, options: Json, cancel: Cancel) -> None:
         if not os.path.exists(source):
             raise system_error(f"there is no {os.fspath(source)!r} to upload", "ENOENT")
-        self.box.upload(Path(source), os.fspath(path), options, cancel)
+        self.box.upload(Path(source), _guest_path(path), options, cancel)
 
     def download(self, path: StrPath, destination: StrPath, options: Json, cancel: Cancel) -> None:
         Path(destination).parent.mkdir(parents=True, exist_ok=True)
-        self.box.download(os.fspath(path), Path(destination), options, cancel)
+        if os.path.isdir(destination) and self.act("stat", path, options, cancel)[0].type == "file":
+            raise system_error(f"{os.fspath(destination)!r} is a folder: name a file", "EISDIR")
+        self.box.download(_guest_path(path), Path(destination), options, cancel)
 
     def act(self, action: str, path: StrPath, options: Json, cancel: Cancel) -> list[FileInfo]:
-        if not os.fspath(path):
-            raise system_error("the path is empty", "ENOENT")
-        return list(map(FileInfo.from_json, self.box.act(action, os.fspath(path), options, cancel)))
+        found = self.box.act(action, _guest_path(path), options, cancel)
+        return list(map(FileInfo.from_json, found))
 
     def mkdir(self, path: StrPath, exist_ok: bool, options: Json, cancel: Cancel) -> None:
         try:
@@ -134,7 +143,7 @@ class Handle:
 
     def watch(self, path: StrPath, options: Json, cancel: Cancel) -> Generator[Change, None, None]:
         """The first item only says that the watch has begun."""
-        with closing(self.box.watch(os.fspath(path), options, cancel)) as events:
+        with closing(self.box.watch(_guest_path(path), options, cancel)) as events:
             for name, event in events:
                 yield Change(event.get("change", name), event.get("path", ""))
 

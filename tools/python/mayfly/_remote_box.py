@@ -21,7 +21,7 @@ Submit = Callable[[str, Json, Listener | None, Cancel], Json]
 
 
 def _file_route(kind: str, path: str, options: Json) -> str:
-    return f"/{kind}/{quote(path)}?{urlencode(options)}"
+    return f"/{kind}/{quote(os.fsencode(path))}?{urlencode(options, errors='surrogateescape')}"
 
 
 class RemoteBox:

@@ -29,6 +29,11 @@ const struct setting report_settings[] = {
     {0},
 };
 
+const struct setting report_pid_settings[] = {
+    {"print-pid", 0, NULL, NULL, "with -d: print its pid", set_flag, FIELD(prints_pid)},
+    {0},
+};
+
 int report_open(struct report *report, struct error *error)
 {
     if (report->out_path) {
@@ -133,8 +138,10 @@ static void say_outcome(const struct report *report, const struct result *result
 
 int report_result(const struct report *report, const struct result *result)
 {
-    if (result->pid && !report->json)
+    if (result->pid && !report->json && report->prints_pid)
         printf("%u\n", result->pid);
+    else if (result->pid && !report->json && isatty(STDERR_FILENO))
+        say("started process %u", result->pid);
     if (!is_quiet(report))
         say_outcome(report, result);
     int status = report->json || report->result_fd >= 0 ? write_json(report, result) : 0;

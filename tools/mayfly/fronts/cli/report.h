@@ -10,6 +10,7 @@ struct report {
     char *result_path;
     bool json;
     bool quiet;
+    bool prints_pid;
     bool interactive;
     const struct job_label *label; /* of a JSON job, which has its own stdin; or NULL */
     int out_fd;
@@ -22,6 +23,7 @@ struct report {
     }
 
 extern const struct setting report_settings[];
+extern const struct setting report_pid_settings[]; /* for `exec` */
 
 /* Opens the folder and the file before the job, so that its work is not lost to a bad path. */
 int report_open(struct report *report, struct error *error);

@@ -93,6 +93,7 @@ static int prepare(const struct invocation *invocation, struct run_options *opti
                                           {policy_settings, &options->policy},
                                           {report_settings, &options->report},
                                           {is_exec ? exec_settings : NULL, &options->job},
+                                          {report_pid_settings, &options->report},
                                           {0}};
     CLEANUP(operands_free) struct operands operands = {.last_before_rest = is_exec ? 2 : 1};
     int status = options_read(invocation, groups, &operands, error);
@@ -159,6 +160,6 @@ const struct command exec_command = {
              "ID [OPTIONS] -- COMMAND [ARG...]\n"
              "ID [OPTIONS] --job FILE",
     .example = "  mayfly exec \"$id\" --timeout 10s -c 'print(6 * 7)'\n"
-               "  pid=$(mayfly exec \"$id\" --detach -- python3 -m http.server)\n",
+               "  pid=$(mayfly exec \"$id\" -d --print-pid -- python3 -m http.server)\n",
     .run = run,
 };

@@ -94,10 +94,10 @@ int mcp_resume_sandbox(struct mcp_use *use)
 /* The server's --lifetime is a limit, and the model cannot raise those. */
 static int check_lifetime(struct mcp_use *use, int64_t left_ns)
 {
-    int64_t lifetime_ns = use->session->timeouts.lifetime_ns;
+    int64_t lifetime_ns = use->session->timeouts.lifetime_ns ?: USUAL_LIFETIME_NS;
     CLEANUP(record_free) struct record record = {0};
     TRY(find(use, use->job.sandbox, &record, &use->result.message));
-    if (lifetime_ns && left_ns > lifetime_ns - (realtime_ns() - record.created_ns))
+    if (left_ns > lifetime_ns - (realtime_ns() - record.created_ns))
         return result_fail(&use->result, VERDICT_DENIED,
                            "a sandbox of this server lives for at most %s from its start",
                            format_duration(lifetime_ns).text);

@@ -43,7 +43,8 @@ static int find_max_body(struct request *request)
     request->max_body_bytes = SMALL_BODY_BYTES;
     TRY(sandbox_find(request, request->sandbox ?: request->parameters[0], &record));
     uint64_t disk_bytes = record.setup.limits.disk_bytes;
-    request->max_body_bytes = MAX(disk_bytes + disk_bytes / 8, CHUNKED_CLAIM_BYTES);
+    request->max_body_bytes =
+        request_disk_bound(request, MAX(disk_bytes + disk_bytes / 8, CHUNKED_CLAIM_BYTES));
     return 0;
 }
 

@@ -6,6 +6,7 @@
 #include "mayfly/common/lock.h"
 #include "mayfly/fronts/service/queue.h"
 #include "mayfly/fronts/service/sandbox_index.h"
+#include "mayfly/fronts/service/storage.h"
 #include "mayfly/run/admission.h"
 #include "mayfly/run/capacity.h"
 #include "mayfly/run/lasting.h"
@@ -120,6 +121,22 @@ static bool is_still_paused(const struct places *places, const char *id)
     return record_find(&record, places, NULL, id, &(struct error){0}) == 0 && record.is_paused;
 }
 
+/* Nobody can be refused when it pauses by itself, perhaps much larger. Its own size does not count,
+ * or it could lock its owner out. */
+static int check_room_to_pause(struct service *service, const struct record *record,
+                               struct problem *problem)
+{
+    if (!timeouts_pause_by_themselves(&record->timeouts) ||
+        storage_has_room_beside(service, record->setup.tenant, record->stored_bytes))
+        return 0;
+    problem_set(
+        problem, PROBLEM_QUOTA_EXCEEDED,
+        "the tenant is at its max_storage, and so it could not pause again: delete finished "
+        "jobs, snapshots or other paused sandboxes");
+    problem->quota = "max_storage";
+    return -EDQUOT;
+}
+
 int quota_resume_sandbox(const struct plan *plan, bool cold, const struct job_front *front,
                          struct result *result)
 {
@@ -129,9 +146,13 @@ int quota_resume_sandbox(const struct plan *plan, bool cold, const struct job_fr
                                       .resumed_id = record->id.text,
                                       .memory_bytes = record->setup.limits.memory_bytes};
     struct problem problem = {0};
-    int status = reserve(&reservation, front->resume_context, front->policy, &problem);
+    int status = reserve(&reservation, front->resume_context, front->policy, &problem)
+                     ?: check_room_to_pause(front->resume_context, record, &problem);
+    /* The keeper goes on whatever the client does, so the reservation must last as long. */
+    struct job_front steady = *front;
+    steady.cancel_fd = -1;
     if (status == 0)
-        return lasting_resume_admitted(plan, cold, front, result);
+        return lasting_resume_admitted(plan, cold, &steady, result);
     if (status == -EWOULDBLOCK || !is_still_paused(front->places, record->id.text))
         return -EWOULDBLOCK;
     result_fail(result, problem.quota ? VERDICT_DENIED : VERDICT_ERROR,

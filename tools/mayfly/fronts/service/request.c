@@ -161,9 +161,10 @@ void request_return_memory(struct request *request)
 int request_refuse_size(struct request *request)
 {
     bool is_file = request->route->max_body_bytes == BODY_FITS_DISK;
-    int status = refuse(request, PROBLEM_TOO_LARGE, "the body is larger than %s%s",
-                        format_size(request->max_body_bytes).text,
-                        is_file ? ", and so does not fit the sandbox's disk" : "");
+    int status =
+        refuse(request, PROBLEM_TOO_LARGE, "the body is larger than %s%s",
+               format_size(request->max_body_bytes).text,
+               is_file ? ", which the sandbox's disk or the tenant's max_storage bounds" : "");
     request->problem.os_error = is_file ? ENOSPC : 0;
     return status;
 }

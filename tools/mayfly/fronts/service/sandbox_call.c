@@ -1,5 +1,6 @@
 #include "mayfly/fronts/service/sandbox_call.h"
 
+#include "mayfly/sandbox/wire.h"
 #include <string.h>
 
 #include "mayfly/plan/sandbox_json.h"
@@ -121,6 +122,11 @@ static enum problem_kind kind_of(const struct result *result, int status)
 int sandbox_call_blame(struct sandbox_call *call, int status)
 {
     const struct result *result = &call->result;
+    if (status < 0 && result->verdict == VERDICT_CANCELLED && call->request->service->draining)
+        return refuse(call->request, PROBLEM_UNAVAILABLE,
+                      "the service is stopping: the sandbox and its processes run on");
+    if (status == WIRE_IS_FULL)
+        return refuse_quota(call->request, "streams", "%s", result->message.text);
     if (status == -EDQUOT)
         return refuse_quota(call->request, result->quota ?: "host_disk", "%s",
                             result->message.text);

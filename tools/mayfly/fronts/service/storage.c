@@ -94,6 +94,13 @@ int storage_check(struct request *request, uint64_t more)
     return more > quota ? -EFBIG : status;
 }
 
+bool storage_has_room_beside(struct service *service, const char *tenant, uint64_t bytes)
+{
+    const struct ledger *ledger = ledger_of(&service->store->ledgers, tenant);
+    uint64_t used = ledger ? used_by(ledger) : 0, chosen = chosen_quota(service, tenant);
+    return used - MIN(used, bytes) < (chosen != NO_QUOTA ? chosen : default_quota(service, used));
+}
+
 int64_t storage_max_result(const struct job *job, const struct plan *plan)
 {
     const struct limits *limits = &plan->task.limits;

@@ -11,6 +11,9 @@ int storage_check_disk(struct service *service, uint64_t more, struct error *err
 /* Refuses to store `more` bytes for the caller. -EDQUOT if erasing the tenant's own would help. */
 int storage_check(struct request *request, uint64_t more);
 
+/* Whether the tenant would be under its quota without `bytes` of what it has. */
+bool storage_has_room_beside(struct service *service, const char *tenant, uint64_t bytes);
+
 /* For after the caller's snapshots have changed. */
 void storage_count_snapshots(struct request *request);
 

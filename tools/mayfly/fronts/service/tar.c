@@ -117,6 +117,38 @@ static int unpack_entry(struct unpacked *unpacked, struct archive *reader,
     return size < 0 ? refuse_archive(call->request, reader) : 0;
 }
 
+/* libarchive keeps a whole header in memory, and a sparse file's may be of any size. */
+#define MAX_HEADER_BYTES (1 << 20)
+#define READ_BYTES (64 << 10)
+
+struct body_source {
+    const struct bytes *body;
+    size_t offset;
+    size_t limit; /* the offset that reading may not pass */
+};
+
+static la_ssize_t read_body(struct archive *reader, void *context, const void **data)
+{
+    struct body_source *source = context;
+    size_t size = MIN(source->body->size - source->offset, READ_BYTES);
+    if (source->offset > source->limit) {
+        archive_set_error(reader, EFBIG, "a header is larger than 1M");
+        return -1;
+    }
+    *data = source->body->data + source->offset;
+    source->offset += size;
+    return (la_ssize_t)size;
+}
+
+static int next_header(struct archive *reader, struct body_source *source,
+                       struct archive_entry **entry)
+{
+    source->limit = source->offset + MAX_HEADER_BYTES;
+    int status = archive_read_next_header(reader, entry);
+    source->limit = SIZE_MAX;
+    return status;
+}
+
 int tar_put(struct sandbox_call *call, const char *path)
 {
     struct request *request = call->request;
@@ -130,9 +162,10 @@ int tar_put(struct sandbox_call *call, const char *path)
         if (!reader || archive_read_support_format_tar(reader) != ARCHIVE_OK)
             return -ENOMEM;
         struct archive_entry *entry;
-        int status = archive_read_open_memory(reader, request->body.data ?: "", request->body.size);
+        struct body_source source = {&request->body, .limit = MAX_HEADER_BYTES};
+        int status = archive_read_open(reader, &source, NULL, read_body, NULL);
         while (status >= ARCHIVE_WARN &&
-               (status = archive_read_next_header(reader, &entry)) != ARCHIVE_EOF)
+               (status = next_header(reader, &source, &entry)) != ARCHIVE_EOF)
             if (status >= ARCHIVE_WARN)
                 TRY(unpack_entry(&unpacked, reader, entry, folder.text));
         if (status != ARCHIVE_EOF)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "mayfly/common/lock.h"
 #include "mayfly/fronts/service/port_exchange.h"
 #include "mayfly/fronts/service/route.h"
 #include "mayfly/fronts/service/sandbox_index.h"
@@ -149,6 +150,9 @@ static int identify_by_signature(struct request *request, const char *signature,
         return refuse(request, PROBLEM_UNAUTHORIZED, "signature is already expired");
     TRY(hash_request(request, &start));
 
+    /* Anyone can ask for this search, so it gets one processor at most. */
+    static pthread_mutex_t search_lock = PTHREAD_MUTEX_INITIALIZER;
+    LOCKED(&search_lock);
     json_auto_t *keys = json_array();
     CLEANUP(bytes_free) struct bytes list = {0};
     TRY(token_list(service->store, keys, &request->problem.words));

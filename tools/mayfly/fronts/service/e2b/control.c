@@ -50,15 +50,15 @@ static int enter(struct sandbox_call *call, json_t **body, const char *const *kn
     return e2b_refuse_others(call->request, *body, "", known);
 }
 
-/* It never shortens the sandbox's life. A default that passes the policy's ceiling is dropped. */
+/* It never shortens the sandbox's life. Older SDKs always send a timeout, so one that is denied
+ * leaves the sandbox's end as it was. */
 static int connect_sandbox(struct request *request)
 {
     AUTO_SANDBOX_CALL(call, request);
     json_auto_t *body = NULL;
     int64_t left_ns;
     TRY(enter(&call, &body, (const char *[]){"timeout", "memory", NULL}));
-    int is_given = e2b_read_timeout(&call, body, &left_ns);
-    TRY(is_given);
+    TRY(e2b_read_timeout(&call, body, &left_ns));
     const struct record *record = &call.record;
     TRY(problem_blame(&request->problem, PROBLEM_BAD_REQUEST,
                       record_check_agent(record, "E2B API", &request->problem.words)));
@@ -67,7 +67,7 @@ static int connect_sandbox(struct request *request)
     call.job.cold = false;
     if (record->timeouts.lifetime_ns - record_age_ns(record) < left_ns) {
         int status = lasting_extend(&call.job, left_ns, &call.front, &call.result);
-        if (is_given || call.result.verdict != VERDICT_DENIED)
+        if (call.result.verdict != VERDICT_DENIED)
             TRY(sandbox_call_blame(&call, status));
     }
     return reply_sandbox(request, record->is_paused ? 201 : 200);

@@ -81,6 +81,11 @@ static int write_ending(struct sink sink, const json_t *result)
     json_t *display;
     json_array_foreach (json_object_get(result, "displays"), index, display)
         TRY(write_display(sink, display));
+    if (json_is_true(json_object_get(result, "truncated")))
+        TRY(write_line(sink, "stderr",
+                       json_pack("{ss sI}", "text",
+                                 "mayfly: the cell's output was cut (max_output)\n", "timestamp",
+                                 (json_int_t)realtime_ns())));
     return write_error(sink, result) ?: write_line(sink, "end_of_execution", json_object());
 }
 

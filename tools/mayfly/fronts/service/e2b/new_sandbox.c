@@ -174,7 +174,7 @@ static int choose_network(struct sandbox_call *call, json_t *network, bool has_i
     texts_free(&job->allow);
     bool wants_all = has_internet && wanted.count == 0 && denied.count == 0;
     for (size_t i = 0; i < wanted.count; i++) {
-        wants_all |= is_everywhere(wanted.items[i]);
+        wants_all |= strcmp(wanted.items[i], "0.0.0.0/0") == 0; /* "::/0" alone opens nothing */
         if (!is_everywhere(wanted.items[i]))
             TRY(allow_host(request, wanted.items[i], &reachable, &job->allow));
     }

@@ -1,4 +1,5 @@
 /* envd's process.Process. A command is a detached job, which is then followed. */
+#include <signal.h>
 #include <string.h>
 
 #include "mayfly/common/json.h"
@@ -93,6 +94,20 @@ static int require_workdir(struct sandbox_call *call, const char *path)
     return 0;
 }
 
+/* envd names the user, whose home is the only sign of its name here. */
+static json_t *make_env(const struct path *home, json_t *given)
+{
+    const char *name = strrchr(home->text, '/') + 1;
+    bool is_home = strcmp(home->text, "/root") == 0 ||
+                   (name == home->text + strlen("/home/") && strstr(home->text, "/home/"));
+    if (!is_home || (given && !json_is_object(given)))
+        return json_incref(given);
+    json_t *env =
+        json_pack("{so so}", "USER", json_any_string(name), "LOGNAME", json_any_string(name));
+    json_object_update(env, given);
+    return env;
+}
+
 /* The SDKs send a timeout whether or not their user gave one, so a ceiling lowers it. */
 static int make_job(struct sandbox_call *call, const json_t *message, json_t **job)
 {
@@ -107,16 +122,17 @@ static int make_job(struct sandbox_call *call, const json_t *message, json_t **j
     if (e2b_text_at(config, "cwd"))
         TRY(require_workdir(call, workdir.text));
 
+    const struct path home = e2b_home(&call->record, user);
     const char *tenant = request->caller.tenant;
     uint64_t asked_ns = (uint64_t)connect_header_ns(request, "Connect-Timeout-Ms", NS_PER_MS);
     uint64_t timeout_ns = MIN(asked_ns, policy_ceiling(call->policy, tenant, max.timeout_ns));
-    *job = json_pack("{s[s] sO? sO? so so? sb sb so? so? so?}", "command",
-                     e2b_text_at(config, "cmd"), "args", json_object_get(config, "args"), "env",
-                     json_object_get(config, "envs"), "workdir", json_any_string(workdir.text),
-                     "user", user ? json_any_string(user) : NULL, "open_stdin",
-                     !json_is_false(json_object_get(message, "stdin")), "await_follower", true,
-                     "terminal_size", size_of(message), "timeout", duration(timeout_ns), "cpu_time",
-                     duration(policy_ceiling(call->policy, tenant, max.cpu_time_ns)));
+    *job = json_pack(
+        "{s[s] sO? so? so so? sb sb so? so? so?}", "command", e2b_text_at(config, "cmd"), "args",
+        json_object_get(config, "args"), "env", make_env(&home, json_object_get(config, "envs")),
+        "workdir", json_any_string(workdir.text), "user", user ? json_any_string(user) : NULL,
+        "open_stdin", !json_is_false(json_object_get(message, "stdin")), "await_follower", true,
+        "terminal_size", size_of(message), "timeout", duration(timeout_ns), "cpu_time",
+        duration(policy_ceiling(call->policy, tenant, max.cpu_time_ns)));
     return *job ? 0 : -ENOMEM;
 }
 
@@ -131,7 +147,13 @@ static int start(struct request *request)
         TRY(make_job(&feed->call, message, &job));
     }
     TRY(e2b_run(request, TAKE(job), true, &result));
-    return follow(&feed, (uint32_t)json_number_value(json_object_get(result, "pid")), 0);
+    uint32_t pid = (uint32_t)json_number_value(json_object_get(result, "pid"));
+    int status = follow(&feed, pid, 0);
+    /* The client will take it that the command is not running. */
+    const struct process_order kill = {.control = {pid, PROCESS_SIGNAL, SIGKILL}};
+    if (status == -EDQUOT && feed)
+        process_tell(&feed->call.job, &kill, &feed->call.front, &(struct result){0});
+    return status;
 }
 
 static int read_pid(struct request *request, json_t **message, uint32_t *pid)
