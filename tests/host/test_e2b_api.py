@@ -55,7 +55,7 @@ def test_rules_quotas_approval_and_audit_hold(serve):
     assert box.api.post(f"/sandboxes/{box.id}/timeout", {"timeout": 7200}).status == 403
     assert "no-miners" in box.sh("xmrig", stdin=False)["message"]
     assert box.envd.post("/files?path=a", b"xmrig").status == 403
-    assert box.envd.post("/execute", {"code": "xmrig"}).status == 403
+    assert b"no-miners" in box.envd.post("/execute", {"code": "xmrig"}).body
     for more in ({"stdin": True}, {"stdin": False, "pty": {"size": {"rows": 1, "cols": 1}}}):
         assert "no-typing" in box.sh("true", **more)["message"]
 
@@ -65,7 +65,7 @@ def test_rules_quotas_approval_and_audit_hold(serve):
         service.post(f"/v1/approvals/{held['id']}/approve").json()
         assert output.result() == "risky\n"
     records = succeed(service.mayfly("audit", "show", "--job", held["id"], "--json"))
-    assert '"actor": "token:' in json.dumps([json.loads(line) for line in records.splitlines()])
+    assert json.loads(records)[0]["actor"].startswith("token:")
 
 
 def test_no_restriction_is_ignored(serve):

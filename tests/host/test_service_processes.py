@@ -103,7 +103,8 @@ def test_a_jobs_own_input_leaves_no_way_in_for_more(serve):
 
 def test_extending_does_not_pass_an_approved_lifetime(serve):
     service = serve(policy={"rules": [rule("approve", when={"operation": ["create"]})]})
-    creating = service.send("POST", "/v1/sandboxes", {**SMALL, "lifetime": "1h"})
+    user = service.tenant("default")
+    creating = user.send("POST", "/v1/sandboxes", {**SMALL, "lifetime": "1h"})
     [held] = eventually(lambda: service.get("/v1/approvals").json()["approvals"])
     service.post(f"/v1/approvals/{held['id']}/approve").json()
     box = Box(service, Reply(creating.getresponse()))

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.hang_guard(400)
 
 def test_the_sdk(serve):
     perform(serve(SMALL, "--ready", 0, isolation="microvm"), "sdk", "commands", "terminal", "files",
-            "pauseForkSnapshot")
+            "sudo", "pauseForkSnapshot")
 
 
 def test_the_code_interpreter(serve):

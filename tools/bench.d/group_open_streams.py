@@ -26,7 +26,7 @@ def contenders(stage: Stage) -> dict[str, Measure]:
                 if not any(b"20000" in line for line in reply):
                     raise BenchError(f"{path} got {reply.status}, and not the output")
                 stack.callback(reply.close)
-            return daemon.peak_mib()
+        return daemon.peak_mib()
 
     return {"daemon": peak, "budget": lambda: BUDGET_MIB}
 

@@ -147,14 +147,20 @@ async function refusals() {
   await assert.rejects(shared.pause(), /microvm/);
 }
 
+async function sudo() {
+  assert.equal(await sh(await box(), "sudo id -u"), "0\n");
+}
+
+// With a small image, since a rig must copy it for each pause.
 async function pauseForkSnapshot() {
-  const { sandboxId } = await box();
-  const cat = await shared.commands.run("cat", { background: true, stdin: true, timeoutMs: 0 });
+  const first = await Sandbox.create("python", { ...patient, timeoutMs: 600_000 });
+  const { sandboxId } = first;
+  const cat = await first.commands.run("cat", { background: true, stdin: true, timeoutMs: 0 });
   await cat.disconnect();
-  await shared.files.write("kept", "file");
-  assert.deepEqual([await shared.pause(patient), await shared.pause()], [true, false]);
+  await first.files.write("kept", "file");
+  assert.deepEqual([await first.pause(patient), await first.pause()], [true, false]);
   assert.deepEqual(await ids({ state: ["paused"] }), [sandboxId]);
-  assert.equal(await shared.isRunning(), false);
+  assert.equal(await first.isRunning(), false);
   const resumed = await Sandbox.connect(sandboxId, patient);
   assert.deepEqual((await resumed.commands.list()).map((each) => each.pid), [cat.pid]);
 
@@ -164,9 +170,9 @@ async function pauseForkSnapshot() {
   const { snapshotId } = await resumed.createSnapshot(patient);
   assert.deepEqual((await Sandbox.listSnapshots().nextItems()).map((each) => each.snapshotId), [snapshotId]);
   const copy = await Sandbox.create(snapshotId, patient);
-  assert.equal(await sh(copy, "cat kept; sudo id -u"), "file0\n");
+  assert.equal(await sh(copy, "cat kept"), "file");
   await copy.kill();
   assert.equal(await Sandbox.deleteSnapshot(snapshotId), true);
 }
 
-await perform({ commands, limits, terminal, files, signedUrls, ports, lifecycle, refusals, pauseForkSnapshot });
+await perform({ commands, limits, terminal, files, signedUrls, ports, lifecycle, refusals, sudo, pauseForkSnapshot });

@@ -57,6 +57,7 @@ static void serve(struct channel *host)
             host_send(host, FRAME_DONE, NULL, 0);
             count = 0;
             break;
+        case FRAME_HOLD:
         case FRAME_PING:
             host_send(host, FRAME_DONE, &(struct frame_version){PROTOCOL_VERSION},
                       sizeof(struct frame_version));

@@ -137,8 +137,7 @@ class _SystemError(Error, OSError):
 @cache
 def _class_for(number: int) -> type[_SystemError]:
     usual = type(OSError(number, ""))
-    bases: tuple[type, ...] = (_SystemError,) if usual is OSError else (_SystemError, usual)
-    return type(usual.__name__, bases, {"__module__": "mayfly"})
+    return type(usual.__name__, (_SystemError, usual), {"__module__": "mayfly"})
 
 
 def system_error(message: str, name: str) -> Error:
