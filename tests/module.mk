@@ -29,7 +29,8 @@ check-vm: all test-programs test-images
 # The shared suite at the levels that need no rig. gVisor is slow, so it runs only the core: the
 # files that test a security promise, and those that show that a job works at all.
 GVISOR_CORE := (test_guest.py or test_limits.py or test_network.py or test_sandboxes.py or \
-	test_streams.py or test_files.py or test_verdicts.py) and not too_many_files
+	test_streams.py or test_files.py or test_verdicts.py or test_sandbox_files.py or \
+	test_processes.py) and not too_many_files
 CHECKS += check-levels
 
 .PHONY: check-levels

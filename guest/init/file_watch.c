@@ -66,7 +66,10 @@ static int add_folder(struct file_watch *watch, const char *parent, const char *
     char whole[PATH_MAX];
     if (snprintf(whole, sizeof whole, "%s/%s%s", watch->top, parent, name) >= (int)sizeof whole)
         return -ENAMETOOLONG;
-    int number = inotify_add_watch(watch->events_fd, whole, WATCHED | (level ? IN_DONT_FOLLOW : 0));
+    /* gVisor lets anyone watch a folder, so opening it is the check. */
+    CLEANUP(file_tree_close) DIR *listing = opendir(whole);
+    uint32_t mask = WATCHED | (level ? IN_DONT_FOLLOW : 0);
+    int number = listing ? inotify_add_watch(watch->events_fd, whole, mask) : -1;
     if (number < 0)
         return level == 0 || errno == ENOSPC ? -errno : 0;
     forget(watch, number); /* it has been moved */
@@ -81,10 +84,10 @@ static int add_folder(struct file_watch *watch, const char *parent, const char *
     }
 
     bool goes_deeper = level + 1 < watch->depth;
-    CLEANUP(file_tree_close) DIR *listing = goes_deeper || is_new ? opendir(whole) : NULL;
+    rewinddir(listing);
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s", folder->path);
-    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+    for (const struct dirent *entry; (goes_deeper || is_new) && (entry = readdir(listing));) {
         if (file_name_is_dots(entry->d_name))
             continue;
         if (is_new)

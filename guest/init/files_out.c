@@ -103,13 +103,12 @@ static int send_data(struct channel *channel, int file, uint64_t size)
 
 #define MAX_GENERATED_BYTES (4 << 20)
 
-/* The kernel's own files give no true size, so they are read first. */
+/* The kernel's own files claim to be empty, or in /sys a page long, so they are read first. */
 static int copy_if_generated(int file, struct stat *status)
 {
     struct statfs system;
-    if (fstatfs(file, &system) < 0 ||
-        (system.f_type != PROC_SUPER_MAGIC && system.f_type != SYSFS_MAGIC &&
-         system.f_type != CGROUP2_SUPER_MAGIC))
+    bool is_in_sys = fstatfs(file, &system) == 0 && system.f_type == SYSFS_MAGIC;
+    if (!is_in_sys && (status->st_size > 0 || pread(file, &(char){0}, 1, 0) == 0))
         return 0;
     AUTO_CLOSE int copy = memfd_create("generated", MFD_CLOEXEC);
     char piece[4096];

@@ -12,6 +12,15 @@ int mailbox_open(int ends[2])
     return socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0 ? -errno : 0;
 }
 
+void mailbox_close(int *mailbox)
+{
+    /* gVisor would keep the descriptors of unread letters open, and their senders waiting. */
+    if (*mailbox >= 0 && shutdown(*mailbox, SHUT_RD) == 0)
+        for (struct letter letter = LETTER(); mailbox_receive(*mailbox, &letter) == 0;)
+            letter_close(&letter);
+    close_fd(mailbox);
+}
+
 bool mailbox_is_closed(int sending_end)
 {
     /* Nothing is ever sent this way, so any event is the end. */

@@ -26,6 +26,9 @@ struct letter {
 
 /* The receiver reads `ends[0]`. Once it has closed that, sending to `ends[1]` gives -EPIPE. */
 int mailbox_open(int ends[2]);
+
+/* For the receiving end. Whoever has sent a letter that is still unread gets -EPIPE. */
+void mailbox_close(int *mailbox);
 bool mailbox_is_closed(int sending_end);
 
 /* Sends a letter that needs no answer. */

@@ -57,7 +57,7 @@ int session_await_turn(struct kept *kept, uint32_t *host_version)
         if (letter.type != LETTER_TURN)
             kept_reset(kept);
         if (letter.type == CONTEXT_REMOVE)
-            close_fd(&kept->mailbox);
+            mailbox_close(&kept->mailbox);
         mailbox_answer(&letter, &LETTER());
         if (kept->mailbox < 0)
             return -ESHUTDOWN;

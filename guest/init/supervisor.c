@@ -172,12 +172,12 @@ void supervisor_run(struct supervisor *supervisor)
     struct frame_process *described = &supervisor->log->process;
     described->exit = job_describe_exit(&supervisor->limits, wall_ns);
     __atomic_fetch_or(&described->flags, PROCESS_ENDED, __ATOMIC_RELEASE);
-    close_fd(&supervisor->mailbox);
+    mailbox_close(&supervisor->mailbox);
     followers_finish(&supervisor->followers);
 }
 
 void supervisor_close(struct supervisor *supervisor)
 {
-    close_fd(&supervisor->mailbox);
+    mailbox_close(&supervisor->mailbox);
     process_log_unmap(&supervisor->log);
 }
