@@ -33,7 +33,7 @@ static int place_descriptors(const struct process *process, const struct spawn_o
 
 static int bind_onto_itself(const char *path)
 {
-    return mount(path, path, NULL, MS_BIND, NULL) < 0 ? -errno : 0;
+    return mount(path, path, NULL, MS_BIND | MS_REC, NULL) < 0 ? -errno : 0;
 }
 
 /* In a namespace of its own, so that other jobs of the sandbox are not affected. */

@@ -124,6 +124,8 @@ static int handle(struct session *session, const struct frame *frame)
         return session_control(session, frame);
     case FRAME_FILE:
         return session_file(session, frame);
+    case FRAME_MOUNT:
+        return session_mount(session, frame);
     case FRAME_SYNC:
         machine_sync(session->dispatcher->machine);
         return session_reply_done(session);

@@ -59,3 +59,5 @@ int session_keep(struct session *session, const struct frame *frame);
 
 /* For a holder between calls: returns the next stream, or fails once its context is removed. */
 int session_await_turn(struct kept *kept, uint32_t *host_version);
+
+int session_mount(struct session *session, const struct frame *frame);

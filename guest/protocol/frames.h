@@ -30,7 +30,7 @@
 
 #include <stdint.h>
 
-#define PROTOCOL_VERSION 4
+#define PROTOCOL_VERSION 5 /* the first with MOUNT */
 
 /* The first version with TIME and FETCH_TARGET. An older agent ignores the flags for writing over a
  * file, and replaces it. */
@@ -83,6 +83,7 @@ enum frame_type {
     FRAME_CONTROL = 23,      /* struct frame_control, then any input */
     FRAME_FILE = 24,     /* struct frame_file, then one or two absolute paths, each with a NUL */
     FRAME_CONTEXTS = 25, /* struct frame_contexts, then any name */
+    FRAME_MOUNT = 26,    /* struct frame_mount, then an absolute path. The reply is DONE */
 
     /* In both directions. */
     FRAME_ENTRY = 32, /* struct frame_entry, then a path */
@@ -314,3 +315,9 @@ _Static_assert(sizeof(struct frame_hello) == 48, "no padding");
 _Static_assert(sizeof(struct frame_start) == 56, "no padding");
 _Static_assert(sizeof(struct frame_exit) == 40, "no padding");
 _Static_assert(sizeof(struct frame_entry) == 16, "no padding");
+
+/* The file server's folder of that name, in decimal, is to appear at the path. */
+struct frame_mount {
+    uint32_t number;
+    uint32_t is_writable;
+};

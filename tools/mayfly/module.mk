@@ -62,7 +62,7 @@ AGENT_SIDE_SOURCES := $(wildcard tools/mayfly/agent/*.c tools/mayfly/common/*.c 
 PROGRAMS += $(LIB)/mayfly-warden $(LIB)/mayfly-unpack
 
 $(LIB)/mayfly-warden: $(call objects,tools/mayfly/warden/main.c) $(MAYFLY_ARCHIVE)
-	$(call link,$(STATIC_LINK) $(MAYFLY_LIBRARIES))
+	$(call link,$(STATIC_LINK) $(MAYFLY_LIBRARIES) -lseccomp)
 
 $(LIB)/mayfly-unpack: $(call objects,tools/mayfly/image/unpack/main.c $(BASE_SOURCES))
 	$(call link,-pie $(HARDENED_LINK) -larchive)
@@ -71,3 +71,8 @@ PROGRAMS += $(LIB)/mayfly-proxy
 
 $(LIB)/mayfly-proxy: $(call objects,tools/mayfly/network/proxy/main.c vmm/jail/isolation.c) $(MAYFLY_ARCHIVE)
 	$(call link,-pie $(HARDENED_LINK) -lgnutls -lresolv -lseccomp -lsodium -lunistring)
+
+PROGRAMS += $(LIB)/mayfly-file-server
+
+$(LIB)/mayfly-file-server: $(call objects,tools/mayfly/sharing/main.c) $(MAYFLY_ARCHIVE)
+	$(call link,-pie $(HARDENED_LINK) -lseccomp)

@@ -18,8 +18,8 @@
 #include "vmm/base/host.h"
 #include "vmm/base/io.h"
 
-#define MAX_ARGUMENTS 32
-#define MAX_FDS 12
+#define MAX_ARGUMENTS 36
+#define MAX_FDS 16
 #define SEND_TIMEOUT_SECONDS 30
 
 static const struct monitor no_monitor = {.control_fd = -1, .pidfd = -1, .cgroup_fd = -1};
@@ -78,6 +78,11 @@ static void describe_machine(struct monitor_launch *launch, const struct monitor
     add_file(launch, "--cow-disk", config->scratch_overlay_fd);
     add_file(launch, "--cow-base", config->scratch_base_fd);
     add_file(launch, "--cow-grants", config->scratch_grants_fd);
+    if (config->file_server) {
+        add_number(launch, "--file-server", "fd:", (uint64_t)launch->fd_count);
+        for (int part = 0; part < FILE_LINK_PARTS; part++)
+            launch->fds[launch->fd_count++] = config->file_server->fds[part];
+    }
     add_file(launch, "--console", config->console_fd);
     if (config->console_fd < 0) {
         add_word(launch, "--console");

@@ -10,6 +10,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "vmm/api/file_queue.h"
 #include "vmm/base/error.h"
 
 #define MONITOR_MAX_CPUS 32
@@ -29,10 +30,11 @@ struct monitor_config {
     int scratch_grants_fd;   /* a socket on which it asks before that file grows */
     uint64_t max_file_bytes; /* no file that it writes can be longer. 0 is no limit */
     int console_fd;          /* receives the serial port's output */
-    bool no_io_uring;        /* use pread and pwrite even where io_uring works */
-    bool watch_pages;        /* for monitor_list_pages */
-    bool paused;             /* the guest runs nothing until monitor_connect */
-    bool may_share_namespaces; /* see struct spawn */
+    const struct file_link *file_server; /* or NULL */
+    bool no_io_uring;                    /* use pread and pwrite even where io_uring works */
+    bool watch_pages;                    /* for monitor_list_pages */
+    bool paused;                         /* the guest runs nothing until monitor_connect */
+    bool may_share_namespaces;           /* see struct spawn */
 };
 
 /* Whichever process holds these descriptors is the owner. */

@@ -8,6 +8,7 @@
  *   --cow-disk FILE [--cow-base FILE]                 an empty file for the writes; the base is
  *                                                     needed to boot, and refused with --restore
  *   --cow-grants fd:N                                 see vmm/devices/disk.h
+ *   --file-server fd:N                                N to N + 3: see vmm/api/file_queue.h
  *   --console FILE | none                             default: standard output
  *   --vsock PATH | fd:N                               a listening socket for "CONNECT <port>\n"
  *   --control fd:N                                    see vmm/api/control.h
@@ -54,6 +55,7 @@ struct options {
     struct disk_option disks[MAX_DISKS];
     size_t disk_count;
     const char *cow_grants;
+    const char *file_server;
     const char *console;
     const char *vsock;
     const char *control;

@@ -1,5 +1,7 @@
 #include "vmm/core/machine.h"
 
+#include <string.h>
+
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 #include "vmm/core/kernel.h"
@@ -22,6 +24,8 @@ static void device_failed(void *context, enum device_failure failure, const char
 static int assemble(struct machine *machine, const struct options *options, const int *fds,
                     unsigned cpus, int base_fd, struct packed_disk base, struct error *error)
 {
+    struct file_link file_server;
+    memcpy(file_server.fds, &fds[RESOURCE_FIRST_FILE_LINK], sizeof file_server.fds);
     struct devices_config config = {
         .memory = &machine->ram.memory,
         .loop = &machine->loop,
@@ -29,6 +33,7 @@ static int assemble(struct machine *machine, const struct options *options, cons
         .disk_count = options->disk_count,
         .console_fd = fds[RESOURCE_CONSOLE],
         .vsock_listener_fd = fds[RESOURCE_VSOCK],
+        .file_server = options->file_server ? &file_server : NULL,
         .no_io_uring = options->no_io_uring,
     };
     for (size_t i = 0; i < options->disk_count; i++)

@@ -126,6 +126,17 @@ static int open_disk(int *fd, int *base_fd, const struct disk_option *disk, stru
     }
 }
 
+static int open_file_link(int *fds, const char *name, struct error *error)
+{
+    int first = resources_inherited(name, error);
+    TRY(first);
+    for (int part = 0; part < FILE_LINK_PARTS; part++)
+        if (fcntl(fds[part] = first + part, F_GETFD) < 0)
+            return fail(error, EBADF, "--file-server %s needs %d descriptors in a row", name,
+                        FILE_LINK_PARTS);
+    return 0;
+}
+
 /* Else a disk could take the number of a closed standard stream, and be printed to. */
 static void plug_standard_streams(void)
 {
@@ -140,6 +151,8 @@ int resources_open(struct resources *resources, const struct options *options, s
     int *fds = resources->fds;
     for (size_t i = 0; i < RESOURCE_COUNT; i++)
         fds[i] = -1;
+    if (options->file_server)
+        TRY(open_file_link(&fds[RESOURCE_FIRST_FILE_LINK], options->file_server, error));
     plug_standard_streams();
     TRY(open_file(&fds[RESOURCE_KERNEL], "--kernel", options->kernel, O_RDONLY, error));
     TRY(open_file(&fds[RESOURCE_INITRD], "--initrd", options->initrd, O_RDONLY, error));

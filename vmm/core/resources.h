@@ -1,6 +1,7 @@
 /* Everything that the command line names, as descriptors. The jailed monitor can open nothing. */
 #pragma once
 
+#include "vmm/api/file_queue.h"
 #include "vmm/base/error.h"
 #include "vmm/common/options.h"
 
@@ -15,7 +16,8 @@ enum resource {
     RESOURCE_VSOCK,
     RESOURCE_SNAPSHOT_TO,
     RESOURCE_PAGE_WATCH,
-    RESOURCE_FIRST_DISK,
+    RESOURCE_FIRST_FILE_LINK,
+    RESOURCE_FIRST_DISK = RESOURCE_FIRST_FILE_LINK + FILE_LINK_PARTS,
     RESOURCE_COUNT = RESOURCE_FIRST_DISK + MAX_DISKS,
 };
 

@@ -6,6 +6,7 @@
 #include "vmm/devices/balloon.h"
 #include "vmm/devices/block.h"
 #include "vmm/devices/disk_pack.h"
+#include "vmm/devices/fs.h"
 #include "vmm/devices/serial.h"
 #include "vmm/devices/virtio_mmio.h"
 #include "vmm/devices/vsock.h"
@@ -24,6 +25,7 @@ struct devices {
     struct serial serial;
     struct console console;
     struct vsock vsock;
+    struct fs fs;
     struct block blocks[];
 };
 
@@ -68,6 +70,10 @@ static int open_all(struct devices *devices, const struct devices_config *config
     devices->slots[devices->slot_count++].device = &devices->vsock.device;
     TRY(balloon_open(&devices->balloon, bus, error));
     devices->slots[devices->slot_count++].device = &devices->balloon;
+    if (config->file_server) {
+        TRY(fs_open(&devices->fs, bus, config->file_server, error));
+        devices->slots[devices->slot_count++].device = &devices->fs.device;
+    }
     if (config->disk_count > 0 && !config->no_io_uring)
         try_to_open_ring(devices);
     return 0;
@@ -102,6 +108,7 @@ void devices_destroy(struct devices *devices)
     if (devices->ring.is_open)
         loop_remove(devices->bus.loop, devices->ring.ring.ring_fd, &devices->ring_ready);
     io_ring_close(&devices->ring);
+    fs_close(&devices->fs);
     virtio_close(&devices->balloon);
     vsock_close(&devices->vsock);
     serial_close(&devices->serial);

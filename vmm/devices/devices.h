@@ -1,7 +1,8 @@
 /* All of a machine's devices, as the rest of the monitor sees them. They know nothing of KVM: they
  * take register accesses, and signal through eventfds.
  *
- * The virtio devices sit in numbered slots: the disks in order, then vsock, then the balloon.
+ * The virtio devices sit in numbered slots: the disks in order, then vsock, then the balloon, and
+ * then any file system.
  *
  * Threads: devices_mmio and devices_serial_io may be called by any number of vCPU threads. All else
  * is for the loop's thread.
@@ -15,13 +16,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "vmm/api/file_queue.h"
 #include "vmm/base/error.h"
 #include "vmm/common/loop.h"
 #include "vmm/common/memory.h"
 #include "vmm/common/options.h"
 #include "vmm/common/state.h"
 
-#define DEVICES_MAX_SLOTS (MAX_DISKS + 2)
+#define DEVICES_MAX_SLOTS (MAX_DISKS + 3)
 #define DEVICES_MMIO_SIZE 0x200    /* of one slot's registers */
 #define DEVICES_NOTIFY_OFFSET 0x50 /* of QueueNotify within them */
 #define DEVICES_SERIAL_PORTS 8
@@ -46,7 +48,7 @@ struct disk_config {
 
 enum device_failure {
     DEVICE_GUEST_FAULT,  /* the guest broke a rule, and the device now needs a reset */
-    DEVICE_HOST_FAILURE, /* a disk's file failed, as when the host's disk is full */
+    DEVICE_HOST_FAILURE, /* a disk's file or the file server failed */
 };
 
 /* Called on any thread, with the devices locked: it must not call back, or wait for a vCPU. */
@@ -63,6 +65,7 @@ struct devices_config {
     size_t disk_count;
     int console_fd;        /* -1 discards the serial port's output. May be blocking. */
     int vsock_listener_fd; /* a listening Unix socket for "CONNECT <port>\n", or -1 */
+    const struct file_link *file_server; /* or NULL, for a machine with no virtio-fs */
     bool no_io_uring;
 };
 

@@ -10,6 +10,7 @@
 #include "mayfly/common/program.h"
 #include "mayfly/image/tree.h"
 #include "mayfly/isolation/hosted_support.h"
+#include "mayfly/sharing/folders.h"
 #include "mayfly/warden/cgroup.h"
 #include "mayfly/warden/ids.h"
 #include "vmm/base/cleanup.h"
@@ -36,6 +37,17 @@ static int open_pair(int type, int *ours)
     return ends[1];
 }
 
+static int send_mounts(const struct hosted *hosted, const struct sandbox_spec *spec,
+                       struct error *error)
+{
+    AUTO_FREE struct shared_folders *folders = calloc(1, sizeof *folders);
+    if (!folders)
+        return fail(error, ENOMEM, "the host is out of memory");
+    TRY(shared_folders_read(folders, spec->mounts, spec->user, error));
+    errno = -send_with_fds(hosted->to_warden, folders, sizeof *folders, NULL, 0);
+    return errno ? fail_errno(error, "cannot tell " WARDEN_PROGRAM " of the mounts") : 0;
+}
+
 static int start_warden(struct hosted *hosted, const struct sandbox_spec *spec,
                         struct warden_config *config, struct error *error)
 {
@@ -56,7 +68,7 @@ static int start_warden(struct hosted *hosted, const struct sandbox_spec *spec,
             program_start_on_socket(program.text, wardens, PROGRAM_OWN_SESSION, &hosted->warden);
     if (status < 0)
         return fail(error, -status, "cannot run %s: %s", program.text, strerror(-status));
-    return 0;
+    return config->has_mounts ? send_mounts(hosted, spec, error) : 0;
 }
 
 static bool is_cancelled(const struct sandbox_spec *spec)
@@ -71,7 +83,8 @@ int hosted_start(const struct hosted_level *level, struct sandbox *sandbox,
     struct warden_config config = {.version = WARDEN_VERSION,
                                    .engine = level->engine,
                                    .limits = spec->limits,
-                                   .has_network = spec->has_network};
+                                   .has_network = spec->has_network,
+                                   .has_mounts = spec_has_mounts(spec)};
     TRY(result_blame(result, VERDICT_ERROR,
                      program_find(level->program, level->package, &config.program, error)));
     TRY(result_blame(result, VERDICT_INVALID, hosted_admit(level, &spec->asked, &config, error)));

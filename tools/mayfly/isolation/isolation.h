@@ -23,6 +23,7 @@ struct sandbox_spec {
     struct limits asked;  /* 0 where the user did not say. A level enforces these or refuses them */
     const char *user;
     const char *tenant;
+    const struct texts *mounts; /* as in mount.h, or NULL */
     bool cold;
     bool has_network; /* so its agent writes /etc/resolv.conf, and its jobs get more variables */
     bool shares_disk; /* it must keep within its tenant's share of the host's disk */
@@ -40,6 +41,11 @@ struct sandbox_spec {
     struct ready_pool *ready;    /* or NULL */
     uint64_t jobs_waiting;       /* how many are known to want a sandbox after this one */
 };
+
+static inline bool spec_has_mounts(const struct sandbox_spec *spec)
+{
+    return spec->mounts && spec->mounts->count > 0;
+}
 
 /* Starts as all zeros. */
 struct sandbox {

@@ -203,6 +203,12 @@ int machine_start(struct vm_instance *machine, const struct sandbox_spec *spec, 
         TRY(open_grants(&config, spec, error));
     if (snapshot_fd < 0)
         TRY(prepare_boot(machine, &config, &files, spec, error));
+    CLEANUP(file_link_close) struct file_link file_server = FILE_LINK_NONE;
+    if (spec_has_mounts(spec)) {
+        TRY(shares_open(&machine->shares, spec, machine->becomes_template || machine->watches_pages,
+                        &file_server, error));
+        config.file_server = &file_server;
+    }
     TRY(monitor_start(&machine->monitor, &config, error));
     machine->resumes_users_snapshot = spec->from && snapshot_fd >= 0;
     machine->has_parts = spec->lasting;
@@ -263,6 +269,7 @@ int machine_explain_end(struct vm_instance *machine, struct result *result)
 {
     enum monitor_end end;
     struct error cause;
+    TRY(shares_check(&machine->shares, result));
     if (!monitor_ending(&machine->monitor, ENDING_WAIT_MS, &end, &cause))
         return result_fail(result, VERDICT_CRASHED, "the agent hung up without a result");
     if (end == MONITOR_BAD_SNAPSHOT && machine->resumes_users_snapshot)
@@ -283,6 +290,7 @@ void machine_destroy(struct vm_instance *machine, bool exiting)
         monitor_abandon(&machine->monitor);
     else
         reaper_add(&machine->monitor);
+    shares_close(&machine->shares);
     if (machine->has_console)
         close_fd(&machine->console_fd);
     machine->has_console = false;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mayfly/isolation/isolation.h"
+#include "mayfly/isolation/shares.h"
 #include "vmm/api/monitor.h"
 
 /* MAYFLY_VMM, MAYFLY_KERNEL and MAYFLY_INITRD can name others than the installed ones. */
@@ -16,6 +17,7 @@ struct vm_instance {
     bool watches_pages, starts_paused; /* set before machine_start: see monitor_config */
     bool becomes_template;             /* so is this */
     struct monitor monitor;
+    struct shares shares;
     bool has_console; /* only one that booted has: it tells why a boot failed */
     int console_fd;
     bool resumes_users_snapshot;

@@ -12,6 +12,7 @@
 #include "mayfly/isolation/scratch_disk.h"
 #include "mayfly/isolation/template_cache.h"
 #include "mayfly/isolation/working_set.h"
+#include "mayfly/job/mount.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
@@ -161,7 +162,7 @@ static int microvm_start(struct sandbox *sandbox, const struct sandbox_spec *spe
     if (!spec->cold) {
         TRY(result_blame(result, VERDICT_ERROR, template_key_make(&vm->template, spec, error)));
         TRY(template = template_open(&vm->template, spec, build_template, result));
-        vm->config = clone_config_make(spec, template);
+        vm->config = spec_has_mounts(spec) ? NULL : clone_config_make(spec, template);
     }
     if (!vm->config || !ready_take(vm->config, &vm->machine))
         TRY(result_blame(result, VERDICT_ERROR,
@@ -170,7 +171,7 @@ static int microvm_start(struct sandbox *sandbox, const struct sandbox_spec *spe
         ready_look_ahead(vm->config, spec->jobs_waiting);
     vm->is_clone = !spec->cold;
     sandbox->start = spec->cold ? "cold" : "warm";
-    return 0;
+    return spec_has_mounts(spec) ? shares_mount(sandbox, spec, result) : 0;
 }
 
 static int microvm_connect(struct sandbox *sandbox, struct result *result)
@@ -213,6 +214,8 @@ static int microvm_freeze(struct sandbox *sandbox, int fd, bool stops, struct fr
                           struct result *result)
 {
     struct microvm *vm = sandbox->state;
+    if (vm->machine.shares.is_open)
+        return result_fail(result, VERDICT_INVALID, MOUNTS_CANNOT_BE_SAVED);
     CLEANUP(file_claim_release) struct file_claim claim = FILE_NO_CLAIM;
     if (vm->sharing_tenant)
         TRY(result_blame(result, VERDICT_ERROR, claim_snapshot(vm, &claim, &result->message)));

@@ -46,7 +46,8 @@ int template_key_make(struct template_key *key, const struct sandbox_spec *spec,
     uname(&host);
     struct processor_identity processor = processor_identify();
     uint64_t shape[] = {machine_memory_bytes(&spec->limits), spec->limits.cpus,
-                        machine_disk_bytes(&spec->limits), spec->has_network};
+                        machine_disk_bytes(&spec->limits), spec->has_network,
+                        spec_has_mounts(spec)};
 
     unsigned char digest[TEMPLATE_DIGITS / 2];
     crypto_generichash_state hash;

@@ -85,6 +85,7 @@ int job_take_defaults(struct job *job, const struct job *defaults)
     TRY(copy_text(&job->tenant, defaults->tenant));
     TRY(texts_add_all(&job->compile_args, &defaults->compile_args));
     TRY(texts_add_all(&job->env, &defaults->env));
+    TRY(texts_add_all(&job->mounts, &defaults->mounts));
     TRY(texts_add_all(&job->allow, &defaults->allow));
     TRY(secrets_add_defaults(&job->secrets, &defaults->secrets));
     for (size_t i = 0; i < defaults->inputs.count; i++) {
@@ -159,6 +160,7 @@ void job_free(struct job *job)
     texts_free(&job->args);
     texts_free(&job->compile_args);
     texts_free(&job->env);
+    texts_free(&job->mounts);
     texts_free(&job->allow);
     secrets_free(&job->secrets);
     file_list_free(&job->inputs);

@@ -57,6 +57,7 @@ struct job {
 
     struct texts env; /* NAME=VALUE */
     struct file_list inputs;
+    struct texts mounts; /* as in mount.h. Never from JSON */
     char *image;
     bool image_is_default; /* it is that of a batch or service, and the job did not name it */
     bool no_entrypoint;

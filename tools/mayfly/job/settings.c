@@ -6,6 +6,7 @@
 #include "mayfly/common/places.h"
 #include "mayfly/common/text.h"
 #include "mayfly/job/job.h"
+#include "mayfly/job/mount.h"
 #include "vmm/api/monitor.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
@@ -166,6 +167,8 @@ const struct setting job_settings[] = {
      set_image, 0},
     {"in", 0, NULL, "PATH[:DEST]", "copy in a file or folder, under /job; repeatable", set_input,
      FIELD(inputs)},
+    {"mount", 0, NULL, "HOSTDIR:GUESTDIR[:rw]", "share a folder, read-only unless rw; repeatable",
+     set_mount, FIELD(mounts)},
     {"env", 'e', NULL, "NAME=VALUE", "set a variable; repeatable", set_variable, FIELD(env)},
     {"no-entrypoint", 0, NULL, NULL, "run COMMAND itself, not through the image's ENTRYPOINT",
      set_flag, FIELD(no_entrypoint)},

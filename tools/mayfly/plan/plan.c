@@ -5,6 +5,7 @@
 #include "mayfly/image/lookup.h"
 #include "mayfly/job/variables.h"
 #include "mayfly/plan/keep.h"
+#include "mayfly/plan/mounts.h"
 #include "mayfly/sandbox/lasting_network.h"
 #include "mayfly/sandbox/origin.h"
 #include "vmm/base/cleanup.h"
@@ -74,7 +75,9 @@ static int plan_source(struct plan *plan, const struct job *job)
 {
     struct task *task = &plan->task;
     const struct source *source = &plan->source;
-    task->flags |= source->program ? START_LARGE_STACK : START_USE_RUNNER;
+    task->flags |= source->program               ? START_LARGE_STACK
+                   : mounts_disturb_runner(plan) ? 0
+                                                 : START_USE_RUNNER;
     if (job->sandbox) {
         task->temporary_files[0] = source->file.path;
         task->temporary_files[1] = source->program;
@@ -156,6 +159,7 @@ static int plan_setting(struct plan *plan, const struct job *job, const struct p
     task->workdir = job->workdir ?: plan->image.workdir;
     if (plan->origin)
         task->flags |= START_LASTING;
+    TRY(mounts_plan(plan, job, places, error));
     const struct record *sandbox = job->sandbox ? &plan->origin->record : NULL;
     plan->allow = sandbox ? &sandbox->allow : &job->allow;
     plan->secrets = sandbox ? &sandbox->secrets : &job->secrets;

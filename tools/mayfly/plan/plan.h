@@ -11,6 +11,7 @@ struct plan {
     struct origin *origin; /* the job's lasting sandbox or snapshot, or NULL */
     const char *image_name;
     struct image image;            /* with an origin, it has no folder */
+    const struct texts *mounts;    /* the job's, or its sandbox's */
     const struct texts *allow;     /* the job's destinations, or those of its lasting sandbox */
     const struct secrets *secrets; /* likewise, and then with no values */
     bool has_network;              /* destinations, or a port */

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "mayfly/job/mount.h"
 #include "mayfly/network/network.h"
 #include "mayfly/sandbox/origin.h"
 #include "vmm/base/io.h"
@@ -158,6 +159,35 @@ static int admit_destinations(const struct ceiling_check *check)
         return deny(check, "allow", "the network", "none");
     const char *outside = destinations_first_outside(&ceilings->allow, check->plan->allow);
     return outside ? deny(check, "allow", outside, "only the destinations listed") : 0;
+}
+
+static int guard_policy_file(const struct policy_file *file, const struct plan *plan,
+                             struct result *result)
+{
+    struct path real;
+    for (size_t i = 0; file->path && i < plan->mounts->count; i++) {
+        const struct mount mount = mount_of(plan->mounts->items[i]);
+        if (mount.is_writable && realpath(file->path, real.text) &&
+            path_is_within(real.text, mount.host.text))
+            return result_fail(result, VERDICT_DENIED,
+                               "--mount: the job could change the policy %s: share another folder",
+                               real.text);
+    }
+    return 0;
+}
+
+static int admit_mounts(const struct ceiling_check *check)
+{
+    const struct ceilings *ceilings = check->ceilings;
+    const struct texts *mounts = check->plan->mounts;
+    for (size_t i = 0; i < mounts->count; i++) {
+        const struct mount mount = mount_of(mounts->items[i]);
+        if (ceilings->has_mounts && !mount_is_granted(&mount, &ceilings->mounts))
+            return deny(check, "mounts", mounts->items[i], "only the folders listed");
+        if (ceilings->max.read_only && mount.is_writable && !ceilings->has_mounts)
+            return deny(check, "read_only", mounts->items[i], "only read-only mounts");
+    }
+    return 0;
 }
 
 static struct unit_text format_count(uint64_t count)
@@ -352,6 +382,7 @@ int policy_admit(const struct policy *policy, struct job *job, const struct time
     for (int layer = 0; layer < POLICY_LAYERS; layer++) {
         const struct policy_file *file = &policy->files[layer];
         const struct ceilings *ceilings = policy_file_ceilings(file, job->tenant);
+        TRY(guard_policy_file(file, plan, result));
         if (!ceilings)
             continue;
         const struct ceiling_check check = {file, ceilings, job,
@@ -361,6 +392,7 @@ int policy_admit(const struct policy *policy, struct job *job, const struct time
         TRY(check_cases(&check));
         TRY(check_lifetime(&check, timeouts));
         TRY(admit_destinations(&check));
+        TRY(admit_mounts(&check));
         TRY(check_traffic(&check));
     }
     if (job->defaults)

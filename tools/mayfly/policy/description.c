@@ -171,6 +171,7 @@ static void put_setting(struct builder *builder, const struct job *job, const st
         put(builder, "compile_limits", description_of_limits(&plan->compile.limits));
     put(builder, "network", json_boolean(plan->has_network));
     put_texts(builder, "allow", plan->allow);
+    put_texts(builder, "mounts", plan->mounts);
     if (plan->has_network) {
         struct network_caps caps = policy_traffic_caps(job, plan);
         put(builder, "max_connections", json_integer((json_int_t)caps.connections));

@@ -4,6 +4,7 @@
 
 #include "mayfly/common/text.h"
 #include "mayfly/job/destination.h"
+#include "mayfly/job/mount.h"
 #include "mayfly/policy/rule.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
@@ -57,6 +58,7 @@ static const struct schema_key ceiling_keys[] = {
     {"max_lifetime", CEILING(max_lifetime_ns), .set = set_duration},
     {"read_only", CEILING(max.read_only), .set = set_flag},
     {"allow", CEILING(allow), .set = set_destination, .count = ANY_VALUES},
+    {"mounts", CEILING(mounts), .set = set_mount_grant, .count = ANY_VALUES},
     {"max_connections", CEILING(max_traffic.connections), .set = set_policy_count},
     {"max_transfer", CEILING(max_traffic.bytes), .set = set_policy_size},
     {"max_running", CEILING(quotas.running), .set = set_policy_count},
@@ -80,6 +82,7 @@ static int read_tenant(struct ceilings *ceilings, const struct document *documen
                              "a tenant is an object, such as {\"max_memory\": \"1G\"}");
     ceilings->quotas = NO_QUOTAS;
     ceilings->has_allow = json_object_get(object, "allow") != NULL;
+    ceilings->has_mounts = json_object_get(object, "mounts") != NULL;
     TRY(set_text(&ceilings->tenant, name, document->error));
     return schema_read(ceilings, ceiling_keys, document, object);
 }
@@ -133,6 +136,7 @@ void policy_file_free(struct policy_file *file)
     for (size_t i = 0; i < file->tenant_count; i++) {
         free(file->tenants[i].tenant);
         texts_free(&file->tenants[i].allow);
+        texts_free(&file->tenants[i].mounts);
     }
     free(file->rules);
     free(file->tenants);

@@ -29,7 +29,9 @@ struct ceilings {
     uint64_t max_cases;                    /* the same */
     int64_t max_lifetime_ns;               /* the same */
     struct texts allow;
-    bool has_allow; /* an empty list forbids the network, and a missing one does not */
+    bool has_allow;      /* an empty list forbids the network, and a missing one does not */
+    struct texts mounts; /* as set_mount_grant spells them */
+    bool has_mounts;     /* as `has_allow` */
     struct quotas quotas;
 };
 

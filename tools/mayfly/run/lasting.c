@@ -8,6 +8,7 @@
 
 #include "mayfly/common/files.h"
 #include "mayfly/job/labels.h"
+#include "mayfly/job/mount.h"
 #include "mayfly/run/lasting_admit.h"
 #include "mayfly/sandbox/lasting_network.h"
 #include "mayfly/sandbox/launch.h"
@@ -90,6 +91,7 @@ static struct record make_record(const struct job *job, const struct plan *plan,
                   .env = task->env,
                   .limits = limits},
         .timeouts = timeouts_for(plan, timeouts),
+        .mounts = *plan->mounts,
         .allow = *plan->allow,
         .published = job->published,
         .public_only = public_only,
@@ -142,6 +144,8 @@ static int create(const struct admission *admission, const struct job_front *fro
     struct record record = make_record(job, plan, admission->timeouts);
     record.labels = labels;
     record.approved_ns = gate_needed_approval(&admission->gate) ? record.timeouts.lifetime_ns : 0;
+    if (timeouts_pause_by_themselves(&record.timeouts) && record.mounts.count > 0)
+        return result_fail(result, VERDICT_INVALID, MOUNTS_CANNOT_BE_SAVED);
     if (timeouts_pause_by_themselves(&record.timeouts))
         TRY(result_blame(result, VERDICT_INVALID,
                          paused_check(plan->level, credentials, &result->message)));

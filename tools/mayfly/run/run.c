@@ -61,6 +61,7 @@ static void run_plan(const struct job *job, const struct plan *plan, const struc
         .asked = job->limits,
         .user = task->user,
         .tenant = job->tenant ?: DEFAULT_TENANT,
+        .mounts = plan->mounts,
         .cold = job->cold,
         .has_network = plan->has_network,
         .shares_disk = front->shares_disk,

@@ -102,6 +102,7 @@ static int read_request(struct keeper *keeper, int creator, struct frozen *origi
         .asked = limits_from_json(json_object_get(request, "asked")),
         .user = setup->user,
         .tenant = setup->tenant,
+        .mounts = &keeper->record.mounts,
         .cold = json_is_true(json_object_get(request, "cold")),
         .shares_disk = json_is_true(json_object_get(request, "shares_disk")),
         .meter = &keeper->template_meter,

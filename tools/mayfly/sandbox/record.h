@@ -61,6 +61,7 @@ struct record {
     struct destination upstream; /* the upstream proxy, if it has a port */
     struct network_caps caps;
     struct texts labels;
+    struct texts mounts;
     int64_t approved_ns; /* the lifetime that an approver saw, or 0 if it needed none */
     char *front_data;    /* NULL, or what the front that created it wants to remember, in UTF-8 */
 

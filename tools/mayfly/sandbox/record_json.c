@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "mayfly/common/json.h"
 #include "mayfly/job/labels.h"
 #include "mayfly/sandbox/lasting_network.h"
 #include "vmm/base/cleanup.h"
@@ -27,7 +28,7 @@ json_t *record_to_json(const struct record *record, struct error *error)
 {
     const struct timeouts *timeouts = &record->timeouts;
     json_auto_t *object = json_pack(
-        "{si sI sI sb sb sI si si sI sI si ss so ss* sI sI sI}", "version", RECORD_VERSION,
+        "{si sI sI sb sb sI si si sI sI si ss so ss* sI sI sI so}", "version", RECORD_VERSION,
         "idle_ns", (json_int_t)timeouts->idle_ns, "lifetime_ns", (json_int_t)timeouts->lifetime_ns,
         "pauses_when_idle", timeouts->on_idle == ON_IDLE_PAUSE, "pauses_at_end",
         timeouts->pauses_at_end, "created_ns", (json_int_t)record->created_ns, "keeper_pid",
@@ -36,7 +37,7 @@ json_t *record_to_json(const struct record *record, struct error *error)
         (int)record->agent_version, "seed", record->seed, "labels", labels_to_json(&record->labels),
         "front_data", record->front_data, "machine_bytes", (json_int_t)record->machine_bytes,
         "stored_bytes", (json_int_t)record->stored_bytes, "approved_ns",
-        (json_int_t)record->approved_ns);
+        (json_int_t)record->approved_ns, "mounts", json_texts(&record->mounts));
     if (!object || lasting_network_write(record, object) < 0) {
         fail(error, ENOMEM, "the host is out of memory");
         return NULL;
@@ -74,6 +75,7 @@ int record_from_json(struct record *record, const json_t *object)
     if (front_data && !(record->front_data = strdup(front_data)))
         return -ENOMEM;
     TRY(labels_read_json(&record->labels, json_object_get(object, "labels"), &(struct error){0}));
+    TRY(json_read_texts(json_object_get(object, "mounts"), &record->mounts));
     TRY(lasting_network_read(record, object));
     return setup_read(&record->setup, object);
 }
@@ -83,6 +85,7 @@ void record_free(struct record *record)
     setup_free(&record->setup);
     texts_free(&record->allow);
     texts_free(&record->labels);
+    texts_free(&record->mounts);
     secrets_free(&record->secrets);
     free(record->front_data);
     *record = (struct record){0};

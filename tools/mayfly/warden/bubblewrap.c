@@ -8,6 +8,7 @@
 
 #include "guest/protocol/frames.h"
 #include "guest/protocol/hosted.h"
+#include "mayfly/sharing/filter.h"
 #include "mayfly/warden/stage.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
@@ -60,6 +61,10 @@ int bubblewrap_prepare(const struct engine_setting *setting, struct texts *argv,
                          " --tmpfs /sys --dir /sys/fs --dir /sys/devices/system"
                          " --ro-bind-try /sys/devices/system/cpu /sys/devices/system/cpu",
                          setting->config->limits.memory_bytes));
+    if (shared_folders_can_change(setting->folders)) {
+        int filter = share_filter_open(error);
+        TRY(MIN(filter, 0) ?: engine_add_words(argv, error, "--seccomp %d", filter));
+    }
     int cgroups = lend_cgroups(setting->cgroup, argv, error);
     TRY(cgroups);
     return engine_add_words(

@@ -2,8 +2,9 @@
  *
  * A warden is a process that sets one container or gVisor sandbox up, and waits outside it. Its
  * stdin is a SOCK_SEQPACKET socket. The first message is a config, with two descriptors: the
- * agent's socket for streams, and the image's tree. Each later one is a byte, and is answered with
- * a status. When the socket ends, however its owner did, the warden takes the sandbox apart. */
+ * agent's socket for streams, and the image's tree. With `has_mounts`, a struct shared_folders
+ * follows it. Each later one is a byte, and is answered with a status. When the socket ends,
+ * however its owner did, the warden takes the sandbox apart. */
 #pragma once
 
 #include <sys/types.h>
@@ -29,6 +30,7 @@ struct warden_config {
     bool needs_cgroup;  /* the owner counts on cgroups, so it is a failure to have none */
     bool needs_all_ids; /* likewise, to have just one id */
     bool has_network;
+    bool has_mounts;
     struct path program; /* the engine's */
     struct path agent;
     struct path tree;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mayfly/common/texts.h"
+#include "mayfly/sharing/folders.h"
 #include "mayfly/warden/cgroup.h"
 
 struct engine_setting {
@@ -9,6 +10,7 @@ struct engine_setting {
     const struct warden_cgroup *cgroup;
     bool all_ids;
     int call_log; /* a pipe for gVisor's reports of unsupported calls */
+    const struct shared_folders *folders;
 };
 
 /* These finish the stage, and add the engine's arguments to `argv`. */

@@ -121,12 +121,13 @@ static int write_maps(pid_t pid, uid_t uid, gid_t gid, unsigned count)
     return write_small_file(process, "gid_map", "0 %u %u", gid, count);
 }
 
-int ids_map(pid_t pid, struct error *error)
+int ids_map(pid_t pid, bool just_one, struct error *error)
 {
     uid_t first = ids_first_private();
     struct grant users, groups;
     /* newuidmap is refused where set-id programs are, and then one id has to do. */
-    if (!first && find_grants(&users, &groups) && use_grant(&users, pid, geteuid(), error) == 0) {
+    if (!first && !just_one && find_grants(&users, &groups) &&
+        use_grant(&users, pid, geteuid(), error) == 0) {
         TRY(use_grant(&groups, pid, getegid(), error));
         return 1;
     }

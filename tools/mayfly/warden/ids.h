@@ -11,8 +11,9 @@
 uid_t ids_first_private(void);
 
 /* Writes the maps of the new user namespace that `pid` is in. Returns 1 if it got all of
- * HOSTED_ID_COUNT ids, and 0 if it got just one. */
-int ids_map(pid_t pid, struct error *error);
+ * HOSTED_ID_COUNT ids, and 0 if it got just one. Only a caller with no private ids may ask for
+ * that. */
+int ids_map(pid_t pid, bool just_one, struct error *error);
 
 /* Whether ids_map can be expected to give them all. */
 bool ids_are_plenty(void);

@@ -41,14 +41,19 @@ static int run_engine(const struct engine_launch *launch, bool all_ids, int from
 {
     const struct warden_config *config = launch->config;
     if (config->needs_all_ids && !all_ids)
-        return fail(error, EPERM, "--disk cannot be enforced, since newuidmap was refused");
+        return fail(error, EPERM, "--disk cannot be enforced%s",
+                    config->has_mounts ? " with --mount, except for root"
+                                       : ", since newuidmap was refused");
     if (warden_cgroup_enter(launch->cgroup) < 0)
         return fail_errno(error, "cannot enter the sandbox's cgroup");
     AUTO_CLOSE int program = open(config->program.text, O_PATH | O_CLOEXEC);
+    TRY(mounts_open_rest(launch->mounts, error));
     TRY(stage_build(config, all_ids, error));
+    TRY(mounts_attach(launch->mounts, config->engine, error));
     TRY(end_with_warden(from_warden, error));
 
-    const struct engine_setting setting = {config, launch->cgroup, all_ids, launch->call_log};
+    const struct engine_setting setting = {config, launch->cgroup, all_ids, launch->call_log,
+                                           &launch->mounts->folders};
     CLEANUP(texts_free) struct texts argv = {0};
     if (texts_add(&argv, config->program.text) < 0)
         return fail(error, ENOMEM, "out of memory");
@@ -97,7 +102,7 @@ pid_t launch_start(const struct engine_launch *launch, struct error *error)
         close(to_child);
         run_child(launch, from_warden);
     }
-    int mapped = ids_map(pid, error);
+    int mapped = ids_map(pid, launch->mounts && mounts_need_one_id(launch->mounts), error);
     bool all_ids = mapped > 0;
     if (mapped < 0) {
         close_fd(&to_child);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "mayfly/warden/cgroup.h"
+#include "mayfly/warden/mounts.h"
 
 struct engine_launch {
     const struct warden_config *config; /* NULL only tries whether the host allows a sandbox */
@@ -10,6 +11,7 @@ struct engine_launch {
     int streams;  /* becomes the agent's stdin */
     int words;    /* becomes stdout and stderr, where a failure to start is told too */
     int call_log; /* see struct engine_setting */
+    struct warden_mounts *mounts; /* with a config */
 };
 
 /* Returns the child's id. It ends when the caller does. */

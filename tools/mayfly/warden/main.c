@@ -115,6 +115,10 @@ static int start(struct warden *warden, const struct warden_config *config, int 
 {
     if (config->version != WARDEN_VERSION)
         return fail(error, EPROTO, WARDEN_PROGRAM " is of another release: install Mayfly again");
+    static struct warden_mounts mounts;
+    if (config->has_mounts && read_exactly(OWNER, &mounts.folders, sizeof mounts.folders) < 0)
+        return fail(error, EPROTO, "the mounts did not come");
+    TRY(mounts_open_as_root(&mounts, config->engine, error));
     AUTO_CLOSE int words = open_pipe(&warden->words);
     AUTO_CLOSE int calls = open_pipe(&warden->calls);
     if (words < 0 || calls < 0)
@@ -123,7 +127,7 @@ static int start(struct warden *warden, const struct warden_config *config, int 
     if (config->needs_cgroup && warden->cgroup.version == 0)
         return -ENOTSUP;
     TRY(warden_cgroup_build(&warden->cgroup, config, ids_first_private() ?: geteuid(), error));
-    const struct engine_launch launch = {config, &warden->cgroup, streams, words, calls};
+    const struct engine_launch launch = {config, &warden->cgroup, streams, words, calls, &mounts};
     pid_t engine = launch_start(&launch, error);
     TRY(engine);
     warden->engine = engine;

@@ -8,17 +8,20 @@
 
 #include "guest/protocol/frames.h"
 #include "guest/protocol/hosted.h"
+#include "mayfly/sharing/filter.h"
+#include "mayfly/warden/mounts.h"
 #include "mayfly/warden/stage.h"
 #include "vmm/base/cleanup.h"
 
 #define BUNDLE STAGE "/bundle"
 
-static json_t *describe_process(bool read_only)
+static json_t *describe_process(bool read_only, bool has_one_id)
 {
     char flags[16];
     snprintf(flags, sizeof flags, "%d",
              HOSTED | HOSTED_WATCH_MEMORY | HOSTED_FIXED_MOUNTS | HOSTED_NO_ADOPTION |
-                 HOSTED_COUNT_AT_BIRTH | (read_only ? HOSTED_READ_ONLY : 0));
+                 HOSTED_COUNT_AT_BIRTH | (read_only ? HOSTED_READ_ONLY : 0) |
+                 (has_one_id ? HOSTED_ONE_ID : 0));
     json_auto_t *capabilities =
         json_pack("[ssssssssssss]", "CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID",
                   "CAP_KILL", "CAP_SETGID", "CAP_SETUID", "CAP_SETPCAP", "CAP_NET_BIND_SERVICE",
@@ -64,34 +67,53 @@ static int add_resolver_files(json_t *mounts)
                ?: add_empty_file(mounts, STAGE "/nsswitch.conf", "/etc/nsswitch.conf");
 }
 
-static int write_bundle(const struct warden_config *config, struct error *error)
+static int add_shared_folders(json_t *mounts, const struct shared_folders *folders)
 {
+    for (size_t i = 0; i < folders->count; i++)
+        TRY(json_array_append_new(mounts,
+                                  describe_mount("bind", mounts_staged_path(i).text,
+                                                 folders->mounts[i].guest.text,
+                                                 folders->mounts[i].is_writable ? "rw" : "ro")));
+    return 0;
+}
+
+static int write_bundle(const struct engine_setting *setting, struct error *error)
+{
+    const struct warden_config *config = setting->config;
+    bool has_one_id =
+        config->has_mounts && (!setting->all_ids || shared_folders_can_change(setting->folders));
     const struct limits *limits = &config->limits;
     bool read_only = limits->read_only;
-    json_auto_t *bundle = json_pack("{s:s, s:s, s:{s:s, s:b}, s:o, s:o, s:{s:[]}}", "ociVersion",
-                                    "1.0.0", "hostname", HOST_NAME, "root", "path", STAGE_ROOT,
-                                    "readonly", read_only, "process", describe_process(read_only),
-                                    "mounts", describe_mounts(limits), "linux", "namespaces");
+    json_auto_t *bundle =
+        json_pack("{s:s, s:s, s:{s:s, s:b}, s:o, s:o, s:{s:[]}}", "ociVersion", "1.0.0", "hostname",
+                  HOST_NAME, "root", "path", STAGE_ROOT, "readonly", read_only, "process",
+                  describe_process(read_only, has_one_id), "mounts", describe_mounts(limits),
+                  "linux", "namespaces");
     if (read_only && config->has_network &&
         add_resolver_files(json_object_get(bundle, "mounts")) < 0)
         return fail_errno(error, "cannot give the sandbox an /etc/resolv.conf");
-    if (!bundle || mkdir(BUNDLE, 0755) < 0 || json_dump_file(bundle, BUNDLE "/config.json", 0) < 0)
+    if (!bundle || add_shared_folders(json_object_get(bundle, "mounts"), setting->folders) < 0 ||
+        mkdir(BUNDLE, 0755) < 0 || json_dump_file(bundle, BUNDLE "/config.json", 0) < 0)
         return fail_errno(error, "cannot describe the sandbox to runsc");
     return 0;
 }
 
 int runsc_prepare(const struct engine_setting *setting, struct texts *argv, struct error *error)
 {
-    TRY(write_bundle(setting->config, error));
+    TRY(write_bundle(setting, error));
+    if (shared_folders_can_change(setting->folders))
+        TRY(share_filter_load(WRITER_SANDBOX, error));
     if (fcntl(setting->call_log, F_SETFD, 0) < 0)
         return fail_errno(error, "cannot hand runsc its log");
     /* With one id the host cannot keep owners, so gVisor holds the writes itself.
      * The platform is left to runsc: ptrace in old releases, systrap in new ones, and never KVM. */
     return engine_add_words(argv, error,
                             "--root=" STAGE "/state --network=none --ignore-cgroups"
-                            " --file-access-mounts=exclusive %s"
+                            " --file-access-mounts=%s %s"
                             " run --bundle=" BUNDLE " --user-log=/proc/self/fd/%d sandbox",
-                            setting->all_ids ? "--overlay2=none"
-                                             : "--rootless --overlay2=all:memory",
+                            setting->config->has_mounts ? "shared" : "exclusive",
+                            setting->all_ids              ? "--overlay2=none"
+                            : setting->config->has_mounts ? "--rootless --overlay2=root:memory"
+                                                          : "--rootless --overlay2=all:memory",
                             setting->call_log);
 }

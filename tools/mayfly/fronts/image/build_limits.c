@@ -39,7 +39,7 @@ static int open_user_namespace(void)
     char byte, path[64];
     struct error unused;
     snprintf(path, sizeof path, "/proc/%d/ns/user", holder);
-    int fd = read_exactly(ends[0], &byte, 1) == 0 && ids_map(holder, &unused) == 1
+    int fd = read_exactly(ends[0], &byte, 1) == 0 && ids_map(holder, false, &unused) == 1
                  ? open(path, O_RDONLY)
                  : -1;
     close(ends[0]);
