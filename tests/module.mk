@@ -30,7 +30,7 @@ check-vm: all test-programs test-images
 # files that test a security promise, and those that show that a job works at all.
 GVISOR_CORE := (test_guest.py or test_limits.py or test_network.py or test_sandboxes.py or \
 	test_streams.py or test_files.py or test_verdicts.py or test_sandbox_files.py or \
-	test_processes.py) and not too_many_files
+	test_processes.py or test_mounts.py) and not too_many_files
 CHECKS += check-levels
 
 .PHONY: check-levels

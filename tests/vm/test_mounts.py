@@ -2,17 +2,21 @@
 import os
 import signal
 import stat
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from support.command import complaint, python, shell
 from support.host import descendants, read_proc, wait_until
+from support.marks import needs_root, slow_in_rig
+from support.paths import BUILD
 from support.policies import await_held, rule, set_policy
 from support.sandbox import create  # noqa: F401
 from support.shapes import SMALL
 
 every_level = pytest.mark.every_level
+NOBODY = 65534
 
 
 @pytest.fixture
@@ -79,6 +83,39 @@ def test_a_lasting_sandbox_sees_the_hosts_changes(create, data):  # noqa: F811
     assert "new sandbox" in complaint(box.mayfly("exec", box.id, "--mount", ".:/x", "--", "true"))
 
 
+@every_level
+@slow_in_rig
+def test_git_and_a_parallel_make_work(mayfly, tmp_path):
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work/Makefile").write_text("all: a b c d\n%:\n\techo $@ >$@\n")
+    assert mayfly.output("--image", "dev", "--mount", "work:/work:rw", "--workdir", "/work", shell(
+        "git init -q -b main && make -sj4 && git add . && "
+        "git -c user.name=a -c user.email=a@a.test commit -qm all && git status --short")) == ""
+    assert (tmp_path / "work/d").read_text() == "d\n"
+
+
+@every_level
+def test_a_read_only_root_keeps_its_mounts(mayfly, data):
+    assert mayfly.output(SMALL, "--read-only", "--mount", f"{data}:/job/a/in",
+                         "--", "cat", "a/in/note") == "hello\n"
+
+
+@needs_root
+def test_a_member_of_the_kvm_group_can_share_a_folder(mayfly):
+    with tempfile.TemporaryDirectory() as home:
+        for name in ("build", "state", "work"):
+            Path(home, name).mkdir()
+        for path in (home, f"{home}/state", f"{home}/work"):
+            os.chown(path, NOBODY, NOBODY)
+        script = (f'mount --rbind {BUILD} {home}/build && shift && exec setpriv --reuid={NOBODY} '
+                  f'--regid={NOBODY} --groups={os.stat("/dev/kvm").st_gid} '
+                  f'{home}/build/bin/mayfly "$@"')
+        mayfly.using(MAYFLY_HOME=f"{home}/state", XDG_CONFIG_HOME=home).result(
+            SMALL, "--cold", "--mount", f"{home}/work:/work:rw", "--", "touch", "/work/a", cwd="/",
+            through=["unshare", "--mount", "sh", "-c", script, "-"]).expect("ok")
+        assert os.stat(f"{home}/work/a").st_uid == NOBODY
+
+
 def test_a_sandbox_with_mounts_cannot_be_saved(mayfly, create, data):  # noqa: F811
     mount = ["--mount", f"{data}:/in"]
     box = create(mount)
@@ -126,7 +163,7 @@ def test_the_policy_and_an_approver_decide(mayfly, data, tmp_path):
 @every_level
 def test_what_cannot_be_shared_is_named(mayfly, data, tmp_path):
     (tmp_path / "alias").symlink_to(mayfly.home)
-    for mount, words in [("/:/host", "expose"), ("alias:/in", "state"), ("/proc/self:/in", "kernel"),
+    for mount, words in [("/:/host", "expose"), ("alias:/in", "state"), ("/proc/1:/in", "kernel"),
                          (f"{mayfly.home.parent}:/in", "state"), (".:/in:rw", "settings"),
                          (f"{Path(mayfly.program).parent}:/in:rw", "programs"),
                          ("absent:/in", "absent"), ("secret:/in", "not a folder"),

@@ -33,9 +33,9 @@ static int tidy(char *path, struct error *error)
         if (strcmp(name, "..") == 0)
             return fail(error, EINVAL, "write the path without \"..\"");
         if (name[0] && strcmp(name, ".") != 0) {
-            size_t length = strlen(name);
             *end++ = '/';
-            end = (char *)memmove(end, name, length) + length;
+            while (*name)
+                *end++ = *name++;
         }
     }
     stpcpy(end, end == path ? "/" : "");

@@ -44,16 +44,10 @@ static int exec_virtiofsd(const struct file_server_config *config, int listener,
         poll(&(struct pollfd){.fd = STDERR_FILENO}, 1, 0) != 0)
         return -ESRCH;
     /* Both QEMU's virtiofsd and its successor take these spellings. */
-    const char *argv[] = {"virtiofsd",
-                          "--fd=3",
-                          "-o",
-                          "source=" SHARE_ROOT,
-                          "-o",
-                          "cache=auto",
-                          "-o",
-                          "log_level=err",
-                          "--rlimit-nofile=0",
-                          NULL};
+    static const char source[] = "source=" SHARE_ROOT;
+    const char *argv[] = {
+        "virtiofsd",         "--fd=3", "-o", source, "-o", "cache=auto", "-o", "log_level=err",
+        "--rlimit-nofile=0", NULL};
     execve(config->virtiofsd.text, (char *const *)argv, (char *const[]){NULL});
     return fail_errno(error, "cannot run %s", config->virtiofsd.text);
 }
@@ -82,7 +76,7 @@ static int serve(struct error *error)
     if (receive_with_fds(OWNER, &config, sizeof config, link.fds, FILE_LINK_LIFE) != sizeof config)
         return fail(error, EPROTO, "it is a part of `mayfly run --mount`, of the same release");
     TRY(confine_enter(&config.folders, error));
-    int listener, front_end, words[2];
+    int listener, front_end, words[2] = {-1, -1};
     pid_t child = connect_ahead(&listener, &front_end) ?: pipe2(words, O_CLOEXEC) ?: fork();
     if (child < 0)
         return fail_errno(error, "cannot start virtiofsd");
