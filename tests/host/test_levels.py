@@ -233,10 +233,11 @@ except BlockingIOError:
 @pytest.mark.parametrize("ranges", ["", "nobody:1000000:65536\n"], ids=["one id", "a range"])
 def test_a_plain_user_can_share_a_folder(at_level, plain_home, ranges):
     plain = at_level.using(MAYFLY_HOME=plain_home / "state", XDG_CONFIG_HOME=plain_home)
-    work = Path(tempfile.mkdtemp(dir=plain_home))
-    os.chown(work, NOBODY, NOBODY)
-    plain.result("--mount", f"{work}:/work:rw", "--mount", f"{work}:/same",
-                 shell("stat -c %u /work; echo made >/work/a; cat /same/a; ! rm /same/a"),
+    work, other = (Path(tempfile.mkdtemp(dir=plain_home)) for _ in range(2))
+    for folder in (work, other):
+        os.chown(folder, NOBODY, NOBODY)
+    plain.result("--mount", f"{work}:/work:rw", "--mount", f"{other}:/other",
+                 shell("stat -c %u /work; echo made | tee /work/a; ! touch /other/a"),
                  through=as_nobody(plain_home, ranges), cwd="/").expect("ok", stdout="1000\nmade\n")
     assert ((work / "a").stat().st_uid, (work / "a").read_text()) == (NOBODY, "made\n")
 

@@ -100,6 +100,14 @@ def test_a_read_only_root_keeps_its_mounts(mayfly, data):
                          "--", "cat", "a/in/note") == "hello\n"
 
 
+@every_level
+def test_a_planted_link_leads_no_mount_over_the_agent(mayfly, data, tmp_path):
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work/in").symlink_to("/tmp/.mayfly")
+    mounts = ["--mount", "work:/work:rw", "--mount", f"{data}:/work/in"]
+    assert "cannot mount on /work/in" in complaint(mayfly.run(SMALL, mounts, "--", "true"))
+
+
 @needs_root
 def test_a_member_of_the_kvm_group_can_share_a_folder(mayfly):
     with tempfile.TemporaryDirectory() as home:
@@ -169,6 +177,14 @@ def test_what_cannot_be_shared_is_named(mayfly, data, tmp_path):
                          ("absent:/in", "absent"), ("secret:/in", "not a folder"),
                          (f"{data}:/job", "/job"), (f"{data}:/a/../job", "..")]:
         assert words in complaint(mayfly.run("--mount", mount, "--", "true")), mount
+    (data / "inner").mkdir()
+    (data / "policy.json").symlink_to(set_policy(mayfly))
+    for more, words in [(["--mount", f"{data}/inner:/inner"], b"cannot be read-only"),
+                        (["--mount", f"{data}/inner:/tmp:rw"], b"/tmp"),
+                        (["--policy", data / "policy.json"], b"change the policy")]:
+        assert words in mayfly.run("--mount", f"{data}:/in:rw", more, "--", "true").stderr
+    cached = mayfly.using(MAYFLY_CACHE=data / "cache")
+    assert "images" in complaint(cached.run("--mount", f"{data}:/in:rw", "--", "true"))
     job = b'{"command": "true", "mount": "/tmp:/in"}'
     assert "mount" in complaint(mayfly.run("--job", "-", input=job))
 

@@ -62,7 +62,7 @@ int builtin_list(struct texts *names, const struct places *places, struct error 
 }
 
 /* The same folder as that of tools/cached. */
-static int find_cache(struct path *cache, struct error *error)
+int builtin_find_cache(struct path *cache, struct error *error)
 {
     const char *chosen = getenv("MAYFLY_CACHE") ?: "", *xdg = getenv("XDG_CACHE_HOME") ?: "";
     const char *home = getenv("HOME") ?: "";
@@ -94,7 +94,7 @@ static int find_shortcut(struct path *shortcut, const struct places *places, con
     char key[2 * sizeof digest + 1];
     crypto_generichash(digest, sizeof digest, (unsigned char *)inputs.data, inputs.size, NULL, 0);
     sodium_bin2hex(key, sizeof key, digest, sizeof digest);
-    TRY(find_cache(&path, error));
+    TRY(builtin_find_cache(&path, error));
     return path_format(shortcut, error, "%s/image-%s-%s.link", path.text, name, key);
 }
 

@@ -20,3 +20,6 @@ int builtin_find(struct image *image, const struct places *places, const char *n
 /* Builds it, or waits for whoever is doing so, with progress on stderr. -ENOPKG if that fails or
  * its archive is needed, and -ECANCELED if a signal that the caller has blocked asks it to stop. */
 int builtin_build(const struct places *places, const char *name, struct error *error);
+
+/* The folder in which they are built. It may not exist yet. */
+int builtin_find_cache(struct path *cache, struct error *error);

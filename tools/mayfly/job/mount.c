@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "guest/protocol/frames.h"
+#include "guest/protocol/hosted.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 
@@ -57,8 +58,10 @@ struct mount mount_of(const char *text)
 
 static int check_guest(const char *path, const struct texts *others, struct error *error)
 {
-    static const char *const closed[] = {"/proc", "/sys", "/dev", JOB_FOLDER "/out"};
-    bool is_closed = path_is_within(JOB_FOLDER, path) || strcmp(path, "/etc") == 0;
+    static const char out[] = JOB_FOLDER "/out";
+    static const char *const closed[] = {"/proc", "/sys", "/dev", out, HOSTED_AGENT_FOLDER};
+    bool is_closed = path_is_within(JOB_FOLDER, path) ||
+                     path_is_within(HOSTED_AGENT_FOLDER, path) || strcmp(path, "/etc") == 0;
     for (size_t i = 0; i < ARRAY_LENGTH(closed); i++)
         is_closed |= path_is_within(path, closed[i]);
     if (is_closed)
@@ -136,6 +139,19 @@ bool mount_is_granted(const struct mount *mount, const struct texts *grants)
         if (take_access(folder.text) >= mount->is_writable &&
             path_is_within(mount->host.text, folder.text))
             return true;
+    }
+    return false;
+}
+
+bool mount_holds_way_to(const struct mount *mount, const char *path)
+{
+    struct path head, real;
+    snprintf(head.text, sizeof head.text, "%s%s", path[0] == '/' ? "" : "./", path);
+    for (char *slash = head.text; slash;) {
+        if (realpath(head.text, real.text) && path_is_within(real.text, mount->host.text))
+            return true;
+        if ((slash = strrchr(head.text, '/')))
+            *slash = '\0';
     }
     return false;
 }

@@ -35,5 +35,8 @@ setter set_mount_grant;
 
 bool mount_is_granted(const struct mount *mount, const struct texts *grants);
 
+/* Whether it holds what is at `path`, or any folder or link on the way there. */
+bool mount_holds_way_to(const struct mount *mount, const char *path);
+
 /* Both are absolute, and have no ".", ".." or surplus slash. A folder is within itself. */
 bool path_is_within(const char *path, const char *folder);

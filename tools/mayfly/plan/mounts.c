@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "mayfly/image/builtin.h"
 #include "mayfly/job/mount.h"
 #include "mayfly/sandbox/origin.h"
 #include "vmm/base/cleanup.h"
@@ -26,8 +27,9 @@ static int check_apart(const struct mount *mount, const char *path, const char *
                        struct error *error)
 {
     const struct path own = resolve(path);
-    if (own.text[0] &&
-        (path_is_within(own.text, mount->host.text) || path_is_within(mount->host.text, own.text)))
+    if ((mount->is_writable && mount_holds_way_to(mount, path)) ||
+        (own.text[0] && (path_is_within(own.text, mount->host.text) ||
+                         path_is_within(mount->host.text, own.text))))
         return fail(error, EPERM, "--mount: %s would expose %s, %s: share another folder",
                     mount->host.text, what, own.text);
     return 0;
@@ -46,8 +48,24 @@ static int check_host(const struct mount *mount, const struct places *places, st
     if (places_config_file("policy.json", &settings))
         TRY(check_apart(mount, settings.text, "Mayfly's settings", error));
     TRY(check_apart(mount, "/etc/mayfly", "Mayfly's settings", error));
+    struct path cache;
+    if (builtin_find_cache(&cache, &(struct error){0}) == 0)
+        TRY(check_apart(mount, cache.text, "the built-in images", error));
     TRY(check_apart(mount, places->programs.text, "Mayfly's programs", error));
     return check_apart(mount, places->library.text, "Mayfly's programs", error);
+}
+
+static int check_stays_read_only(const struct mount *mount, const struct texts *all,
+                                 struct error *error)
+{
+    for (size_t i = 0; i < all->count && !mount->is_writable; i++) {
+        const struct mount other = mount_of(all->items[i]);
+        if (other.is_writable && path_is_within(mount->host.text, other.host.text))
+            return fail(error, EINVAL,
+                        "--mount: %s cannot be read-only, since the job can write to it through %s",
+                        mount->host.text, other.guest.text);
+    }
+    return 0;
 }
 
 int mounts_plan(struct plan *plan, const struct job *job, const struct places *places,
@@ -62,7 +80,8 @@ int mounts_plan(struct plan *plan, const struct job *job, const struct places *p
                     job->from ? "--from" : "one that runs");
     for (size_t i = 0; i < job->mounts.count; i++) {
         const struct mount mount = mount_of(job->mounts.items[i]);
-        TRY(check_host(&mount, places, error));
+        TRY(check_host(&mount, places, error)
+                ?: check_stays_read_only(&mount, &job->mounts, error));
     }
     return mount_read_owner(plan->task.user, &(uid_t){0}, &(gid_t){0}, error);
 }

@@ -164,14 +164,12 @@ static int admit_destinations(const struct ceiling_check *check)
 static int guard_policy_file(const struct policy_file *file, const struct plan *plan,
                              struct result *result)
 {
-    struct path real;
     for (size_t i = 0; file->path && i < plan->mounts->count; i++) {
         const struct mount mount = mount_of(plan->mounts->items[i]);
-        if (mount.is_writable && realpath(file->path, real.text) &&
-            path_is_within(real.text, mount.host.text))
+        if (mount.is_writable && mount_holds_way_to(&mount, file->path))
             return result_fail(result, VERDICT_DENIED,
                                "--mount: the job could change the policy %s: share another folder",
-                               real.text);
+                               file->path);
     }
     return 0;
 }

@@ -61,7 +61,8 @@ int bubblewrap_prepare(const struct engine_setting *setting, struct texts *argv,
                          " --tmpfs /sys --dir /sys/fs --dir /sys/devices/system"
                          " --ro-bind-try /sys/devices/system/cpu /sys/devices/system/cpu",
                          setting->config->limits.memory_bytes));
-    if (shared_folders_can_change(setting->folders)) {
+    /* For read-only ones too, which an agent that was taken over could mount again. */
+    if (setting->folders->count > 0) {
         int filter = share_filter_open(error);
         TRY(MIN(filter, 0) ?: engine_add_words(argv, error, "--seccomp %d", filter));
     }

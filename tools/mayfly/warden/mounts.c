@@ -87,13 +87,13 @@ struct path mounts_staged_path(size_t index)
     return path;
 }
 
-/* The image may have links to anywhere. */
+/* A link, in the image or in an outer mount, could lead a mount over the agent. */
 static int open_in_root(int root, const char *path, size_t length)
 {
     struct path part;
     snprintf(part.text, sizeof part.text, "%.*s", (int)length, path);
     struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS};
     return (int)syscall(SYS_openat2, root, part.text, &how, sizeof how);
 }
 
