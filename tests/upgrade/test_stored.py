@@ -58,11 +58,15 @@ def test_every_listing_says_what_it_said(stored, level):
     empty = [command for command, rows in stored.listings.items() if not rows]
     assert empty == ([] if level == "microvm" else ["snapshots --all-tenants"])
 
-    def named(listings):  # A later release may bring more built-in images.
-        return {command: {row["name"]: row for row in rows if not row["builtin"]}
-                if command.startswith("image") else rows for command, rows in listings.items()}
+    def named(command, rows):
+        if command.startswith("image"):  # A later release may bring more built-in ones.
+            return {row["name"]: row for row in rows if not row["builtin"]}
+        # Sandboxes of the same second come in no fixed order.
+        return {row["id"]: row for row in rows} if command.startswith("ps") else rows
 
-    assert_kept(named(stored.listings), named(stored.listings_today), ["folder"])
+    before, today = ({command: named(command, rows) for command, rows in listings.items()}
+                     for listings in (stored.listings, stored.listings_today))
+    assert_kept(before, today, ["folder"])
 
 
 @every_level
