@@ -263,6 +263,13 @@ json_t *lasting_describe(const struct record *record)
     return listing_add_setup(object, &record->setup);
 }
 
+json_t *lasting_describe_for_client(const struct record *record)
+{
+    json_t *object = lasting_describe(record);
+    json_object_del(object, "keeper_pid");
+    return object;
+}
+
 int64_t lasting_end_ns(const struct record *record)
 {
     return record->since_ns +

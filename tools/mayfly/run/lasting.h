@@ -50,6 +50,9 @@ int lasting_remove_snapshot(const struct places *places, const char *tenant, con
 /* One sandbox as users see it, or NULL if memory ran out. record_find gives the record. */
 json_t *lasting_describe(const struct record *record);
 
+/* The same for a client of the service or of MCP, without what is the host's own business. */
+json_t *lasting_describe_for_client(const struct record *record);
+
 /* When its lifetime ends, on the wall clock, if it runs. */
 int64_t lasting_end_ns(const struct record *record);
 

@@ -7,13 +7,6 @@
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
-static json_t *describe(const struct record *record)
-{
-    json_t *object = lasting_describe(record);
-    json_object_del(object, "keeper_pid"); /* the host's own business */
-    return object;
-}
-
 static int find(const struct mcp_use *use, const char *id, struct record *record,
                 struct error *error)
 {
@@ -24,7 +17,7 @@ static int answer_with_sandbox(struct mcp_use *use)
 {
     CLEANUP(record_free) struct record record = {0};
     TRY(find(use, use->job.sandbox, &record, &use->result.message));
-    return mcp_answer(use, describe(&record));
+    return mcp_answer(use, lasting_describe_for_client(&record));
 }
 
 int mcp_create_sandbox(struct mcp_use *use)
@@ -60,7 +53,9 @@ int mcp_list_sandboxes(struct mcp_use *use)
         if (find(use, ids[i].text, &record, &(struct error){0}) < 0 ||
             !labels_match(&record.labels, &use->job.labels))
             continue;
-        TRY(json_array_append_new(all, describe(&record)) < 0 ? -ENOMEM : add_line(use, &record));
+        TRY(json_array_append_new(all, lasting_describe_for_client(&record)) < 0
+                ? -ENOMEM
+                : add_line(use, &record));
     }
     use->result.verdict = VERDICT_OK;
     json_object_set(use->structured, "sandboxes", all);

@@ -154,8 +154,7 @@ static void count_storage(struct sandbox_index *index, struct indexed_sandbox *s
 static int take_record(struct sandbox_index *index, struct indexed_sandbox *sandbox,
                        const struct record *record)
 {
-    json_auto_t *object = lasting_describe(record);
-    json_object_del(object, "keeper_pid");
+    json_auto_t *object = lasting_describe_for_client(record);
     bytes_free(&sandbox->description);
     texts_free(&sandbox->labels);
     TRY(json_append(&sandbox->description, object));

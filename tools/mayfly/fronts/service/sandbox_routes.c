@@ -12,9 +12,7 @@
 
 static int reply_sandbox(struct request *request, unsigned status, const struct record *record)
 {
-    json_t *object = lasting_describe(record);
-    json_object_del(object, "keeper_pid"); /* the host's own business */
-    return reply_json(request, status, object);
+    return reply_json(request, status, lasting_describe_for_client(record));
 }
 
 static int start(struct sandbox_call *call, const struct timeouts *timeouts)

@@ -45,7 +45,7 @@ int e2b_read_timeout(struct sandbox_call *call, const json_t *body, int64_t *ns)
     if (!json_is_integer(value) || json_integer_value(value) < 0)
         return refuse(call->request, PROBLEM_BAD_REQUEST, "\"timeout\" must be whole seconds");
     *ns = MIN(json_integer_value(value), MAX_SECONDS) * NS_PER_SECOND ?: 1;
-    return 1;
+    return 0;
 }
 
 struct timeouts e2b_timeouts(int64_t lifetime_ns, bool pauses_at_end)

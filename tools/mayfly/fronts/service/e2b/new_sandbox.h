@@ -7,9 +7,7 @@
 /* Fills the call's job, and `timeouts`. */
 int e2b_read_new_sandbox(struct sandbox_call *call, json_t *body, struct timeouts *timeouts);
 
-/* Reads "timeout". With none, it gives E2B's default within the policy, and returns 0 in place
- * of 1.
- */
+/* Reads "timeout". With none, it gives E2B's default within the policy. */
 int e2b_read_timeout(struct sandbox_call *call, const json_t *body, int64_t *ns);
 
 /* Refuses each member of `object` that has a value, and is not among the `known`, which end with
