@@ -23,3 +23,12 @@ $(INSTALLED_ROOTFS): $(LIB)/%: %
 
 $(LIB)/rootfs/cached: tools/cached
 	@install -D -m 755 $< $@
+
+# What mayfly-runtime's VMs boot from.
+ASSETS += $(LIB)/runtime/image.json
+
+$(LIB)/runtime/image.json: rootfs/runtime rootfs/rehearsal.json rootfs/release
+	@built=$$(tools/cached runtime --source $^ -- rootfs/runtime) && \
+		rm -rf $(@D) && mkdir -p $(@D) && cp -r "$$built/licences" "$$built/rootfs.erofs" $(@D) && \
+		install -m 644 "$$built/image.json" $@
+	@echo "  COPY    $(@D)"

@@ -61,8 +61,7 @@ static int open_files(struct cgroup *cgroup)
         if (cgroup->files[i] < 0)
             return -errno;
     }
-    /* A job that has lost some of its processes could end with any result at all. */
-    return write_small_file(cgroup->folder, "memory.oom.group", "1");
+    return 0;
 }
 
 int cgroup_create(struct cgroup *cgroup, struct error *error)
@@ -77,7 +76,8 @@ int cgroup_create(struct cgroup *cgroup, struct error *error)
         if (errno != EEXIST)
             return fail_errno(error, "cannot create %s", cgroup->path);
     }
-    int status = open_files(cgroup);
+    /* A job that has lost some of its processes could end with any result at all. */
+    int status = open_files(cgroup) ?: write_small_file(cgroup->folder, "memory.oom.group", "1");
     if (status == 0)
         return 0;
     cgroup_destroy(cgroup);
@@ -90,6 +90,13 @@ void cgroup_destroy(struct cgroup *cgroup)
         close_fd(&cgroup->files[i]);
     close_fd(&cgroup->folder);
     rmdir(cgroup->path);
+}
+
+int cgroup_adopt(struct cgroup *cgroup, const char *path, struct error *error)
+{
+    cgroup_destroy(cgroup);
+    snprintf(cgroup->path, sizeof cgroup->path, "%s", path);
+    return open_files(cgroup) < 0 ? fail_errno(error, "cannot open %s", path) : 0;
 }
 
 static bool write_limit(int fd, uint64_t limit)
@@ -136,6 +143,16 @@ bool cgroup_has_processes(const struct cgroup *cgroup)
 void cgroup_kill(const struct cgroup *cgroup)
 {
     write_small_file(cgroup->folder, "cgroup.kill", "1");
+}
+
+void cgroup_signal(const struct cgroup *cgroup, int signal)
+{
+    FILE *list = fdopen(openat(cgroup->folder, "cgroup.procs", O_RDONLY | O_CLOEXEC), "r");
+    if (!list)
+        return;
+    for (char line[16]; fgets(line, sizeof line, list);)
+        kill((pid_t)strtol(line, NULL, 10), signal);
+    fclose(list);
 }
 
 void cgroup_empty(const struct cgroup *cgroup)

@@ -45,6 +45,9 @@ bool cgroup_has_processes(const struct cgroup *cgroup);
 int cgroup_create(struct cgroup *cgroup, struct error *error);
 void cgroup_destroy(struct cgroup *cgroup);
 
+/* Gives up an empty cgroup for one that another program has made. */
+int cgroup_adopt(struct cgroup *cgroup, const char *path, struct error *error);
+
 /* A limit of 0 is none. */
 int cgroup_limit(const struct cgroup *cgroup, uint64_t memory_bytes, uint32_t pids,
                  struct error *error);
@@ -54,6 +57,9 @@ pid_t cgroup_fork(const struct cgroup *cgroup);
 
 /* Sends SIGKILL to every process. */
 void cgroup_kill(const struct cgroup *cgroup);
+
+/* Sends any signal to each process that is directly in it. */
+void cgroup_signal(const struct cgroup *cgroup, int signal);
 
 /* Kills every process and waits for them, but not for ever: one may be stuck in the kernel. */
 void cgroup_empty(const struct cgroup *cgroup);

@@ -10,8 +10,8 @@
 #include <linux/netfilter/nfnetlink.h>
 #include <linux/netlink.h>
 
-#include "guest/init/netlink.h"
 #include "guest/init/stand_ins.h"
+#include "guest/protocol/netlink.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/error.h"
 

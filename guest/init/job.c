@@ -25,6 +25,7 @@ struct running_job {
 static int obey(struct running_job *job, const struct frame *frame)
 {
     struct frame_window window;
+    struct frame_signal signal;
     switch (frame->type) {
     case FRAME_STDIN:
         return feeder_add(&job->feeder, frame->payload, frame->size);
@@ -33,6 +34,10 @@ static int obey(struct running_job *job, const struct frame *frame)
         return 0;
     case FRAME_KILL:
         job_kill_for(&job->limits, EXIT_KILLED);
+        return 0;
+    case FRAME_SIGNAL:
+        frame_read(frame, &signal, sizeof signal);
+        process_signal(job->limits.process, &signal);
         return 0;
     case FRAME_RESIZE:
         frame_read(frame, &window, sizeof window);

@@ -106,7 +106,10 @@ struct frame_exit job_describe_exit(const struct job_limits *job, int64_t wall_n
     /* An interrupted call may end in any way. */
     bool was_killed = job->kept || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
     /* Outside a VM, the first process may end before the agent sees that another was killed. */
-    if ((status != 0 || group->hosted) && figures.ran_out_of_memory)
+    bool fell_with_others = status != 0 || group->hosted;
+    /* A container outlives the loss of any process but its first, and keeps its own exit code. */
+    if (figures.ran_out_of_memory &&
+        (job->process->container_action ? was_killed : fell_with_others))
         report.cause = EXIT_OUT_OF_MEMORY;
     else if (was_killed && job->killed_for != 0)
         report.cause = job->killed_for;

@@ -5,8 +5,8 @@
 #include <poll.h>
 #include <stdio.h>
 
-#include "guest/init/netlink.h"
 #include "guest/protocol/frames.h"
+#include "guest/protocol/netlink.h"
 #include "vmm/base/cleanup.h"
 
 /* A unique local address. Its prefix spells the start of the host name. */
@@ -69,7 +69,7 @@ struct address_text address_format(const union address *address)
 
 static int send_to_router(struct netlink *request)
 {
-    AUTO_CLOSE int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+    AUTO_CLOSE int fd = netlink_open();
     return netlink_send(request, fd);
 }
 

@@ -135,6 +135,14 @@ void process_kill(struct process *process)
         kill(process->pid, SIGKILL);
 }
 
+void process_signal(const struct process *process, const struct frame_signal *signal)
+{
+    if (signal->to_all)
+        cgroup_signal(&process->group.v2, (int)signal->number);
+    else if (process->pid != 0)
+        kill(process->pid, (int)signal->number);
+}
+
 void process_resize(const struct process *process, const struct frame_window *window)
 {
     struct winsize size = {.ws_row = window->rows, .ws_col = window->columns};

@@ -4,7 +4,7 @@
 #include "guest/init/command.h"
 #include "guest/init/group.h"
 #include "guest/init/user.h"
-#include "guest/protocol/frames.h"
+#include "guest/protocol/container.h"
 
 #define STREAM_COUNT 3
 
@@ -12,6 +12,7 @@
 struct process {
     bool is_open;
     bool on_terminal;
+    uint32_t container_action; /* how crun made it, or 0 */
     struct group group;
     int ends[STREAM_COUNT];       /* the agent's, which never block; -1 once closed */
     int child_ends[STREAM_COUNT]; /* held until the process is spawned */
@@ -49,6 +50,7 @@ int process_renew_stdin(struct process *process, const struct user *user);
 bool process_reap(struct process *process);
 
 void process_kill(struct process *process);
+void process_signal(const struct process *process, const struct frame_signal *signal);
 void process_resize(const struct process *process, const struct frame_window *window);
 
 /* Kills whatever is left, and frees everything. */

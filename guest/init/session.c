@@ -7,6 +7,7 @@
 #include "guest/init/files_out.h"
 #include "guest/init/linger.h"
 #include "guest/init/network.h"
+#include "guest/init/resolver.h"
 #include "guest/init/session_state.h"
 #include "guest/init/stream.h"
 #include "guest/init/trust.h"
@@ -106,7 +107,8 @@ static int handle(struct session *session, const struct frame *frame)
     case FRAME_ENTRY:
         return on_entry(session, frame);
     case FRAME_START:
-        return session_start(session, frame);
+        return (session->process.container_action ? session_start_container
+                                                  : session_start)(session, frame);
     case FRAME_PREPARE:
         return session_prepare(session, frame);
     case FRAME_FETCH:
@@ -126,6 +128,14 @@ static int handle(struct session *session, const struct frame *frame)
         return session_file(session, frame);
     case FRAME_MOUNT:
         return session_mount(session, frame);
+    case FRAME_SPEC:
+        return session_take_spec(session, frame);
+    case FRAME_CARD:
+        return session_take_card(session, frame);
+    case FRAME_CONTAINER:
+        return session_container(session, frame);
+    case FRAME_RESOLVER:
+        return resolver_serve(&session->channel, &session->error);
     case FRAME_SYNC:
         machine_sync(session->dispatcher->machine);
         return session_reply_done(session);
@@ -143,6 +153,7 @@ static int handle(struct session *session, const struct frame *frame)
     case FRAME_STDIN:
     case FRAME_STDIN_END:
     case FRAME_KILL:
+    case FRAME_SIGNAL:
     case FRAME_RESIZE:
         return 0; /* meant for a job that has ended */
     default:

@@ -8,7 +8,6 @@
 #include "guest/init/session_state.h"
 #include "vmm/base/cleanup.h"
 
-#define TAG "mayfly" /* FILE_QUEUE_TAG, of the monitor's */
 #define WHOLE_SHARE "/dev/.mayfly-share"
 
 /* The host enforces read-only. The flag is so that programs can tell. */
@@ -18,7 +17,7 @@ static int bind_folder(const struct frame_mount *request, const char *path)
     snprintf(source, sizeof source, WHOLE_SHARE "/%u", request->number);
     unsigned long flags = MS_NOSUID | MS_NODEV | (request->is_writable ? 0 : MS_RDONLY);
     if (mkdir(WHOLE_SHARE, 0700) < 0 ||
-        mount(TAG, WHOLE_SHARE, "virtiofs", MS_NOSUID | MS_NODEV, NULL) < 0 ||
+        mount(SHARE_TAG, WHOLE_SHARE, "virtiofs", MS_NOSUID | MS_NODEV, NULL) < 0 ||
         mount(source, path, NULL, MS_BIND, NULL) < 0 ||
         mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | flags, NULL) < 0 ||
         umount2(WHOLE_SHARE, MNT_DETACH) < 0 || rmdir(WHOLE_SHARE) < 0)

@@ -5,6 +5,8 @@
 #include "guest/init/runner.h"
 #include "guest/init/session.h"
 
+#define SHARE_TAG "mayfly" /* FILE_QUEUE_TAG, of the monitor's */
+
 struct session {
     const struct dispatcher *dispatcher;
     struct channel channel;
@@ -14,6 +16,7 @@ struct session {
     struct frame_time time;
     bool user_named; /* on this stream */
     bool folders_claimed;
+    bool has_own_network; /* for a container */
     struct user user;
     struct job_command command;
     struct process process; /* open between requests only if PREPARE made it ready */
@@ -61,3 +64,9 @@ int session_keep(struct session *session, const struct frame *frame);
 int session_await_turn(struct kept *kept, uint32_t *host_version);
 
 int session_mount(struct session *session, const struct frame *frame);
+
+/* These answer the frames of guest/protocol/container.h, and the START that follows them. */
+int session_take_spec(struct session *session, const struct frame *frame);
+int session_take_card(struct session *session, const struct frame *frame);
+int session_container(struct session *session, const struct frame *frame);
+int session_start_container(struct session *session, const struct frame *frame);

@@ -15,7 +15,8 @@
  *              a call to that interpreter, and the turn lasts until the stream closes
  *   NETWORK    DONE, once the guest listens; the stream is then a tunnel (see frame_tunnel)
  *
- * lasting.h has the requests about the processes, files and contexts of a lasting sandbox.
+ * lasting.h has the requests about the processes, files and contexts of a lasting sandbox, and
+ * container.h those for an OCI container.
  *
  * The host does not wait between frames. After DONE the agent is ready for a further description
  * and request on the same stream, as the same user, and ignores input meant for the job that has
@@ -30,7 +31,7 @@
 
 #include <stdint.h>
 
-#define PROTOCOL_VERSION 5 /* the first with MOUNT */
+#define PROTOCOL_VERSION 5 /* the first with MOUNT, and with container.h */
 
 /* The first version with TIME and FETCH_TARGET. An older agent ignores the flags for writing over a
  * file, and replaces it. */
@@ -81,9 +82,14 @@ enum frame_type {
     FRAME_PROCESSES = 21,    /* empty */
     FRAME_FOLLOW = 22,       /* struct frame_follow */
     FRAME_CONTROL = 23,      /* struct frame_control, then any input */
-    FRAME_FILE = 24,     /* struct frame_file, then one or two absolute paths, each with a NUL */
-    FRAME_CONTEXTS = 25, /* struct frame_contexts, then any name */
-    FRAME_MOUNT = 26,    /* struct frame_mount, then an absolute path. The reply is DONE */
+    FRAME_FILE = 24,      /* struct frame_file, then one or two absolute paths, each with a NUL */
+    FRAME_CONTEXTS = 25,  /* struct frame_contexts, then any name */
+    FRAME_MOUNT = 26,     /* struct frame_mount, then an absolute path. The reply is DONE */
+    FRAME_SPEC = 27,      /* the next bytes of a JSON text */
+    FRAME_CARD = 28,      /* struct frame_card, then netlink messages */
+    FRAME_CONTAINER = 29, /* struct frame_container */
+    FRAME_SIGNAL = 30,    /* struct frame_signal */
+    FRAME_RESOLVER = 31,  /* empty */
 
     /* In both directions. */
     FRAME_ENTRY = 32, /* struct frame_entry, then a path */

@@ -13,3 +13,12 @@ test-slow-images: $(PROGRAMS_HOME)/built
 $(PROGRAMS_HOME)/built: tests/programs/module.mk $(wildcard rootfs/extend.d/*) | all
 	MAYFLY_HOME=$(@D) $(BIN)/mayfly image build programs $(addprefix --apt=,$(REAL_PROGRAMS))
 	@touch $@
+
+# The container engines that drive mayfly-runtime. Installing them would start their daemons.
+ENGINES := aardvark-dns catatonit conmon containerd docker.io netavark podman runc
+TEST_PROGRAMS += engines
+
+.PHONY: engines
+engines:
+	@files=$$($(call from_debian,engines,$(ENGINES))) && mkdir -p $(BUILD)/tests && \
+		ln -sfn "$$files" $(BUILD)/tests/engines

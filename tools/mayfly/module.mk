@@ -33,6 +33,11 @@ $(BIN)/mayfly: $(call objects,$(MAYFLY_MAIN)) $(MAYFLY_ARCHIVE)
 
 PROGRAMS += $(BIN)/mayfly
 
+PROGRAMS += $(BIN)/mayfly-runtime
+
+$(BIN)/mayfly-runtime: $(call objects,tools/mayfly/fronts/runtime/main.c) $(MAYFLY_ARCHIVE)
+	$(call link,$(STATIC_LINK) $(MAYFLY_LIBRARIES))
+
 $(LIB)/mayfly-keeper: $(call objects,tools/mayfly/sandbox/main.c) $(MAYFLY_ARCHIVE)
 	$(call link,$(STATIC_LINK) $(MAYFLY_LIBRARIES))
 

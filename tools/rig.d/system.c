@@ -15,6 +15,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#define ON_DEMAND "/dev/.modules"
+
 static void make_folders(const char *path)
 {
     char part[PATH_MAX];
@@ -91,15 +93,27 @@ static void mount_kernel_folders(void)
     write_setting("/sys/fs/cgroup/cgroup.subtree_control", "+memory +cpu +pids");
 }
 
+/* The host's own modules are for another kernel. */
+static void offer_modules(int tree)
+{
+    make_folders(ON_DEMAND);
+    require(move_mount(tree, "", AT_FDCWD, ON_DEMAND, MOVE_MOUNT_F_EMPTY_PATH) == 0,
+            "mount " ON_DEMAND);
+    close(tree);
+    write_setting("/proc/sys/kernel/modprobe", ON_DEMAND "/modprobe");
+}
+
 static void mount_host(const struct spec *spec)
 {
     char **scratch = spec_list(spec, "scratch"), **writable = spec_list(spec, "writable");
 
     mount_at("/host", "virtiofs", "root", spec_number(spec, "readonly") ? MS_RDONLY : 0, NULL);
+    int modules = open_tree(AT_FDCWD, "/modules/on-demand", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     /* After a plain chroot the kernel would refuse to create user namespaces. */
     require(chdir("/host") == 0 && mount(".", "/", NULL, MS_MOVE, NULL) == 0 && chroot(".") == 0,
             "enter the host's root");
     mount_kernel_folders();
+    offer_modules(modules);
     for (char **path = scratch; *path; path++)
         mount_scratch(*path);
     for (size_t i = 0; writable[i]; i++) {

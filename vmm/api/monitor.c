@@ -10,6 +10,7 @@
 #include <sys/pidfd.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <time.h>
 
 #include "vmm/api/cgroup.h"
@@ -18,8 +19,8 @@
 #include "vmm/base/host.h"
 #include "vmm/base/io.h"
 
-#define MAX_ARGUMENTS 36
-#define MAX_FDS 16
+#define MAX_ARGUMENTS 38
+#define MAX_FDS 17
 #define SEND_TIMEOUT_SECONDS 30
 
 static const struct monitor no_monitor = {.control_fd = -1, .pidfd = -1, .cgroup_fd = -1};
@@ -83,6 +84,7 @@ static void describe_machine(struct monitor_launch *launch, const struct monitor
         for (int part = 0; part < FILE_LINK_PARTS; part++)
             launch->fds[launch->fd_count++] = config->file_server->fds[part];
     }
+    add_file(launch, "--tap", config->tap_fd ? *config->tap_fd : -1);
     add_file(launch, "--console", config->console_fd);
     if (config->console_fd < 0) {
         add_word(launch, "--console");
@@ -197,6 +199,16 @@ void monitor_kill(const struct monitor *monitor)
 {
     if (monitor->pid > 0)
         pidfd_send_signal(monitor->pidfd, SIGKILL, NULL, 0);
+}
+
+int monitor_suspend(const struct monitor *monitor, bool suspends)
+{
+    siginfo_t change;
+    if (pidfd_send_signal(monitor->pidfd, suspends ? SIGSTOP : SIGCONT, NULL, 0) < 0)
+        return -errno;
+    if (suspends)
+        waitid(P_PIDFD, (id_t)monitor->pidfd, &change, WSTOPPED | WEXITED | WNOWAIT);
+    return 0;
 }
 
 bool monitor_stop(struct monitor *monitor)

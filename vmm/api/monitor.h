@@ -31,6 +31,7 @@ struct monitor_config {
     uint64_t max_file_bytes; /* no file that it writes can be longer. 0 is no limit */
     int console_fd;          /* receives the serial port's output */
     const struct file_link *file_server; /* or NULL */
+    const int *tap_fd;                   /* for a network card, or NULL */
     bool no_io_uring;                    /* use pread and pwrite even where io_uring works */
     bool watch_pages;                    /* for monitor_list_pages */
     bool paused;                         /* the guest runs nothing until monitor_connect */
@@ -86,6 +87,9 @@ int64_t monitor_cpu_ns(const struct monitor *monitor);
 
 /* The host's memory that the monitor and its guest hold now, or UINT64_MAX if that is unknown. */
 uint64_t monitor_memory_bytes(const struct monitor *monitor);
+
+/* Stops every thread of the monitor, and so its guest, or lets them go on. Neither has a say. */
+int monitor_suspend(const struct monitor *monitor, bool suspends);
 
 /* Does not wait. monitor_destroy must still follow. */
 void monitor_kill(const struct monitor *monitor);

@@ -25,6 +25,7 @@ const char options_help[] =
     "  --cow-base FILE         its first content, when booting: a raw disk or a snapshot\n"
     "  --cow-grants fd:N       a socket on which to ask before --cow-disk grows\n"
     "  --file-server fd:N      the first of four descriptors that lead to a virtio-fs server\n"
+    "  --tap NAME|fd:N         give the guest a network card on this tap\n"
     "  --console FILE|none     the serial port's output; default: standard output\n"
     "  --vsock PATH|fd:N       a listening socket that takes \"CONNECT <port>\\n\"\n"
     "  --control fd:N          the owner's socket; the monitor exits when it closes\n"
@@ -50,6 +51,7 @@ enum flag {
     FLAG_COW_BASE,
     FLAG_COW_GRANTS,
     FLAG_FILE_SERVER,
+    FLAG_TAP,
     FLAG_CONSOLE,
     FLAG_VSOCK,
     FLAG_CONTROL,
@@ -74,6 +76,7 @@ static const struct option flags[] = {
     {"cow-base", required_argument, NULL, FLAG_COW_BASE},
     {"cow-grants", required_argument, NULL, FLAG_COW_GRANTS},
     {"file-server", required_argument, NULL, FLAG_FILE_SERVER},
+    {"tap", required_argument, NULL, FLAG_TAP},
     {"console", required_argument, NULL, FLAG_CONSOLE},
     {"vsock", required_argument, NULL, FLAG_VSOCK},
     {"control", required_argument, NULL, FLAG_CONTROL},
@@ -150,6 +153,8 @@ static const char **text_option(struct options *options, enum flag flag)
         return &options->cow_grants;
     case FLAG_FILE_SERVER:
         return &options->file_server;
+    case FLAG_TAP:
+        return &options->tap;
     case FLAG_CONSOLE:
         return &options->console;
     case FLAG_VSOCK:

@@ -9,6 +9,7 @@
  *                                                     needed to boot, and refused with --restore
  *   --cow-grants fd:N                                 see vmm/devices/disk.h
  *   --file-server fd:N                                N to N + 3: see vmm/api/file_queue.h
+ *   --tap NAME | fd:N                                 see vmm/api/tap.h
  *   --console FILE | none                             default: standard output
  *   --vsock PATH | fd:N                               a listening socket for "CONNECT <port>\n"
  *   --control fd:N                                    see vmm/api/control.h
@@ -56,6 +57,7 @@ struct options {
     size_t disk_count;
     const char *cow_grants;
     const char *file_server;
+    const char *tap;
     const char *console;
     const char *vsock;
     const char *control;

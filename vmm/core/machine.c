@@ -34,6 +34,7 @@ static int assemble(struct machine *machine, const struct options *options, cons
         .console_fd = fds[RESOURCE_CONSOLE],
         .vsock_listener_fd = fds[RESOURCE_VSOCK],
         .file_server = options->file_server ? &file_server : NULL,
+        .tap_fd = options->tap ? &fds[RESOURCE_TAP] : NULL,
         .no_io_uring = options->no_io_uring,
     };
     for (size_t i = 0; i < options->disk_count; i++)

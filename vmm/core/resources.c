@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "vmm/api/tap.h"
 #include "vmm/arch/arch.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/core/page_watch.h"
@@ -137,6 +138,12 @@ static int open_file_link(int *fds, const char *name, struct error *error)
     return 0;
 }
 
+static int open_tap(int *fd, const char *name, struct error *error)
+{
+    TRY(*fd = is_inherited(name) ? resources_inherited(name, error) : tap_open(name, error));
+    return tap_check(*fd, error);
+}
+
 /* Else a disk could take the number of a closed standard stream, and be printed to. */
 static void plug_standard_streams(void)
 {
@@ -166,6 +173,8 @@ int resources_open(struct resources *resources, const struct options *options, s
     TRY(open_empty(&fds[RESOURCE_SNAPSHOT_TO], "--snapshot-to", options->snapshot_to, error));
     if (options->watch_pages)
         TRY(fds[RESOURCE_PAGE_WATCH] = page_watch_open(error));
+    if (options->tap)
+        TRY(open_tap(&fds[RESOURCE_TAP], options->tap, error));
     TRY(open_console(&fds[RESOURCE_CONSOLE], options->console, error));
     TRY(open_listener(&fds[RESOURCE_VSOCK], options->vsock, error));
     return 0;

@@ -7,6 +7,7 @@
 #include "vmm/devices/block.h"
 #include "vmm/devices/disk_pack.h"
 #include "vmm/devices/fs.h"
+#include "vmm/devices/net.h"
 #include "vmm/devices/serial.h"
 #include "vmm/devices/virtio_mmio.h"
 #include "vmm/devices/vsock.h"
@@ -26,6 +27,7 @@ struct devices {
     struct console console;
     struct vsock vsock;
     struct fs fs;
+    struct net net;
     struct block blocks[];
 };
 
@@ -74,6 +76,10 @@ static int open_all(struct devices *devices, const struct devices_config *config
         TRY(fs_open(&devices->fs, bus, config->file_server, error));
         devices->slots[devices->slot_count++].device = &devices->fs.device;
     }
+    if (config->tap_fd) {
+        TRY(net_open(&devices->net, bus, *config->tap_fd, error));
+        devices->slots[devices->slot_count++].device = &devices->net.device;
+    }
     if (config->disk_count > 0 && !config->no_io_uring)
         try_to_open_ring(devices);
     return 0;
@@ -108,6 +114,7 @@ void devices_destroy(struct devices *devices)
     if (devices->ring.is_open)
         loop_remove(devices->bus.loop, devices->ring.ring.ring_fd, &devices->ring_ready);
     io_ring_close(&devices->ring);
+    net_close(&devices->net);
     fs_close(&devices->fs);
     virtio_close(&devices->balloon);
     vsock_close(&devices->vsock);
@@ -202,6 +209,10 @@ int devices_restore(struct devices *devices, struct state_reader *reader, struct
             error, EBADMSG,
             "disk vd%c is not the kind or size that the snapshot has; give the same disks again",
             (int)('a' + slot));
+    /* The disks, vsock and the balloon are in every snapshot. */
+    if (slot >= disk_count + 2 && (slot < devices->slot_count || reader->offset < reader->size))
+        return fail(error, EBADMSG,
+                    "the snapshot has other devices; give --tap and --file-server as at its boot");
     if (slot < devices->slot_count || reader->failed)
         return fail(error, EBADMSG, "the snapshot's devices are damaged; make a new one");
     return 0;

@@ -1,8 +1,8 @@
 /* All of a machine's devices, as the rest of the monitor sees them. They know nothing of KVM: they
  * take register accesses, and signal through eventfds.
  *
- * The virtio devices sit in numbered slots: the disks in order, then vsock, then the balloon, and
- * then any file system.
+ * The virtio devices sit in numbered slots: the disks in order, then vsock, then the balloon,
+ * then any file system, and then any network card.
  *
  * Threads: devices_mmio and devices_serial_io may be called by any number of vCPU threads. All else
  * is for the loop's thread.
@@ -23,7 +23,7 @@
 #include "vmm/common/options.h"
 #include "vmm/common/state.h"
 
-#define DEVICES_MAX_SLOTS (MAX_DISKS + 3)
+#define DEVICES_MAX_SLOTS (MAX_DISKS + 4)
 #define DEVICES_MMIO_SIZE 0x200    /* of one slot's registers */
 #define DEVICES_NOTIFY_OFFSET 0x50 /* of QueueNotify within them */
 #define DEVICES_SERIAL_PORTS 8
@@ -66,6 +66,7 @@ struct devices_config {
     int console_fd;        /* -1 discards the serial port's output. May be blocking. */
     int vsock_listener_fd; /* a listening Unix socket for "CONNECT <port>\n", or -1 */
     const struct file_link *file_server; /* or NULL, for a machine with no virtio-fs */
+    const int *tap_fd; /* as in net.h, or NULL for a machine with no network card */
     bool no_io_uring;
 };
 

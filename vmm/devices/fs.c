@@ -110,9 +110,7 @@ static void on_called(void *context, uint32_t events)
 {
     (void)events;
     struct fs *fs = context;
-    pthread_mutex_lock(&fs->device.bus->lock);
-    virtio_serve(&fs->device);
-    pthread_mutex_unlock(&fs->device.bus->lock);
+    virtio_take_turn(&fs->device);
 }
 
 static void on_server_ended(void *context, uint32_t events)

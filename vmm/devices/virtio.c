@@ -19,7 +19,7 @@ enum {
     RUNNING = NEGOTIATED | VIRTIO_CONFIG_S_DRIVER_OK,
 };
 
-static void take_turn(void *context)
+void virtio_take_turn(void *context)
 {
     struct virtio_device *device = context;
     pthread_mutex_lock(&device->bus->lock);
@@ -30,7 +30,7 @@ static void take_turn(void *context)
 static void on_notified(void *context, uint32_t events)
 {
     (void)events;
-    take_turn(context);
+    virtio_take_turn(context);
 }
 
 int virtio_open(struct virtio_device *device, struct virtio_bus *bus,
@@ -42,7 +42,7 @@ int virtio_open(struct virtio_device *device, struct virtio_bus *bus,
     device->bus = bus;
     device->offered_features = features | COMMON_FEATURES;
     device->notified = (struct loop_watch){on_notified, device};
-    device->next_turn = (struct loop_timer){.expired = take_turn, .context = device};
+    device->next_turn = (struct loop_timer){.expired = virtio_take_turn, .context = device};
     device->notify_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     device->interrupt_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (device->notify_fd < 0 || device->interrupt_fd < 0 ||

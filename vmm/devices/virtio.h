@@ -73,6 +73,9 @@ void virtio_notify(struct virtio_device *device);
 /* Serves the device now, and interrupts the guest if it wants that. */
 void virtio_serve(struct virtio_device *device);
 
+/* The same for the loop, which does not hold the lock. `context` is the device. */
+void virtio_take_turn(void *context);
+
 /* For a device that has used up its turn: serves it again once the others have had theirs. */
 void virtio_serve_later(struct virtio_device *device);
 

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <string.h>
 
+#include "guest/protocol/container.h"
 #include "mayfly/agent/ending.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
@@ -191,6 +192,26 @@ static int pass_window(struct running *running)
         channel_queue(&running->link->channel, FRAME_RESIZE, &window, sizeof window));
 }
 
+/* Signals wait while the agent takes nothing, so that they cannot grow the queue. */
+static int signals_to_watch(const struct running *running)
+{
+    const struct task_control *control = running->task->control;
+    bool has_room = channel_unsent(&running->link->channel) < 2 * FRAME_MAX_PAYLOAD;
+    return control && has_room && !is_stopping(running) ? control->signal_fd : -1;
+}
+
+static int pass_signal(struct running *running)
+{
+    struct frame_signal signal;
+    if (read(running->task->control->signal_fd, &signal, sizeof signal) != sizeof signal) {
+        stop(running, STOP_CANCELLED);
+        return 0;
+    }
+    return result_blame(
+        running->link->result, VERDICT_ERROR,
+        channel_queue(&running->link->channel, FRAME_SIGNAL, &signal, sizeof signal));
+}
+
 static int wait_and_move(struct running *running)
 {
     struct link *link = running->link;
@@ -205,6 +226,7 @@ static int wait_and_move(struct running *running)
         CANCEL,
         INPUT,
         RESIZE,
+        SIGNAL,
         OUTPUT
     };
     struct pollfd fds[OUTPUT + 2] = {
@@ -213,6 +235,7 @@ static int wait_and_move(struct running *running)
         [INPUT] = {.fd = wants_input ? streams->input_fd : -1, .events = POLLIN},
         [RESIZE] = {.fd = streams->terminal.is_open ? streams->terminal.resize_fd : -1,
                     .events = POLLIN},
+        [SIGNAL] = {.fd = signals_to_watch(running), .events = POLLIN},
     };
     streams_watch_output(streams, &fds[OUTPUT]);
     int64_t wake_ns = MIN(running->deadline_ns, running->cpu_check_ns);
@@ -226,6 +249,8 @@ static int wait_and_move(struct running *running)
         note_streams(running, streams_move_output(streams, &fds[OUTPUT]));
     if (fds[RESIZE].revents)
         TRY(pass_window(running));
+    if (fds[SIGNAL].revents)
+        TRY(pass_signal(running));
     if (input_at_hand || fds[INPUT].revents)
         TRY(pass_input(running));
     return listening && (fds[AGENT].revents & ~POLLOUT) ? link_receive(link) : 0;
@@ -276,6 +301,8 @@ int task_run(const struct task *task, struct link *link, struct streams *streams
     /* Only now, so that Ctrl-C still reaches Mayfly while a template is built. */
     if (streams->terminal.is_open)
         terminal_make_raw(&streams->terminal);
+    if (task->control && task->control->on_started)
+        task->control->on_started(task->control->context);
 
     struct running running = {.task = task, .link = link, .streams = streams};
     running.started_ns = monotonic_ns();

@@ -9,6 +9,13 @@
  * up the agent's. */
 #define CPU_BACKSTOP_NS(limit) (2 * (limit) + 5 * NS_PER_SECOND)
 
+/* For a caller that stands in for the task's first process. */
+struct task_control {
+    int signal_fd;                     /* each message on this socket is a struct frame_signal */
+    void (*on_started)(void *context); /* or NULL */
+    void *context;
+};
+
 /* Borrows all that it points to. */
 struct task {
     struct texts argv;
@@ -18,12 +25,13 @@ struct task {
     struct limits limits;
     uint32_t flags; /* enum start_flag */
     struct frame_fetch out;
-    int64_t detached_ns;            /* with START_DETACHED: its time limit, or 0 */
-    struct frame_window window;     /* with that and START_TERMINAL */
-    const char *temporary_files[2]; /* to remove when it ends; the rest are NULL */
-    bool keep;                      /* a call to a kept interpreter */
-    const char *context;            /* that one's name, or NULL */
-    bool needs_notebook;            /* and it asks for what came with PROTOCOL_PROCESSES */
+    int64_t detached_ns;                /* with START_DETACHED: its time limit, or 0 */
+    struct frame_window window;         /* with that and START_TERMINAL */
+    const char *temporary_files[2];     /* to remove when it ends; the rest are NULL */
+    const struct task_control *control; /* or NULL */
+    bool keep;                          /* a call to a kept interpreter */
+    const char *context;                /* that one's name, or NULL */
+    bool needs_notebook;                /* and it asks for what came with PROTOCOL_PROCESSES */
 };
 
 /* Says what is to run. Files can then be copied in, and belong to the task's user. */

@@ -16,6 +16,7 @@ struct invocation {
 
 struct command {
     const char *name;
+    const char *parent; /* the program that has it, if that is not `mayfly` */
     const char *summary;
     const char *usage;   /* a line for each form, without "mayfly NAME " */
     const char *example; /* whole lines */

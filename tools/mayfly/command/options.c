@@ -33,13 +33,18 @@ static bool is_offered(const struct option_group *groups, const char *option)
 }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+static const char *parent_of(const struct command *command)
+{
+    return command->parent ?: "mayfly";
+}
+
 static void print_help(const struct command *command, const struct option_group *groups)
 {
     printf("%s.\n\nUsage:\n", command->summary);
     const char *form = command->usage;
     do {
         int length = (int)strcspn(form, "\n");
-        printf("  mayfly %s %.*s\n", command->name, length, form);
+        printf("  %s %s %.*s\n", parent_of(command), command->name, length, form);
         form += length + (form[length] == '\n');
     } while (*form);
     printf("\nOptions:\n");
@@ -87,8 +92,8 @@ static int refuse_unknown(const struct reader *reader, const char *word)
     if (nearest)
         return fail(reader->error, EINVAL, "unknown option %.*s: did you mean --%s?", shown, word,
                     nearest);
-    return fail(reader->error, EINVAL, "unknown option %.*s: see `mayfly %s --help`", shown, word,
-                reader->invocation->command->name);
+    return fail(reader->error, EINVAL, "unknown option %.*s: see `%s %s --help`", shown, word,
+                parent_of(reader->invocation->command), reader->invocation->command->name);
 }
 
 static int read_long(struct reader *reader, const char *word)
@@ -121,8 +126,8 @@ static int read_letters(struct reader *reader, const char *word, const char *let
 static int add_operand(struct reader *reader, struct operands *operands, const char *word)
 {
     if (!operands)
-        return fail(reader->error, EINVAL, "unexpected argument '%s': see `mayfly %s --help`", word,
-                    reader->invocation->command->name);
+        return fail(reader->error, EINVAL, "unexpected argument '%s': see `%s %s --help`", word,
+                    parent_of(reader->invocation->command), reader->invocation->command->name);
     return set_appended(&operands->words, word, reader->error);
 }
 

@@ -56,6 +56,9 @@ void terminal_make_raw(struct terminal *terminal)
         return;
     struct termios raw = terminal->saved;
     cfmakeraw(&raw);
+    if (raw.c_lflag == terminal->saved.c_lflag && raw.c_oflag == terminal->saved.c_oflag &&
+        raw.c_iflag == terminal->saved.c_iflag)
+        return;
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) == 0) {
         terminal->guard = fork();

@@ -16,6 +16,12 @@ struct sandbox_meter {
     _Atomic int64_t cpu_ns;
 };
 
+/* What the VM of an OCI container is joined to. */
+struct container_ends {
+    int view_fd; /* the mount namespace of sharing/view.h */
+    int tap_fd;  /* or -1, for a VM with no network card */
+};
+
 struct sandbox_spec {
     const struct places *places;
     const struct image *image;
@@ -23,7 +29,8 @@ struct sandbox_spec {
     struct limits asked;  /* 0 where the user did not say. A level enforces these or refuses them */
     const char *user;
     const char *tenant;
-    const struct texts *mounts; /* as in mount.h, or NULL */
+    const struct texts *mounts;             /* as in mount.h, or NULL */
+    const struct container_ends *container; /* or NULL. Only a microVM can have it */
     bool cold;
     bool has_network; /* so its agent writes /etc/resolv.conf, and its jobs get more variables */
     bool shares_disk; /* it must keep within its tenant's share of the host's disk */
@@ -45,6 +52,16 @@ struct sandbox_spec {
 static inline bool spec_has_mounts(const struct sandbox_spec *spec)
 {
     return spec->mounts && spec->mounts->count > 0;
+}
+
+static inline bool spec_shares_files(const struct sandbox_spec *spec)
+{
+    return spec_has_mounts(spec) || spec->container;
+}
+
+static inline bool spec_has_card(const struct sandbox_spec *spec)
+{
+    return spec->container && spec->container->tap_fd >= 0;
 }
 
 /* Starts as all zeros. */
@@ -92,6 +109,9 @@ struct isolation {
      * descriptors. The sandbox runs on, or if it `stops` only from the next `connect` on. */
     int (*freeze)(struct sandbox *sandbox, int fd, bool stops, struct frozen *frozen,
                   struct result *result);
+
+    /* May be NULL. Stops all of the sandbox where it is, or lets it go on. Gives an errno. */
+    int (*suspend)(struct sandbox *sandbox, bool suspends);
 
     /* Drops whatever cache the sandbox was started from, and says whether there was one. */
     bool (*forget_cache)(struct sandbox *sandbox);

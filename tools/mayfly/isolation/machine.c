@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "mayfly/common/files.h"
@@ -204,11 +205,16 @@ int machine_start(struct vm_instance *machine, const struct sandbox_spec *spec, 
     if (snapshot_fd < 0)
         TRY(prepare_boot(machine, &config, &files, spec, error));
     CLEANUP(file_link_close) struct file_link file_server = FILE_LINK_NONE;
-    if (spec_has_mounts(spec)) {
-        TRY(shares_open(&machine->shares, spec, machine->becomes_template || machine->watches_pages,
-                        &file_server, error));
+    bool serves_template = machine->becomes_template || machine->watches_pages;
+    if (spec_shares_files(spec)) {
+        TRY(shares_open(&machine->shares, spec, serves_template, &file_server, error));
         config.file_server = &file_server;
     }
+    /* A template's card leads nowhere. */
+    AUTO_CLOSE int unconnected =
+        spec_has_card(spec) && serves_template ? socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0) : -1;
+    if (spec_has_card(spec))
+        config.tap_fd = serves_template ? &unconnected : &spec->container->tap_fd;
     TRY(monitor_start(&machine->monitor, &config, error));
     machine->resumes_users_snapshot = spec->from && snapshot_fd >= 0;
     machine->has_parts = spec->lasting;

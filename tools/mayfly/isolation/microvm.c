@@ -19,6 +19,7 @@
 
 /* For a boot and the imports of a large library, on a busy host under emulation. */
 #define PREPARE_NS (300 * NS_PER_SECOND)
+#define CLONE_JOB_NS (10 * NS_PER_SECOND)
 
 struct microvm {
     struct vm_instance machine;
@@ -71,6 +72,8 @@ static int boot_and_freeze(struct sandbox *sandbox, int fd, const struct sandbox
         TRY(working_set_open_network(sandbox, spec, &link, PREPARE_NS, result));
         link_hang_up(&link);
     }
+    if (spec->container)
+        TRY(working_set_touch(sandbox, spec, PREPARE_NS, result));
     TRY(sandbox_open_link(sandbox, &link, spec->cancel_fd, PREPARE_NS, result));
     CLEANUP(texts_free) struct texts env = {0};
     TRY(working_set_variables(spec, &env, result));
@@ -101,7 +104,7 @@ static int record_working_set(struct sandbox *sandbox, int fd, const struct sand
         return -errno;
     machine->watches_pages = true;
     TRY(machine_start(machine, spec, read_only, &result->message));
-    TRY(working_set_touch(sandbox, spec, result));
+    TRY(working_set_touch(sandbox, spec, CLONE_JOB_NS, result));
     return monitor_list_pages(&machine->monitor, fd, &result->message);
 }
 
@@ -162,7 +165,7 @@ static int microvm_start(struct sandbox *sandbox, const struct sandbox_spec *spe
     if (!spec->cold) {
         TRY(result_blame(result, VERDICT_ERROR, template_key_make(&vm->template, spec, error)));
         TRY(template = template_open(&vm->template, spec, build_template, result));
-        vm->config = spec_has_mounts(spec) ? NULL : clone_config_make(spec, template);
+        vm->config = spec_shares_files(spec) ? NULL : clone_config_make(spec, template);
     }
     if (!vm->config || !ready_take(vm->config, &vm->machine))
         TRY(result_blame(result, VERDICT_ERROR,
@@ -221,6 +224,12 @@ static int microvm_freeze(struct sandbox *sandbox, int fd, bool stops, struct fr
         TRY(result_blame(result, VERDICT_ERROR, claim_snapshot(vm, &claim, &result->message)));
     return result_blame(result, VERDICT_ERROR,
                         machine_freeze(&vm->machine, fd, stops, frozen, &result->message));
+}
+
+static int microvm_suspend(struct sandbox *sandbox, bool suspends)
+{
+    const struct microvm *vm = sandbox->state;
+    return monitor_suspend(&vm->machine.monitor, suspends);
 }
 
 static bool microvm_forget_cache(struct sandbox *sandbox)
@@ -296,6 +305,7 @@ const struct isolation microvm_isolation = {
     .cpu_ns = microvm_cpu_ns,
     .explain_end = microvm_explain_end,
     .freeze = microvm_freeze,
+    .suspend = microvm_suspend,
     .forget_cache = microvm_forget_cache,
     .destroy = microvm_destroy,
     .diagnose = microvm_diagnose,

@@ -19,8 +19,12 @@
 #define MOUNT_NS (180 * NS_PER_SECOND)
 #define ENDING_TIMEOUT_MS 2000
 
-static int find_virtiofsd(struct path *path, struct error *error)
+static int find_virtiofsd(struct path *path, const struct path *library, struct error *error)
 {
+    /* The archive of `make dist` has its own. */
+    TRY(path_format(path, error, "%s/virtiofsd", library->text));
+    if (access(path->text, X_OK) == 0)
+        return 0;
     static const char *const places[] = {"/usr/libexec/virtiofsd", "/usr/lib/qemu/virtiofsd"};
     for (size_t i = 0; i < ARRAY_LENGTH(places); i++)
         if (access(places[i], X_OK) == 0)
@@ -36,10 +40,16 @@ static int start_server(struct shares *shares, const struct sandbox_spec *spec, 
         return fail(error, ENOMEM, "the host is out of memory");
     struct path program;
     TRY(path_format(&program, error, "%s/" FILE_SERVER_PROGRAM, spec->places->library.text));
-    TRY(find_virtiofsd(&config->virtiofsd, error));
-    TRY(shared_folders_read(&config->folders, spec->mounts, spec->user, error));
+    TRY(find_virtiofsd(&config->virtiofsd, &spec->places->library, error));
+    struct file_link passed = *link;
+    config->serves_container = spec->container;
+    if (spec->container)
+        passed.fds[FILE_LINK_LIFE] = spec->container->view_fd;
+    else
+        TRY(shared_folders_read(&config->folders, spec->mounts, spec->user, error));
     int status =
-        send_with_fds(shares->socket, config, sizeof *config, link->fds, FILE_LINK_LIFE)
+        send_with_fds(shares->socket, config, sizeof *config, passed.fds,
+                      FILE_LINK_LIFE + config->serves_container)
             ?: program_start_on_socket(program.text, far_end, PROGRAM_OWN_SESSION | PROGRAM_BARE,
                                        &shares->server);
     if (status < 0)
@@ -95,7 +105,7 @@ int shares_check(const struct shares *shares, struct result *result)
     ssize_t size = shares->server ? recv(shares->socket, words, sizeof words, MSG_DONTWAIT) : -1;
     if (size < 0)
         return 0;
-    return result_fail(result, VERDICT_ERROR, "the file server for --mount failed: %.*s",
+    return result_fail(result, VERDICT_ERROR, "the file server failed: %.*s",
                        size ? (int)size : INT_MAX, size ? words : "it was killed");
 }
 

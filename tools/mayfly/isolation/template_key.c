@@ -45,9 +45,12 @@ int template_key_make(struct template_key *key, const struct sandbox_spec *spec,
     struct utsname host = {0};
     uname(&host);
     struct processor_identity processor = processor_identify();
-    uint64_t shape[] = {machine_memory_bytes(&spec->limits), spec->limits.cpus,
-                        machine_disk_bytes(&spec->limits), spec->has_network,
-                        spec_has_mounts(spec)};
+    uint64_t shape[] = {machine_memory_bytes(&spec->limits),
+                        spec->limits.cpus,
+                        machine_disk_bytes(&spec->limits),
+                        spec->has_network,
+                        spec_shares_files(spec),
+                        spec_has_card(spec)};
 
     unsigned char digest[TEMPLATE_DIGITS / 2];
     crypto_generichash_state hash;

@@ -9,7 +9,6 @@
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
-#define TIMEOUT_NS (10 * NS_PER_SECOND)
 #define SCRIPT JOB_FOLDER "/main.py"
 
 static int describe(struct task *task, const struct sandbox_spec *spec, struct link *link)
@@ -17,7 +16,9 @@ static int describe(struct task *task, const struct sandbox_spec *spec, struct l
     static char code[] = "print(6 * 7)\n", path[] = SCRIPT, python[] = "python3", plain[] = "true";
     static char *script_command[] = {python, path}, *plain_command[] = {plain};
     if (!spec->image->runner) {
-        task->argv = (struct texts){.items = plain_command, .count = ARRAY_LENGTH(plain_command)};
+        task->argv = spec->container ? spec->image->cmd
+                                     : (struct texts){.items = plain_command,
+                                                      .count = ARRAY_LENGTH(plain_command)};
         return task_describe(task, link);
     }
     task->argv = (struct texts){.items = script_command, .count = ARRAY_LENGTH(script_command)};
@@ -44,12 +45,12 @@ int working_set_open_network(struct sandbox *sandbox, const struct sandbox_spec 
     return link_begin_tunnel(link, &route, 1);
 }
 
-int working_set_touch(struct sandbox *sandbox, const struct sandbox_spec *spec,
+int working_set_touch(struct sandbox *sandbox, const struct sandbox_spec *spec, int64_t timeout_ns,
                       struct result *result)
 {
     const struct limits limits = {.memory_bytes = spec->limits.memory_bytes,
                                   .cpus = spec->limits.cpus,
-                                  .timeout_ns = TIMEOUT_NS};
+                                  .timeout_ns = timeout_ns};
     CLEANUP(texts_free) struct texts env = {0};
     TRY(working_set_variables(spec, &env, result));
     struct task task = {
@@ -59,10 +60,10 @@ int working_set_touch(struct sandbox *sandbox, const struct sandbox_spec *spec,
         .limits = limits_with_defaults(&limits, true),
     };
     CLEANUP(link_close) struct link link = LINK_CLOSED;
-    TRY(sandbox_open_link(sandbox, &link, spec->cancel_fd, TIMEOUT_NS, result));
+    TRY(sandbox_open_link(sandbox, &link, spec->cancel_fd, timeout_ns, result));
     CLEANUP(link_close) struct link network = LINK_CLOSED;
     if (spec->has_network)
-        TRY(working_set_open_network(sandbox, spec, &network, TIMEOUT_NS, result));
+        TRY(working_set_open_network(sandbox, spec, &network, timeout_ns, result));
     TRY(describe(&task, spec, &link));
     struct streams streams;
     streams_open(&streams, &(struct stream_ends){.input_fd = -1, .output_fds = {-1, -1}}, 64 * KIB);

@@ -5,7 +5,7 @@
 #include "mayfly/isolation/isolation.h"
 
 /* Succeeds if the agent reported the job's end, whatever that was. */
-int working_set_touch(struct sandbox *sandbox, const struct sandbox_spec *spec,
+int working_set_touch(struct sandbox *sandbox, const struct sandbox_spec *spec, int64_t timeout_ns,
                       struct result *result);
 
 /* Has the agent set up a network that leads nowhere, on a new link. What that changes in the

@@ -167,6 +167,7 @@ void job_free(struct job *job)
     free(job->image);
     free(job->workdir);
     free(job->user);
+    free(job->container_root);
     free(job->sandbox);
     free(job->from);
     free(job->isolation);

@@ -90,6 +90,11 @@ struct job {
     struct texts labels; /* KEY=VALUE */
     char *front_data;    /* as in struct record */
 
+    /* For a process of an OCI container, whose `mounts` may be files. */
+    char *container_root; /* the host's folder */
+    size_t engine_mounts; /* so many of its first `mounts` are files that the engine made for it */
+    bool has_card;        /* the engine's rules govern its network, and not `allow` */
+
     /* For work on a sandbox's files. */
     bool as_user;            /* the permissions of `user` apply to changes too */
     const char *file_action; /* a constant for approvers and the audit log, unless it is a copy */

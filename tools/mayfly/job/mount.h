@@ -17,6 +17,7 @@
 struct mount {
     struct path host, guest;
     bool is_writable;
+    bool omits_submounts; /* only an engine asks for that */
 };
 
 /* Adds HOSTDIR:GUESTDIR[:ro|:rw] to a list, which it keeps with outer folders first. */

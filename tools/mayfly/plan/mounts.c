@@ -30,8 +30,8 @@ static int check_apart(const struct mount *mount, const char *path, const char *
     if ((mount->is_writable && mount_holds_way_to(mount, path)) ||
         (own.text[0] && (path_is_within(own.text, mount->host.text) ||
                          path_is_within(mount->host.text, own.text))))
-        return fail(error, EPERM, "--mount: %s would expose %s, %s: share another folder",
-                    mount->host.text, what, own.text);
+        return fail(error, EPERM, "%s would expose %s, %s: share another folder", mount->host.text,
+                    what, own.text);
     return 0;
 }
 
@@ -62,7 +62,7 @@ static int check_stays_read_only(const struct mount *mount, const struct texts *
         const struct mount other = mount_of(all->items[i]);
         if (other.is_writable && path_is_within(mount->host.text, other.host.text))
             return fail(error, EINVAL,
-                        "--mount: %s cannot be read-only, since the job can write to it through %s",
+                        "%s cannot be read-only, since the job can write to it through %s",
                         mount->host.text, other.guest.text);
     }
     return 0;
@@ -80,10 +80,25 @@ int mounts_plan(struct plan *plan, const struct job *job, const struct places *p
                     job->from ? "--from" : "one that runs");
     for (size_t i = 0; i < job->mounts.count; i++) {
         const struct mount mount = mount_of(job->mounts.items[i]);
-        TRY(check_host(&mount, places, error)
-                ?: check_stays_read_only(&mount, &job->mounts, error));
+        int status =
+            check_host(&mount, places, error) ?: check_stays_read_only(&mount, &job->mounts, error);
+        if (status < 0)
+            return fail_within(error, status, "--mount");
     }
     return mount_read_owner(plan->task.user, &(uid_t){0}, &(gid_t){0}, error);
+}
+
+/* A container's mounts are served as one tree, in which a read-only one covers what it is on. */
+int mounts_check_container(const struct job *job, const struct places *places, struct error *error)
+{
+    struct mount mount = {.is_writable = !job->limits.read_only};
+    TRY(path_format(&mount.host, error, "%s", job->container_root));
+    TRY(check_host(&mount, places, error));
+    for (size_t i = 0; i < job->mounts.count; i++) {
+        mount = mount_of(job->mounts.items[i]);
+        TRY(check_host(&mount, places, error));
+    }
+    return 0;
 }
 
 bool mounts_disturb_runner(const struct plan *plan)

@@ -9,3 +9,6 @@ int mounts_plan(struct plan *plan, const struct job *job, const struct places *p
 
 /* Whether one could cover what a template's interpreter has loaded, or its current folder. */
 bool mounts_disturb_runner(const struct plan *plan);
+
+/* The checks of mounts_plan that suit a container's root and binds. */
+int mounts_check_container(const struct job *job, const struct places *places, struct error *error);

@@ -178,13 +178,31 @@ static int admit_mounts(const struct ceiling_check *check)
 {
     const struct ceilings *ceilings = check->ceilings;
     const struct texts *mounts = check->plan->mounts;
-    for (size_t i = 0; i < mounts->count; i++) {
+    for (size_t i = check->job->engine_mounts; i < mounts->count; i++) {
         const struct mount mount = mount_of(mounts->items[i]);
         if (ceilings->has_mounts && !mount_is_granted(&mount, &ceilings->mounts))
             return deny(check, "mounts", mounts->items[i], "only the folders listed");
         if (ceilings->max.read_only && mount.is_writable && !ceilings->has_mounts)
             return deny(check, "read_only", mounts->items[i], "only read-only mounts");
     }
+    return 0;
+}
+
+/* Mayfly can neither filter an engine's network, nor count what goes into a container's root. */
+static int admit_container(const struct ceiling_check *check)
+{
+    const struct ceilings *ceilings = check->ceilings;
+    const struct job *job = check->job;
+    const char *network_key = ceilings->has_allow                 ? "allow"
+                              : ceilings->max_traffic.connections ? "max_connections"
+                              : ceilings->max_traffic.bytes       ? "max_transfer"
+                                                                  : NULL;
+    if (job->has_card && network_key)
+        return deny(check, network_key, "the engine's network, which Mayfly cannot limit",
+                    "only --network none");
+    if (!job->limits.read_only && (ceilings->max.read_only || ceilings->max.disk_bytes))
+        return deny(check, ceilings->max.read_only ? "read_only" : "max_disk",
+                    "a container whose root can be written", "only --read-only");
     return 0;
 }
 
@@ -386,6 +404,8 @@ int policy_admit(const struct policy *policy, struct job *job, const struct time
         const struct ceiling_check check = {file, ceilings, job,
                                             plan, result,   layer == POLICY_SYSTEM};
         TRY(admit_level(&check, policy->emulating || result->emulated));
+        if (job->container_root)
+            TRY(admit_container(&check));
         TRY(check_bounds(&check));
         TRY(check_cases(&check));
         TRY(check_lifetime(&check, timeouts));

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "mayfly/common/text.h"
+#include "mayfly/plan/container.h"
 #include "mayfly/policy/admit.h"
 #include "vmm/base/cleanup.h"
 
@@ -26,7 +27,8 @@ static int prepare(struct admission *admission, const struct job *job,
         .timeouts = admission->timeouts,
     };
     bool captured = front->streams.output_fds[0] < 0;
-    int status = admission->operation == operation_of(job)
+    int status = job->container_root ? plan_container(plan, job, front->places, &result->message)
+                 : admission->operation == operation_of(job)
                      ? plan_make(plan, job, front->places, captured, &result->message)
                      : plan_make_idle(plan, job, front->places, &result->message);
     return result_blame(result, plan_verdict(status), status);

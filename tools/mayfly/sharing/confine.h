@@ -1,14 +1,13 @@
 /* What virtiofsd is given, and what it is kept from. */
 #pragma once
 
-#include "mayfly/sharing/folders.h"
+#include "mayfly/sharing/config.h"
 
-/* Covered by the shared folders. Any folder that every host has would do. */
-#define SHARE_ROOT "/tmp"
+/* Takes new namespaces. The next child is the first process of the new PID namespace. For --mount,
+ * the caller's ids are the job's there, and no other has a name. A container's files keep their
+ * owners, so its server keeps the caller's user namespace. */
+int confine_enter(const struct file_server_config *config, struct error *error);
 
-/* Takes new namespaces, in which the caller's ids are the job's and no other has a name. The next
- * child is the first process of the new PID namespace. */
-int confine_enter(const struct shared_folders *folders, struct error *error);
-
-/* For that child: mounts the folders beneath SHARE_ROOT, and readies it for the exec. */
-int confine_prepare(const struct shared_folders *folders, struct error *error);
+/* For that child: mounts the folders, or the container's `view`, at SHARE_ROOT, and readies it for
+ * the exec. */
+int confine_prepare(const struct file_server_config *config, int view, struct error *error);

@@ -28,13 +28,12 @@ bool shared_folders_can_change(const struct shared_folders *folders)
 int shared_folder_open(const struct mount *mount, int id_map, struct error *error)
 {
     /* The path was real when the policy saw it. A link in it now is some job's doing. */
-    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-                           .resolve = RESOLVE_NO_SYMLINKS};
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
     struct mount_attr limits = {.attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
                                             (mount->is_writable ? 0 : MOUNT_ATTR_RDONLY),
                                 .propagation = MS_PRIVATE};
     struct mount_attr owners = {.attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (uint64_t)id_map};
-    const unsigned whole = AT_EMPTY_PATH | AT_RECURSIVE;
+    const unsigned whole = AT_EMPTY_PATH | (mount->omits_submounts ? 0 : AT_RECURSIVE);
     AUTO_CLOSE int found = (int)syscall(SYS_openat2, AT_FDCWD, mount->host.text, &how, sizeof how);
     AUTO_CLOSE int tree =
         found < 0 ? -1 : open_tree(found, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | whole);

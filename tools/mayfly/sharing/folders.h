@@ -5,6 +5,10 @@
 
 #include "mayfly/job/mount.h"
 
+/* Covered by what is shared, in a namespace of its own. Every host has this folder, and neither a
+ * shared folder nor Mayfly's installation can be in it. */
+#define SHARE_ROOT "/sys"
+
 /* All that a process which sets mounts up needs to know. All zeros is none. */
 struct shared_folders {
     uid_t uid; /* the job's, as which the caller's own ids appear */
@@ -19,6 +23,6 @@ int shared_folders_read(struct shared_folders *folders, const struct texts *moun
 
 bool shared_folders_can_change(const struct shared_folders *folders);
 
-/* Returns a detached copy of the host's folder and the mounts beneath it, read-only where it should
- * be. Unless `id_map` is -1, that user namespace translates its owners. */
+/* Returns a detached copy of the host's folder or file and the mounts beneath it, read-only where
+ * it should be. Unless `id_map` is -1, that user namespace translates its owners. */
 int shared_folder_open(const struct mount *mount, int id_map, struct error *error);

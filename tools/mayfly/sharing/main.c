@@ -18,6 +18,7 @@
 
 #define OWNER STDIN_FILENO
 #define LISTENER 3 /* in virtiofsd */
+#define OPTIONS "source=" SHARE_ROOT ",cache=auto,log_level=err"
 
 /* virtiofsd wants to accept its front end. The name is in the new network namespace, which no other
  * process has. */
@@ -30,24 +31,24 @@ static int connect_ahead(int *listener, int *front_end)
                ?: connect(*front_end, (const struct sockaddr *)&address, sizeof address);
 }
 
-static int exec_virtiofsd(const struct file_server_config *config, int listener, int words,
-                          struct error *error)
+static int exec_virtiofsd(const struct file_server_config *config, int view, int listener,
+                          int words, struct error *error)
 {
-    if (dup2(words, STDERR_FILENO) < 0 || dup2(words, STDOUT_FILENO) < 0 ||
-        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) < 0 ||
+    if (dup2(words, STDERR_FILENO) < 0 || dup2(words, STDOUT_FILENO) < 0)
+        return fail_errno(error, "cannot hand virtiofsd its descriptors");
+    TRY(confine_prepare(config, view, error));
+    if (dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) < 0 ||
         dup2(listener, LISTENER) < 0 || fcntl(LISTENER, F_SETFD, 0) < 0 ||
         close_range(LISTENER + 1, ~0u, 0) < 0)
         return fail_errno(error, "cannot hand virtiofsd its descriptors");
-    TRY(confine_prepare(&config->folders, error));
     /* The pipe has no reader if the parent has gone already. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
         poll(&(struct pollfd){.fd = STDERR_FILENO}, 1, 0) != 0)
         return -ESRCH;
     /* Both QEMU's virtiofsd and its successor take these spellings. */
-    static const char source[] = "source=" SHARE_ROOT;
-    const char *argv[] = {
-        "virtiofsd",         "--fd=3", "-o", source, "-o", "cache=auto", "-o", "log_level=err",
-        "--rlimit-nofile=0", NULL};
+    const char *options =
+        config->serves_container ? OPTIONS ",xattr,announce_submounts,modcaps=-mknod" : OPTIONS;
+    const char *argv[] = {"virtiofsd", "--fd=3", "-o", options, "--rlimit-nofile=0", NULL};
     execve(config->virtiofsd.text, (char *const *)argv, (char *const[]){NULL});
     return fail_errno(error, "cannot run %s", config->virtiofsd.text);
 }
@@ -73,18 +74,20 @@ static int serve(struct error *error)
 {
     static struct file_server_config config;
     struct file_link link;
-    if (receive_with_fds(OWNER, &config, sizeof config, link.fds, FILE_LINK_LIFE) != sizeof config)
+    if (receive_with_fds(OWNER, &config, sizeof config, link.fds, FILE_LINK_PARTS) != sizeof config)
         return fail(error, EPROTO, "it is a part of `mayfly run --mount`, of the same release");
-    TRY(confine_enter(&config.folders, error));
+    int view = take_fd(&link.fds[FILE_LINK_LIFE]);
+    TRY(confine_enter(&config, error));
     int listener, front_end, words[2] = {-1, -1};
     pid_t child = connect_ahead(&listener, &front_end) ?: pipe2(words, O_CLOEXEC) ?: fork();
     if (child < 0)
         return fail_errno(error, "cannot start virtiofsd");
     if (child == 0) {
-        exec_virtiofsd(&config, listener, words[1], error);
+        exec_virtiofsd(&config, view, listener, words[1], error);
         dprintf(STDERR_FILENO, "%s\n", error->text);
         _exit(EXIT_FAILURE);
     }
+    close_fd(&view);
     close(listener);
     close(words[1]);
     int server = pidfd_open(child, 0);

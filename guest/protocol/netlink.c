@@ -1,7 +1,7 @@
-#include "guest/init/netlink.h"
+#include "guest/protocol/netlink.h"
 
 #include <arpa/inet.h>
-#include <linux/netlink.h>
+#include <linux/rtnetlink.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -34,6 +34,13 @@ void netlink_begin(struct netlink *request, uint16_t type, uint16_t flags, const
     append(request, head, size);
 }
 
+void netlink_begin_link(struct netlink *request, unsigned index, unsigned flags)
+{
+    const struct ifinfomsg link = {
+        .ifi_index = (int)index, .ifi_flags = flags, .ifi_change = flags};
+    netlink_begin(request, RTM_SETLINK, 0, &link, sizeof link);
+}
+
 void netlink_put(struct netlink *request, uint16_t type, const void *data, size_t size)
 {
     const struct nlattr header = {.nla_len = (uint16_t)(sizeof header + size), .nla_type = type};
@@ -64,12 +71,16 @@ void netlink_close_nest(struct netlink *request, size_t nest)
         ((struct nlattr *)(request->bytes + nest))->nla_len = (uint16_t)(request->size - nest);
 }
 
-/* The kernel has answered by the time that send returns, and it answers only with errors. */
 int netlink_send(struct netlink *request, int socket)
 {
     AUTO_FREE uint8_t *bytes = TAKE(request->bytes);
-    TRY(request->status);
-    if (send(socket, bytes, request->size, 0) < 0)
+    return request->status ?: netlink_send_bytes(socket, bytes, request->size);
+}
+
+/* The kernel has answered by the time that send returns, and it answers only with errors. */
+int netlink_send_bytes(int socket, const void *messages, size_t size)
+{
+    if (send(socket, messages, size, 0) < 0)
         return -errno;
     struct {
         struct nlmsghdr header;
@@ -78,4 +89,10 @@ int netlink_send(struct netlink *request, int socket)
     if (recv(socket, &reply, sizeof reply, MSG_DONTWAIT) < 0)
         return errno == EAGAIN ? 0 : -errno;
     return reply.outcome.error;
+}
+
+int netlink_open(void)
+{
+    int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
+    return fd < 0 ? -errno : fd;
 }

@@ -1,5 +1,5 @@
-/* Builds requests to the kernel over netlink. The agent is static, and Debian has libmnl only as a
- * shared library. */
+/* Builds requests to the kernel over netlink, for both sides. They are static, and Debian has
+ * libmnl only as a shared library. */
 #pragma once
 
 #include <stddef.h>
@@ -19,6 +19,9 @@ struct netlink {
 void netlink_begin(struct netlink *request, uint16_t type, uint16_t flags, const void *head,
                    size_t size);
 
+/* Begins a message that sets `flags`, such as IFF_UP, on an interface. */
+void netlink_begin_link(struct netlink *request, unsigned index, unsigned flags);
+
 /* These add an attribute to the last message. */
 void netlink_put(struct netlink *request, uint16_t type, const void *data, size_t size);
 void netlink_put_text(struct netlink *request, uint16_t type, const char *text);
@@ -30,3 +33,7 @@ void netlink_close_nest(struct netlink *request, size_t nest);
 
 /* Sends and frees the request, and returns the first error that the kernel has for it. */
 int netlink_send(struct netlink *request, int socket);
+int netlink_send_bytes(int socket, const void *messages, size_t size);
+
+/* Returns a socket for rtnetlink, in the caller's network namespace of this moment. */
+int netlink_open(void);

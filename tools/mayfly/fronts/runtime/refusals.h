@@ -1,0 +1,8 @@
+/* What a container in a VM cannot have. Each is refused by name, and none is dropped in silence. */
+#pragma once
+
+#include <jansson.h>
+
+#include "vmm/base/error.h"
+
+int refusals_check(const json_t *config, struct error *error);
