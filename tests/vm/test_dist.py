@@ -2,6 +2,7 @@
 import json
 import shutil
 import socket
+import subprocess
 import threading
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 
 from support.bare_host import HOME, PREFIX, bare_host, unpacked
 from support.batches import by_line, jsonl, sh
+from support.bundles import make_root, plain_config
 from support.command import complaint, python, shell
 from support.host import read_proc
 from support.images import file, folder, tar
@@ -82,6 +84,18 @@ def test_the_proxy_carries_an_allowed_connection(bare):
         address = server.getsockname()
         job = python(f"import socket; print(socket.create_connection({address}).recv(5))")
         assert bare.output(SMALL, "--allow", "%s:%d" % address, job) == "b'hello'\n"
+
+
+def test_the_archives_own_file_server_serves_a_mount_and_a_container(bare):
+    root = make_root(bare.folder / "bundle/root")
+    (root / "word").write_text("shared")
+    assert bare.output("--mount", "bundle/root:/mnt", "--", "cat", "/mnt/word") == "shared"
+    config = plain_config()
+    config["process"]["args"] = ["cat", "/word"]
+    (bare.folder / "bundle/config.json").write_text(json.dumps(config))
+    as_root = [word for word in bare.enter if not word.startswith("--set")]
+    assert subprocess.check_output([*as_root, f"{PREFIX}/bin/mayfly-runtime", "run", "-b", "bundle", "box"],
+                                   env={}) == b"shared"
 
 
 def test_a_missing_image_names_its_archive(bare):

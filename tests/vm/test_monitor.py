@@ -12,6 +12,7 @@ from support.bare_monitor import (BAD_SNAPSHOT, FAULT, HALTED, HOST_FAILURE, LIS
                                   SNAPSHOT, WRITTEN, Monitor, busybox_initrd, listed_pages,
                                   tiny_kernel)
 from support.command import MIB
+from support.marks import needs_root
 from support.paths import BIN, LIB
 from support.snapshot_file import HEADER_SIZE, with_header_field, with_state
 
@@ -352,3 +353,19 @@ def test_memory_and_disk_carry_through_generations_and_into_a_cold_boot(linux, b
 def test_the_death_of_linux_is_noticed(linux, booted, orders, end):
     with linux.start(orders, "--restore", booted[1]) as monitor:
         assert monitor.ending()[0] == end
+
+
+@needs_root
+def test_a_tap_is_the_guests_network_card(tmp_path):
+    script = "ip address add 10.9.0.2/24 dev eth0; ip link set eth0 up; ping -c1 -w60 10.9.0.1; reboot -f"
+    prepare = ("PATH=$PATH:/usr/sbin; ip tuntap add tap0 mode tap; ip address add 10.9.0.1/24 dev tap0; "
+               'ip link set tap0 up; exec "$@"')
+    console = subprocess.check_output(
+        ["unshare", "--net", "sh", "-ec", prepare, "-", BIN / "mayfly-vmm", "--tap", "tap0", "--kernel",
+         LIB / "vmlinux", "--initrd", busybox_initrd(tmp_path / "initrd", script), "--cmdline", "console=ttyS0 quiet"])
+    assert b"1 packets received" in console
+
+
+def test_a_tap_must_carry_frames(tiny):
+    assert_refused([*tiny(HALT), "--tap", "fd:1"], "--tap takes a tap")
+    assert_refused([*tiny(HALT), "--tap", "a-name-that-is-too-long"], "1 to 15 bytes")

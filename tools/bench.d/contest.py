@@ -4,10 +4,11 @@ Each group_*.py beside this file defines GROUP, and is found by its name.
 """
 
 import os
+import re
 import shlex
 import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -91,6 +92,19 @@ class Stage:
             return int(record.read_text()) / 1024
 
         return measure
+
+
+def reported(stage: Stage, command: Sequence[str | Path]) -> Measure:
+    """The seconds that a command has timed for itself, and printed in brackets."""
+    def measure() -> float:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True,
+                              env=stage.environment)
+        seconds = re.search(rb"\[(\d+\.\d+)\]", done.stdout)
+        if not seconds:
+            raise BenchError(f"{command[0]} gave no time: {(done.stdout + done.stderr)[-500:]!r}")
+        return float(seconds[1])
+
+    return measure
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,6 @@
 """Direct reads of the image's disk, timed by the guest. The host has the file in its cache."""
 
-import re
-import subprocess
-from collections.abc import Sequence
-from pathlib import Path
-
-from contest import BenchError, Group, Measure, Stage, Target
+from contest import Group, Measure, Stage, Target, reported
 from qemu_microvm import QEMU, QEMU_FILES, qemu_command
 
 SPAN = 64 << 20
@@ -19,18 +14,6 @@ READER = (
     "print([time.perf_counter() - start])")
 # The size, number and stride of the reads. A large prime scatters them.
 PATTERNS = {"sequential": f"{1 << 20} {4 * SPAN >> 20} 1", "random": f"4096 {RANDOM_READS} 7919"}
-
-
-def reported(stage: Stage, command: Sequence[str | Path]) -> Measure:
-    def measure() -> float:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True,
-                              env=stage.environment)
-        seconds = re.search(rb"\[(\d+\.\d+)\]", done.stdout)
-        if not seconds:
-            raise BenchError(f"{command[0]} gave no time: {(done.stdout + done.stderr)[-500:]!r}")
-        return float(seconds[1])
-
-    return measure
 
 
 def contenders(stage: Stage) -> dict[str, Measure]:

@@ -5,7 +5,7 @@ PROFILE_FLAGS ?=
 # MAYFLY_RIG_CLOCK=real measures with the host's clock and the host's files instead.
 # The rig caches names only outside the current folder. Starting it from a folder of its own gives
 # Mayfly's files the same treatment as those of the programs that it is compared with.
-bench: all e2b-clients
+bench: all e2b-clients engines
 	@mkdir -p $(BUILD)/bench
 	cd $(BUILD)/bench && MAYFLY_RIG_CLOCK=$${MAYFLY_RIG_CLOCK:-counted} \
 		$(CURDIR)/tools/rig $(CURDIR)/tools/bench --build .. \

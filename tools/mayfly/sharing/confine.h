@@ -3,6 +3,9 @@
 
 #include "mayfly/sharing/config.h"
 
+/* Covered by what is shared. A host with KVM has this folder, and virtiofsd is not in it. */
+#define SHARE_ROOT "/dev"
+
 /* Takes new namespaces. The next child is the first process of the new PID namespace. For --mount,
  * the caller's ids are the job's there, and no other has a name. A container's files keep their
  * owners, so its server keeps the caller's user namespace. */

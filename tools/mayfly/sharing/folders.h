@@ -5,10 +5,6 @@
 
 #include "mayfly/job/mount.h"
 
-/* Covered by what is shared, in a namespace of its own. Every host has this folder, and neither a
- * shared folder nor Mayfly's installation can be in it. */
-#define SHARE_ROOT "/sys"
-
 /* All that a process which sets mounts up needs to know. All zeros is none. */
 struct shared_folders {
     uid_t uid; /* the job's, as which the caller's own ids appear */

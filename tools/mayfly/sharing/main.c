@@ -34,11 +34,11 @@ static int connect_ahead(int *listener, int *front_end)
 static int exec_virtiofsd(const struct file_server_config *config, int view, int listener,
                           int words, struct error *error)
 {
-    if (dup2(words, STDERR_FILENO) < 0 || dup2(words, STDOUT_FILENO) < 0)
+    if (dup2(words, STDERR_FILENO) < 0 || dup2(words, STDOUT_FILENO) < 0 ||
+        dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) < 0)
         return fail_errno(error, "cannot hand virtiofsd its descriptors");
     TRY(confine_prepare(config, view, error));
-    if (dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) < 0 ||
-        dup2(listener, LISTENER) < 0 || fcntl(LISTENER, F_SETFD, 0) < 0 ||
+    if (dup2(listener, LISTENER) < 0 || fcntl(LISTENER, F_SETFD, 0) < 0 ||
         close_range(LISTENER + 1, ~0u, 0) < 0)
         return fail_errno(error, "cannot hand virtiofsd its descriptors");
     /* The pipe has no reader if the parent has gone already. */

@@ -82,8 +82,7 @@ int view_enter(const struct view *view, struct error *error)
     writable.is_writable = true;
     AUTO_CLOSE int root = shared_folder_open(&writable, -1, error);
     TRY(root);
-    /* The namespace is about to lose all else, so any folder will do that no source is in. */
-    if (move_mount(root, "", AT_FDCWD, SHARE_ROOT, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+    if (move_mount(root, "", AT_FDCWD, view->root.host.text, MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return fail_errno(error, "cannot mount the container's root, %s", view->root.host.text);
     for (size_t i = 0; i < view->count; i++)
         TRY(add_mount(root, &view->mounts[i], error));
