@@ -26,6 +26,7 @@ static int obey(struct running_job *job, const struct frame *frame)
 {
     struct frame_window window;
     struct frame_signal signal;
+    struct frame_hang_up hang_up;
     switch (frame->type) {
     case FRAME_STDIN:
         return feeder_add(&job->feeder, frame->payload, frame->size);
@@ -34,6 +35,10 @@ static int obey(struct running_job *job, const struct frame *frame)
         return 0;
     case FRAME_KILL:
         job_kill_for(&job->limits, EXIT_KILLED);
+        return 0;
+    case FRAME_HANG_UP:
+        frame_read(frame, &hang_up, sizeof hang_up);
+        close_fd(&job->limits.process->ends[hang_up.is_stderr ? STDERR_FILENO : STDOUT_FILENO]);
         return 0;
     case FRAME_SIGNAL:
         frame_read(frame, &signal, sizeof signal);

@@ -154,6 +154,7 @@ static int handle(struct session *session, const struct frame *frame)
     case FRAME_STDIN_END:
     case FRAME_KILL:
     case FRAME_SIGNAL:
+    case FRAME_HANG_UP:
     case FRAME_RESIZE:
         return 0; /* meant for a job that has ended */
     default:

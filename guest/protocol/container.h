@@ -2,7 +2,7 @@
  *
  * The host sends SPEC frames, perhaps CARD, and then CONTAINER, to which the reply is DONE. The
  * stream's next START is for that process, and of its fields only `window` and `cpu_time_ns` count.
- * While the process runs, the host may also send SIGNAL.
+ * While the process runs, the host may also send SIGNAL and HANG_UP.
  *
  * RESOLVER is for another stream. After its DONE, each DATA from the agent is a query that the
  * container sent to ENGINE_RESOLVER, and each DATA from the host is an answer. */
@@ -45,4 +45,9 @@ struct frame_card {
 struct frame_signal {
     uint32_t number;
     uint32_t to_all; /* or else to the first process alone */
+};
+
+/* Nobody reads that output any more, so the agent closes its end. */
+struct frame_hang_up {
+    uint32_t is_stderr;
 };

@@ -78,6 +78,7 @@ enum frame_type {
     FRAME_PING = 15,         /* empty */
     FRAME_TEMPORARY = 16,    /* text: a file or folder to remove once the first process has ended */
     FRAME_FETCH_TARGET = 17, /* as FRAME_FETCH */
+    FRAME_HANG_UP = 18,      /* struct frame_hang_up */
     FRAME_KEEP = 20,         /* text: the context's name, or nothing for DEFAULT_CONTEXT */
     FRAME_PROCESSES = 21,    /* empty */
     FRAME_FOLLOW = 22,       /* struct frame_follow */

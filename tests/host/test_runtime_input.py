@@ -5,6 +5,7 @@ import os
 import pytest
 
 from support.bundles import Bundle, bind
+from support.policies import set_policy
 
 
 @pytest.fixture
@@ -53,15 +54,40 @@ REFUSED = {
     '"ociVersion" is \'2.0.0\'': lambda config: config.update(ociVersion="2.0.0"),
     '"args" must be a list': lambda config: config["process"].update(args="true"),
     '"cwd" must be an absolute path': lambda config: config["process"].update(cwd="here"),
+    '"user.uid" must be a whole number': lambda config: config["process"]["user"].update(uid="1000"),
+    '"user.gid" must be from 0': lambda config: config["process"]["user"].update(gid=1 << 32),
+    '"root.readonly" must be true or false': lambda config: config["root"].update(readonly="true"),
+    "would expose the runtime's state": with_mount(bind("../containers", "/a", "ro")),
+    "would expose the host's kernel": lambda config: config["root"].update(path="/"),
     'no "root"': lambda config: config.pop("root"),
 }
 
 
 @pytest.mark.parametrize("cause", REFUSED)
 def test_what_cannot_be_honoured_is_refused_by_name(bundle, cause):
+    bundle.say("list")
     REFUSED[cause](bundle.config)
     assert cause in bundle.refusal()
     assert json.loads(bundle.say("list", "--json")) == []
+
+
+def test_the_policy_bounds_binds_and_a_root_before_anything_is_made(bundle, mayfly, tmp_path):
+    (bundle.folder / "hosts").touch()
+    (tmp_path / "data").mkdir()
+    bundle.config["mounts"] += [bind("hosts", "/etc/hosts"), bind(tmp_path / "data", "/a"), bind("/usr", "/a/b")]
+    set_policy(mayfly, tenants={"*": {"mounts": [f"{tmp_path}/data:rw"]}})
+    assert "asks for /usr:/a/b:rw" in bundle.refusal()
+    assert os.listdir(tmp_path / "data") == []
+    assert json.loads((mayfly.home / "audit.jsonl").read_text().splitlines()[-1])["verdict"] == "denied"
+    bundle.config["root"]["path"] = "/usr/share"
+    assert "asks for /usr/share:/:rw" in bundle.refusal()
+    bundle.config["root"] = {"path": "root", "readonly": True}
+    set_policy(mayfly, tenants={"*": {"max_disk": "1G"}})
+    assert "hosts:/etc/hosts:rw" in bundle.refusal()
+    (bundle.folder / "root/policy.json").write_text("{}")
+    bundle.config["root"]["readonly"] = False
+    bundle.write()
+    assert "change the policy" in bundle.refusal("--policy", bundle.root / "policy.json", "create", "box")
 
 
 def test_a_configuration_that_is_not_json_has_its_line_named(bundle):

@@ -10,8 +10,9 @@ CORE = {
             sh -c 'echo $(cat /data/in) $(id -u):$(id -g) $(cat); echo $A $HOME $(hostname) $$; ls /dev
                    grep -E "^(Cap|Seccomp:|NoNew)" /proc/self/status; echo x >/data/out; touch /x; exit 3' 2>err
         echo $?; cat err; stat -c '%u %g %a' data/out"""),
-    "terminal and memory": ("/dev/pts/0\r\n137\n", """
-        run --rm --network none -t -m 32m box sh -c 'tty; exec tail /dev/zero'; echo $?"""),
+    "terminal and memory": ("/dev/pts/0~\n137\n", """
+        run --rm --network none -t -m 32m box sh -c 'tty; exec tail /dev/zero' | tr '\\r' '~'
+        echo $PIPESTATUS"""),
     "detached": ("copied in\n", """
         run -d --network none --name web box sh -c \\
             'trap "echo bye; exit 4" TERM; echo hi; echo made >/made; while :; do sleep 1 & wait; done' >/dev/null

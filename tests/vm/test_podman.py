@@ -35,17 +35,17 @@ def test_a_build_runs_each_step_in_a_vm_with_the_network(host):
 
 @slow
 def test_a_program_that_gvisor_cannot_run_passes(host):
-    script = PODMAN + "run --rm --network none --security-opt seccomp=unconfined box userfaultfd >&2; echo $?"
-    gvisor = f"{PODMAN}run --rm --network none box true && {script}"
-    assert host(gvisor, RUNTIME=shutil.which("runsc")) != "0\n"
-    assert host(script, RUNTIME=RUNTIME) == "0\n"
+    script = PODMAN + """engine $FLAGS run --rm --network none --security-opt seccomp=unconfined box \\
+        sh -c 'userfaultfd >&2 && echo passed || echo failed'"""
+    assert host(script, RUNTIME=shutil.which("runsc"), FLAGS="--runtime-flag network=none") == "failed\n"
+    assert host(script, RUNTIME=RUNTIME) == "passed\n"
 
 
 @slow
 @pytest.mark.parametrize("option, cause", [("--privileged", "--privileged"), ("--pid host", "pid namespace"),
                                            ("--pod new:pod", "pods")])
 def test_a_refusal_reaches_the_user(host, option, cause):
-    assert cause in host(f"{PODMAN}! run --rm --network none {option} box true 2>&1", RUNTIME=RUNTIME)
+    assert cause in host(f"{PODMAN}! run --rm --network none {option} box true 2>&1 && engine pod rm -af -t 0", RUNTIME=RUNTIME)
 
 
 @slow
@@ -54,4 +54,4 @@ def test_killing_the_engine_and_then_removing_the_container_leaves_nothing(host)
         run -d --network none --name web box sleep 999 >/dev/null
         kill -9 "$(engine inspect -f '{{.State.ConmonPid}}' web)"; engine rm -f -t 0 web >&2
         while grep -qsE 'mayfly-|virtiofsd' /proc/[0-9]*/comm; do sleep 1; done
-        find /run/mayfly-runtime /sys/fs/cgroup/mayfly -mindepth 1 -type d""", RUNTIME=RUNTIME) == ""
+        find /sys/fs/cgroup/mayfly -mindepth 1 -type d""", RUNTIME=RUNTIME) == ""

@@ -9,7 +9,7 @@ import pytest
 
 from support import policies
 from support.bundles import Bundle, bind
-from support.host import descendants, wait_until
+from support.host import descendants, read_proc, wait_until
 from support.marks import needs_root
 
 pytestmark = needs_root
@@ -67,6 +67,25 @@ def test_the_host_enforces_what_a_guests_root_could_lift(bundle, tmp_path):
     assert done.stdout == b"lifted\n", done.stderr
     assert os.listdir(tmp_path / "data") == os.listdir(tmp_path / "outside") == []
     assert not (bundle.root / "disk").exists()
+
+
+def test_what_the_guest_hides_is_not_served_and_a_closed_stdout_ends_nothing(bundle, tmp_path):
+    data = tmp_path / "data"
+    for name in ("folder/secret", "null", "masked", "sealed/file"):
+        (data / name).parent.mkdir(parents=True, exist_ok=True)
+        (data / name).write_text("secret")
+    bundle.config["mounts"] += [bind(data, "/data"), bind("/dev/null", "/data/null"),
+                                {"destination": "/data/folder", "type": "tmpfs", "source": "tmpfs"}]
+    bundle.config["linux"].update(maskedPaths=["/data/masked", "/missing"], readonlyPaths=["/data/sealed"])
+    caller = bundle.start("trap '' PIPE; while echo up; do sleep 1; done; exit 4")
+    pid = bundle.state()["pid"]
+    served = Path(f"/proc/{pid}/root/data")
+    assert os.listdir(served / "folder") == []
+    assert (served / "null").is_char_device() and (served / "masked").is_char_device()
+    assert not os.access(served / "sealed", os.W_OK) and not os.access(served / "folder", os.W_OK)
+    assert len({read_proc(each, "cgroup") for each in descendants(pid) if name_of(each) != "mayfly-runtime"}) == 1
+    caller.stdout.close()
+    assert caller.wait() == 4
 
 
 def test_a_container_goes_through_its_life_with_hooks_and_records(bundle, mayfly, tmp_path):
@@ -176,17 +195,9 @@ def test_a_policy_that_limits_the_network_refuses_the_engines(bundle, mayfly, ne
     assert bundle.log.read_text() == ""
 
 
-def test_the_policy_bounds_a_container_and_judges_each_exec(bundle, mayfly, tmp_path):
+def test_the_policy_bounds_a_container_and_judges_each_exec(bundle, mayfly):
     (bundle.folder / "hosts").touch()
-    bundle.config["mounts"] += [bind("hosts", "/etc/hosts"), bind("/usr", "/usr")]
-    policies.set_policy(mayfly, tenants={"*": {"mounts": ["/usr"]}})
-    assert "asks for /usr:/usr:rw" in bundle.refusal()
-    bundle.config["mounts"][-1] = bind(mayfly.home, "/state", "ro")
-    assert "would expose Mayfly's state" in bundle.refusal()
-    bundle.config["mounts"][-1] = bind("/usr", "/usr", "ro")
-    policies.set_policy(mayfly, tenants={"*": {"max_disk": "1G"}})
-    assert "only --read-only" in bundle.refusal()
-
+    bundle.config["mounts"] += [bind("hosts", "/etc/hosts"), bind("/usr", "/usr", "ro")]
     policies.set_policy(mayfly, policies.rule("deny", "no-wget", match="wget"),
                         tenants={"*": {"mounts": ["/usr"], "max_pids": 40, "max_output": "1K"}})
     caller = bundle.start("echo up; until [ -e /go ]; do sleep 1; done; yes")

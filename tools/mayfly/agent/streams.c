@@ -134,6 +134,8 @@ enum streams_state streams_put(struct streams *streams, int index, const void *d
         size = streams->limit - output->total;
     }
     output->total += size;
+    if (output->is_abandoned)
+        return output->past_limit ? STREAMS_PAST_LIMIT : STREAMS_FLOWING;
     if (is_captured(output))
         output->failure =
             output->failure ?: -blob_append(&output->captured, streams->room, data, size);
@@ -146,6 +148,16 @@ enum streams_state streams_put(struct streams *streams, int index, const void *d
     if (streams->on_output && size > 0 && is_captured(output) && !streams->replay.recording)
         streams->on_output(streams->context, index, &output->captured);
     return output->past_limit ? STREAMS_PAST_LIMIT : STREAMS_FLOWING;
+}
+
+bool streams_abandon(struct streams *streams, int index)
+{
+    struct stream_output *output = &streams->outputs[index];
+    if (output->failure != EPIPE && !(output->failure == EIO && streams->terminal.is_open))
+        return false;
+    output->failure = 0;
+    output->held.size = output->written = 0;
+    return output->is_abandoned = true;
 }
 
 void streams_watch_output(const struct streams *streams, struct pollfd fds[2])

@@ -30,6 +30,7 @@ struct stream_output {
     uint64_t total;
     int failure; /* the errno that broke it */
     bool past_limit;
+    bool is_abandoned;
 };
 
 struct streams {
@@ -70,6 +71,9 @@ size_t streams_take_input(struct streams *streams, void *to, size_t capacity);
 
 /* `index` is 0 for stdout, and 1 for stderr. What is past the limit is dropped. */
 enum streams_state streams_put(struct streams *streams, int index, const void *data, size_t size);
+
+/* If its reader has gone, drops that output from now on, as no failure, and returns true. */
+bool streams_abandon(struct streams *streams, int index);
 
 /* How much output is waiting for the caller to take it. */
 size_t streams_held(const struct streams *streams);

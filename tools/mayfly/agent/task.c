@@ -62,13 +62,19 @@ static void stop(struct running *running, enum stop_reason reason)
         return;
     running->ending.caller_was_behind = caller_is_behind(running);
     running->ending.stop = reason;
-    running->deadline_ns = monotonic_ns() + STOP_GRACE_NS;
+    const struct task_control *control = running->task->control;
+    running->deadline_ns = monotonic_ns() + (control && *control->is_suspended ? 0 : STOP_GRACE_NS);
     /* If this cannot be queued, the grace runs out and the sandbox is destroyed. */
     channel_queue(&running->link->channel, FRAME_KILL, NULL, 0);
 }
 
 static void note_streams(struct running *running, enum streams_state state)
 {
+    for (uint32_t i = 0; state == STREAMS_BROKEN && running->task->control && i < 2; i++)
+        if (streams_abandon(running->streams, (int)i) &&
+            channel_queue(&running->link->channel, FRAME_HANG_UP, &(struct frame_hang_up){i},
+                          sizeof(struct frame_hang_up)) == 0)
+            return;
     if (state == STREAMS_PAST_LIMIT)
         stop(running, STOP_OUTPUT_LIMIT);
     else if (state == STREAMS_BROKEN)

@@ -1,6 +1,8 @@
 /* One process tree to run in a sandbox, from its description to its verdict. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "mayfly/agent/link.h"
 #include "mayfly/agent/streams.h"
 #include "vmm/base/io.h"
@@ -9,11 +11,13 @@
  * up the agent's. */
 #define CPU_BACKSTOP_NS(limit) (2 * (limit) + 5 * NS_PER_SECOND)
 
-/* For a caller that stands in for the task's first process. */
+/* For a caller that stands in for the task's first process. If the reader of an output stream
+ * goes away, that process finds its pipe closed, and runs on. */
 struct task_control {
     int signal_fd;                     /* each message on this socket is a struct frame_signal */
     void (*on_started)(void *context); /* or NULL */
     void *context;
+    const atomic_bool *is_suspended; /* the agent then gets no time to end the task itself */
 };
 
 /* Borrows all that it points to. */

@@ -207,7 +207,7 @@ int machine_start(struct vm_instance *machine, const struct sandbox_spec *spec, 
     CLEANUP(file_link_close) struct file_link file_server = FILE_LINK_NONE;
     bool serves_template = machine->becomes_template || machine->watches_pages;
     if (spec_shares_files(spec)) {
-        TRY(shares_open(&machine->shares, spec, serves_template, &file_server, error));
+        TRY(shares_open(&machine->shares, &file_server, error));
         config.file_server = &file_server;
     }
     /* A template's card leads nowhere. */
@@ -216,6 +216,8 @@ int machine_start(struct vm_instance *machine, const struct sandbox_spec *spec, 
     if (spec_has_card(spec))
         config.tap_fd = serves_template ? &unconnected : &spec->container->tap_fd;
     TRY(monitor_start(&machine->monitor, &config, error));
+    if (config.file_server && !serves_template)
+        TRY(shares_serve(&machine->shares, spec, &file_server, machine->monitor.cgroup, error));
     machine->resumes_users_snapshot = spec->from && snapshot_fd >= 0;
     machine->has_parts = spec->lasting;
     if (spec->lasting) {
@@ -292,11 +294,14 @@ int machine_explain_end(struct vm_instance *machine, struct result *result)
 
 void machine_destroy(struct vm_instance *machine, bool exiting)
 {
+    /* The server must have left the cgroup before that can go. */
+    if (machine->shares.is_open)
+        monitor_kill(&machine->monitor);
+    shares_close(&machine->shares);
     if (exiting)
         monitor_abandon(&machine->monitor);
     else
         reaper_add(&machine->monitor);
-    shares_close(&machine->shares);
     if (machine->has_console)
         close_fd(&machine->console_fd);
     machine->has_console = false;

@@ -32,15 +32,34 @@ static int find_virtiofsd(struct path *path, const struct path *library, struct 
     return program_find("virtiofsd", "virtiofsd, or on Debian 12 qemu-system-common", path, error);
 }
 
-static int start_server(struct shares *shares, const struct sandbox_spec *spec, int far_end,
-                        const struct file_link *link, struct error *error)
+int shares_open(struct shares *shares, struct file_link *link, struct error *error)
 {
+    int *fds = link->fds, ends[2];
+    fds[FILE_LINK_MEMORY] = memfd_create("mayfly-file-queue", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    fds[FILE_LINK_KICK] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    fds[FILE_LINK_CALL] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (fds[FILE_LINK_KICK] < 0 || fds[FILE_LINK_CALL] < 0 ||
+        ftruncate(fds[FILE_LINK_MEMORY], sizeof(struct file_queue)) < 0 ||
+        fcntl(fds[FILE_LINK_MEMORY], F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0 ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_errno(error, "cannot make the file server's queue");
+    *shares = (struct shares){.is_open = true, .socket = ends[0], .far_end = ends[1]};
+    if ((fds[FILE_LINK_LIFE] = fcntl(ends[0], F_DUPFD_CLOEXEC, 3)) < 0)
+        return fail_errno(error, "cannot make the file server's queue");
+    return 0;
+}
+
+int shares_serve(struct shares *shares, const struct sandbox_spec *spec,
+                 const struct file_link *link, const char *cgroup, struct error *error)
+{
+    AUTO_CLOSE int far_end = take_fd(&shares->far_end);
     AUTO_FREE struct file_server_config *config = calloc(1, sizeof *config);
     if (!config)
         return fail(error, ENOMEM, "the host is out of memory");
     struct path program;
     TRY(path_format(&program, error, "%s/" FILE_SERVER_PROGRAM, spec->places->library.text));
     TRY(find_virtiofsd(&config->virtiofsd, &spec->places->library, error));
+    TRY(path_format(&config->cgroup, error, "%s", cgroup));
     struct file_link passed = *link;
     config->serves_container = spec->container;
     if (spec->container)
@@ -55,26 +74,6 @@ static int start_server(struct shares *shares, const struct sandbox_spec *spec, 
     if (status < 0)
         return fail(error, -status, "cannot run %s: %s", program.text, strerror(-status));
     return 0;
-}
-
-int shares_open(struct shares *shares, const struct sandbox_spec *spec, bool for_template,
-                struct file_link *link, struct error *error)
-{
-    int *fds = link->fds, ends[2];
-    fds[FILE_LINK_MEMORY] = memfd_create("mayfly-file-queue", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    fds[FILE_LINK_KICK] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    fds[FILE_LINK_CALL] = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (fds[FILE_LINK_KICK] < 0 || fds[FILE_LINK_CALL] < 0 ||
-        ftruncate(fds[FILE_LINK_MEMORY], sizeof(struct file_queue)) < 0 ||
-        fcntl(fds[FILE_LINK_MEMORY], F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0 ||
-        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return fail_errno(error, "cannot make the file server's queue");
-    AUTO_CLOSE int far_end = ends[1];
-    *shares = (struct shares){.is_open = true, .socket = ends[0]};
-    fds[FILE_LINK_LIFE] = for_template ? take_fd(&far_end) : fcntl(ends[0], F_DUPFD_CLOEXEC, 3);
-    if (fds[FILE_LINK_LIFE] < 0)
-        return fail_errno(error, "cannot make the file server's queue");
-    return for_template ? 0 : start_server(shares, spec, far_end, link, error);
 }
 
 void file_link_close(struct file_link *link)
@@ -118,7 +117,9 @@ void shares_close(struct shares *shares)
             kill(shares->server, SIGKILL);
         TEMP_FAILURE_RETRY(waitpid(shares->server, NULL, 0));
     }
-    if (shares->is_open)
+    if (shares->is_open) {
         close(shares->socket);
+        close_fd(&shares->far_end);
+    }
     *shares = (struct shares){0};
 }

@@ -9,12 +9,16 @@ struct shares {
     bool is_open;
     pid_t server; /* or 0 */
     int socket;   /* its end ends the server */
+    int far_end;  /* until the server has it */
 };
 
-/* Fills `link` for a monitor, and the caller closes that. A template mounts nothing, and so gets no
- * server. */
-int shares_open(struct shares *shares, const struct sandbox_spec *spec, bool for_template,
-                struct file_link *link, struct error *error);
+/* Fills `link` for a monitor, and the caller closes that. */
+int shares_open(struct shares *shares, struct file_link *link, struct error *error);
+
+/* Starts the server in the monitor's `cgroup`, unless that is empty, so that the guest cannot make
+ * it grow without bound. A template mounts nothing, and needs none. */
+int shares_serve(struct shares *shares, const struct sandbox_spec *spec,
+                 const struct file_link *link, const char *cgroup, struct error *error);
 
 #define FILE_LINK_NONE     \
     {                      \

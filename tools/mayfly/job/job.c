@@ -167,7 +167,7 @@ void job_free(struct job *job)
     free(job->image);
     free(job->workdir);
     free(job->user);
-    free(job->container_root);
+    free(job->runtime_folder);
     free(job->sandbox);
     free(job->from);
     free(job->isolation);

@@ -90,9 +90,9 @@ struct job {
     struct texts labels; /* KEY=VALUE */
     char *front_data;    /* as in struct record */
 
-    /* For a process of an OCI container, whose `mounts` may be files. */
-    char *container_root; /* the host's folder */
-    size_t engine_mounts; /* so many of its first `mounts` are files that the engine made for it */
+    /* For a process of an OCI container, whose `mounts` include its root, and may be files. */
+    char *runtime_folder; /* where its runtime lists the containers */
+    size_t engine_mounts; /* so many of its first `mounts` are what the engine made for it */
     bool has_card;        /* the engine's rules govern its network, and not `allow` */
 
     /* For work on a sandbox's files. */
@@ -125,6 +125,11 @@ setter set_window;
 static inline bool job_has_network(const struct job *job)
 {
     return job->allow.count > 0 || job->published.count > 0;
+}
+
+static inline bool job_is_container(const struct job *job)
+{
+    return job->runtime_folder;
 }
 
 static inline bool job_has_terminal(const struct job *job)

@@ -91,12 +91,10 @@ int mounts_plan(struct plan *plan, const struct job *job, const struct places *p
 /* A container's mounts are served as one tree, in which a read-only one covers what it is on. */
 int mounts_check_container(const struct job *job, const struct places *places, struct error *error)
 {
-    struct mount mount = {.is_writable = !job->limits.read_only};
-    TRY(path_format(&mount.host, error, "%s", job->container_root));
-    TRY(check_host(&mount, places, error));
     for (size_t i = 0; i < job->mounts.count; i++) {
-        mount = mount_of(job->mounts.items[i]);
+        const struct mount mount = mount_of(job->mounts.items[i]);
         TRY(check_host(&mount, places, error));
+        TRY(check_apart(&mount, job->runtime_folder, "the runtime's state", error));
     }
     return 0;
 }

@@ -167,9 +167,9 @@ static int guard_policy_file(const struct policy_file *file, const struct plan *
     for (size_t i = 0; file->path && i < plan->mounts->count; i++) {
         const struct mount mount = mount_of(plan->mounts->items[i]);
         if (mount.is_writable && mount_holds_way_to(&mount, file->path))
-            return result_fail(result, VERDICT_DENIED,
-                               "--mount: the job could change the policy %s: share another folder",
-                               file->path);
+            return result_fail(
+                result, VERDICT_DENIED,
+                "a mount would let the job change the policy %s: share another folder", file->path);
     }
     return 0;
 }
@@ -200,9 +200,13 @@ static int admit_container(const struct ceiling_check *check)
     if (job->has_card && network_key)
         return deny(check, network_key, "the engine's network, which Mayfly cannot limit",
                     "only --network none");
-    if (!job->limits.read_only && (ceilings->max.read_only || ceilings->max.disk_bytes))
-        return deny(check, ceilings->max.read_only ? "read_only" : "max_disk",
-                    "a container whose root can be written", "only --read-only");
+    for (size_t i = 0;
+         i < job->mounts.count && (ceilings->max.read_only || ceilings->max.disk_bytes); i++) {
+        const struct mount mount = mount_of(job->mounts.items[i]);
+        if (mount.is_writable && (i < job->engine_mounts || strcmp(mount.guest.text, "/") == 0))
+            return deny(check, ceilings->max.read_only ? "read_only" : "max_disk",
+                        job->mounts.items[i], "a container only with --read-only");
+    }
     return 0;
 }
 
@@ -404,7 +408,7 @@ int policy_admit(const struct policy *policy, struct job *job, const struct time
         const struct ceiling_check check = {file, ceilings, job,
                                             plan, result,   layer == POLICY_SYSTEM};
         TRY(admit_level(&check, policy->emulating || result->emulated));
-        if (job->container_root)
+        if (job_is_container(job))
             TRY(admit_container(&check));
         TRY(check_bounds(&check));
         TRY(check_cases(&check));

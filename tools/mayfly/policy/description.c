@@ -172,8 +172,6 @@ static void put_setting(struct builder *builder, const struct job *job, const st
     put(builder, "network", json_boolean(plan->has_network));
     put_texts(builder, "allow", plan->allow);
     put_texts(builder, "mounts", plan->mounts);
-    if (job->container_root)
-        put_text(builder, "container_root", job->container_root);
     if (plan->has_network && !job->has_card) {
         struct network_caps caps = policy_traffic_caps(job, plan);
         put(builder, "max_connections", json_integer((json_int_t)caps.connections));

@@ -27,7 +27,7 @@ static int prepare(struct admission *admission, const struct job *job,
         .timeouts = admission->timeouts,
     };
     bool captured = front->streams.output_fds[0] < 0;
-    int status = job->container_root ? plan_container(plan, job, front->places, &result->message)
+    int status = job_is_container(job) ? plan_container(plan, job, front->places, &result->message)
                  : admission->operation == operation_of(job)
                      ? plan_make(plan, job, front->places, captured, &result->message)
                      : plan_make_idle(plan, job, front->places, &result->message);

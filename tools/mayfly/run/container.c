@@ -26,6 +26,16 @@ int container_admit(struct container *container)
     return job_records_start(&admission->subject, container->description, result);
 }
 
+int container_foresee(struct container *container)
+{
+    CLEANUP(admission_close) struct admission trial = {.operation = OPERATION_RUN};
+    if (admission_judge(&trial, container->job, container->front, &container->result) == 0)
+        return 0;
+    container_admit(container);
+    container_end(container);
+    return -EPERM;
+}
+
 static int set_up(struct container *container, enum container_action action, const json_t *spec)
 {
     struct link *link = &container->link;
@@ -116,7 +126,9 @@ void container_attend(struct container *container, const struct task_control *co
 {
     const struct job_front *front = container->front;
     struct task task = container->admission.plan.task;
-    task.control = control;
+    struct task_control own = *control;
+    own.is_suspended = &container->is_suspended;
+    task.control = &own;
     struct streams streams;
     streams_open(&streams, &front->streams, task.limits.output_bytes);
     if (container->job->terminal)
@@ -136,6 +148,7 @@ int container_connect(struct container *container, struct error *error)
 
 int container_suspend(struct container *container, bool suspends, struct error *error)
 {
+    container->is_suspended = suspends;
     errno = -container->sandbox.level->suspend(&container->sandbox, suspends);
     return errno ? fail_errno(error, "cannot signal the container's monitor") : 0;
 }

@@ -11,7 +11,7 @@
 
 /* Starts as all zeros, but for the first group, which is borrowed. */
 struct container {
-    const struct job *job; /* it has a `container_root` */
+    const struct job *job; /* for which job_is_container */
     const struct job_front *front;
 
     struct result result;
@@ -20,7 +20,12 @@ struct container {
     struct sandbox sandbox;
     struct link link;
     struct engine_resolver resolver;
+    atomic_bool is_suspended;
 };
+
+/* Optional, for a caller that is about to change the host: fails if container_admit would deny the
+ * job, and only then leaves records. */
+int container_foresee(struct container *container);
 
 /* Afterwards container_limits has the limits that the specification must keep to. */
 int container_admit(struct container *container);

@@ -13,6 +13,7 @@
 
 struct file_server_config {
     struct path virtiofsd;
+    struct path cgroup; /* to join, or empty */
     bool serves_container;
     struct shared_folders folders; /* or else each of these, under its number */
 };

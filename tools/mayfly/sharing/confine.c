@@ -20,6 +20,9 @@
 
 int confine_enter(const struct file_server_config *config, struct error *error)
 {
+    AUTO_CLOSE int cgroup = open(config->cgroup.text, O_PATH | O_CLOEXEC);
+    if (config->cgroup.text[0] && (errno = -write_small_file(cgroup, "cgroup.procs", "0")))
+        return fail_errno(error, "cannot join the cgroup %s", config->cgroup.text);
     if (config->serves_container)
         return unshare(NAMESPACES) < 0 ? fail_errno(error, "cannot make namespaces") : 0;
     const struct shared_folders *folders = &config->folders;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -51,26 +52,80 @@ static int open_or_make(int root, const char *path, bool is_folder, int *steps)
     return open_in_root(root, path);
 }
 
-static int add_mount(int root, const struct mount *mount, struct error *error)
+static int open_empty_folder(mode_t mode)
 {
-    struct stat source = {.st_mode = S_IFDIR};
-    AUTO_CLOSE int tree = -1;
-    if (mount->host.text[0]) {
-        TRY(tree = shared_folder_open(mount, -1, error));
-        fstat(tree, &source);
+    char text[8];
+    snprintf(text, sizeof text, "%o", mode & ALLPERMS);
+    AUTO_CLOSE int system = fsopen("tmpfs", FSOPEN_CLOEXEC);
+    if (system < 0 || fsconfig(system, FSCONFIG_SET_STRING, "mode", text, 0) < 0 ||
+        fsconfig(system, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -1;
+    return fsmount(system, FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+}
+
+/* What is to be mounted on `target`, for an entry that is no bind. */
+static int open_cover(enum view_kind kind, int target, mode_t mode)
+{
+    const unsigned flags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC;
+    if (kind == VIEW_SEALED)
+        return open_tree(target, "", flags | AT_EMPTY_PATH | AT_RECURSIVE);
+    return S_ISDIR(mode) ? open_empty_folder(mode) : open_tree(AT_FDCWD, "/dev/null", flags);
+}
+
+/* `*tree` gets the new mount, if there is one. */
+static int add_entry(int root, const struct view_entry *entry, int *tree, struct error *error)
+{
+    const char *path = entry->mount.guest.text;
+    struct stat top, found = {.st_mode = S_IFDIR};
+    if (entry->kind == VIEW_BIND) {
+        TRY(*tree = shared_folder_open(&entry->mount, -1, error));
+        fstat(*tree, &found);
     }
-    AUTO_CLOSE int target =
-        open_or_make(root, mount->guest.text, S_ISDIR(source.st_mode), &(int){0});
+    AUTO_CLOSE int target = entry->is_optional
+                                ? open_in_root(root, path)
+                                : open_or_make(root, path, S_ISDIR(found.st_mode), &(int){0});
+    if (entry->is_optional ? target < 0 : entry->kind == VIEW_FOLDER && target >= 0)
+        return 0;
     errno = -target;
-    if (target < 0)
-        return fail_errno(error, "cannot make %s in the container", mount->guest.text);
-    if (tree >= 0 &&
-        move_mount(tree, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+    if (target < 0 || fstat(target, &found) < 0 || fstat(root, &top) < 0)
+        return fail_errno(error, "cannot make %s in the container", path);
+    if (found.st_dev == top.st_dev && found.st_ino == top.st_ino)
+        return fail(error, EINVAL, "cannot mount on %s, which leads to the container's root", path);
+    if (entry->kind != VIEW_BIND && (*tree = open_cover(entry->kind, target, found.st_mode)) < 0)
+        return fail_errno(error, "cannot cover %s in the container", path);
+    if (move_mount(*tree, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
         return fail(
             error, errno,
             "cannot mount %s on %s in the container: is one a file, and the other a folder?",
-            mount->host.text, mount->guest.text);
+            entry->mount.host.text, path);
     return 0;
+}
+
+static int make_read_only(int tree)
+{
+    struct mount_attr access = {.attr_set = MOUNT_ATTR_RDONLY};
+    return mount_setattr(tree, "", AT_EMPTY_PATH, &access, sizeof access);
+}
+
+/* A cover stays writable until the later entries have made their mount points in it. */
+static int add_entries(int root, const struct view *view, struct error *error)
+{
+    AUTO_FREE int *trees = calloc(view->count + 1, sizeof *trees);
+    int status = trees ? 0 : fail_errno(error, "cannot list the mounts");
+    size_t count = 0;
+    for (; status == 0 && count < view->count; count++) {
+        trees[count] = -1;
+        status = add_entry(root, &view->entries[count], &trees[count], error);
+        if (view->entries[count].kind == VIEW_BIND)
+            close_fd(&trees[count]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (trees[i] >= 0 && status == 0 && make_read_only(trees[i]) < 0)
+            status =
+                fail_errno(error, "cannot make %s read-only", view->entries[i].mount.guest.text);
+        close_fd(&trees[i]);
+    }
+    return status;
 }
 
 int view_enter(const struct view *view, struct error *error)
@@ -84,10 +139,8 @@ int view_enter(const struct view *view, struct error *error)
     TRY(root);
     if (move_mount(root, "", AT_FDCWD, view->root.host.text, MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return fail_errno(error, "cannot mount the container's root, %s", view->root.host.text);
-    for (size_t i = 0; i < view->count; i++)
-        TRY(add_mount(root, &view->mounts[i], error));
-    struct mount_attr access = {.attr_set = view->root.is_writable ? 0 : MOUNT_ATTR_RDONLY};
-    if (mount_setattr(root, "", AT_EMPTY_PATH, &access, sizeof access) < 0 || fchdir(root) < 0 ||
+    TRY(add_entries(root, view, error));
+    if ((!view->root.is_writable && make_read_only(root) < 0) || fchdir(root) < 0 ||
         syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0)
         return fail_errno(error, "cannot enter the container's root, %s", view->root.host.text);
     return 0;

@@ -4,10 +4,23 @@
 
 #include "mayfly/job/mount.h"
 
-/* A `guest` with no `host` is only a folder that must exist, for the guest to mount on. */
+/* What the guest hides or protects, the host does too. The last two end up read-only. */
+enum view_kind {
+    VIEW_BIND,
+    VIEW_FOLDER,  /* only has to exist */
+    VIEW_COVERED, /* is shown empty */
+    VIEW_SEALED,  /* keeps its content */
+};
+
+struct view_entry {
+    enum view_kind kind;
+    bool is_optional;   /* it is left out if nothing is at its path */
+    struct mount mount; /* only a bind has a `host` */
+};
+
 struct view {
     struct mount root;
-    struct mount *mounts; /* in order */
+    struct view_entry *entries; /* in order */
     size_t count;
 };
 

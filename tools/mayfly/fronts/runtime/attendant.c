@@ -26,6 +26,7 @@ static int note_options(const struct attendant *attendant, json_t *saved, struct
 int attendant_open(struct attendant *attendant, const struct runtime *runtime,
                    struct container_state *state, struct job *job, struct error *error)
 {
+    struct path root;
     attendant->runtime = runtime;
     const char *home = oci_text(state->saved, "options.home");
     if (home && setenv("MAYFLY_HOME", home, 1) < 0)
@@ -39,11 +40,13 @@ int attendant_open(struct attendant *attendant, const struct runtime *runtime,
         TRY(set_text(&attendant->policy.chosen_path, policy, error));
     if (tenant)
         TRY(set_text(&job->tenant, tenant, error));
+    TRY(state_find_root(runtime, &root, error) ?: set_text(&job->runtime_folder, root.text, error));
     attendant->front = (struct job_front){
         .places = &attendant->places,
         .policy = &attendant->policy,
         .streams = {.input_fd = STDIN_FILENO, .output_fds = {STDOUT_FILENO, STDERR_FILENO}},
         .out_fd = -1,
+        .cancel_fd = -1,
         .on_held = say_held,
         .label = state->id,
     };

@@ -1,9 +1,11 @@
 #include "mayfly/fronts/runtime/bundle.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "guest/protocol/container.h"
 #include "mayfly/common/json.h"
@@ -25,6 +27,7 @@
 int oci_process_read(struct job *job, const json_t *process, struct error *error)
 {
     const char *folder = oci_text(process, "cwd");
+    TRY(refusals_check_process(process, error));
     if (json_read_texts(json_object_get(process, "args"), &job->command) < 0 ||
         job->command.count == 0)
         return fail(error, EINVAL, "the process's \"args\" must be a list of one string or more");
@@ -86,69 +89,110 @@ static int find_on_host(struct path *real, struct stat *status, const struct oci
     return 0;
 }
 
-static bool is_engines_own(const struct oci_bundle *bundle, const char *id, const char *path)
+/* One of the files that an engine writes for each container. */
+static bool is_engines_file(const char *path, const char *id)
 {
-    return path_is_within(path, bundle->folder.text) ||
-           (strlen(id) >= MIN_RANDOM_ID && strstr(path, id));
+    static const char *const names[] = {"hosts", "hostname", "resolv.conf", ".containerenv"};
+    const char *found = strlen(id) >= MIN_RANDOM_ID ? strstr(path, id) : NULL;
+    bool has_name = false;
+    for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+        has_name |= strcmp(basename(path), names[i]) == 0;
+    return has_name && found && found[-1] == '/' && found[strlen(id)] == '/';
 }
 
-static int add_bind(struct oci_bundle *bundle, const char *id, struct mount *mount,
-                    const json_t *entry, struct error *error)
+/* An overlay that is mounted right there, as engines make of an image's layers. */
+static bool is_engines_root(const char *path)
+{
+    struct statfs system;
+    struct statx status;
+    return statfs(path, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC &&
+           statx(AT_FDCWD, path, 0, 0, &status) == 0 &&
+           (status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+}
+
+/* Adds it to the job's mounts, among the first if the engine made it for this container. */
+static int declare_mount(struct oci_bundle *bundle, const struct mount *mount, bool is_engines,
+                         struct error *error)
 {
     struct job *job = &bundle->job;
-    struct stat status;
     struct path text;
-    const char *source = oci_text(entry, "source");
-    if (!source || !source[0])
-        return fail(error, EINVAL, "the bind at %s has no \"source\"", mount->guest.text);
-    TRY(find_on_host(&mount->host, &status, bundle, source, error));
-    mount->is_writable = !oci_has_option(entry, "ro") && !oci_has_option(entry, "rro");
-    mount->omits_submounts = !oci_has_option(entry, "rbind");
     TRY(path_format(&text, error, "%s:%s:%s", mount->host.text, mount->guest.text,
                     mount->is_writable ? "rw" : "ro"));
     TRY(set_appended(&job->mounts, text.text, error));
-    if (S_ISREG(status.st_mode) && is_engines_own(bundle, id, mount->host.text)) {
+    if (is_engines || path_is_within(mount->host.text, bundle->folder.text)) {
         char **own = &job->mounts.items[job->engine_mounts++],
-             **last = &job->mounts.items[job->mounts.count - 1];
-        char *added = *last;
-        *last = *own;
+             *added = job->mounts.items[job->mounts.count - 1];
+        job->mounts.items[job->mounts.count - 1] = *own;
         *own = added;
     }
     return 0;
 }
 
-/* What is beneath one of the guest's own mounts needs no folder on the host. */
-static bool is_covered(const struct view *view, const char *path)
+static int read_bind(struct oci_bundle *bundle, const char *id, struct mount *mount,
+                     const json_t *entry, struct error *error)
 {
-    for (size_t i = 0; i < view->count; i++)
-        if (!view->mounts[i].host.text[0] && path_is_within(path, view->mounts[i].guest.text))
-            return true;
+    struct stat status;
+    const char *source = oci_text(entry, "source");
+    if (oci_binds_null(entry))
+        return path_format(&mount->host, error, "%s", source);
+    if (!source || !source[0])
+        return fail(error, EINVAL, "the bind at %s has no \"source\"", mount->guest.text);
+    TRY(find_on_host(&mount->host, &status, bundle, source, error));
+    mount->is_writable = !oci_has_option(entry, "ro") && !oci_has_option(entry, "rro");
+    mount->omits_submounts = !oci_has_option(entry, "rbind");
+    return declare_mount(bundle, mount,
+                         S_ISREG(status.st_mode) && is_engines_file(mount->host.text, id), error);
+}
+
+/* Whether the latest mount above it is the guest's own, and so holds nothing of the host's. */
+static bool is_guests_own(const struct view *view, const char *path)
+{
+    for (size_t i = view->count; i-- > 0;)
+        if (path_is_within(path, view->entries[i].mount.guest.text) &&
+            !view->entries[i].is_optional)
+            return view->entries[i].kind != VIEW_BIND;
     return false;
+}
+
+static int add_to_view(struct view *view, enum view_kind kind, bool is_optional, const char *path,
+                       struct error *error)
+{
+    if (kind != VIEW_BIND && is_guests_own(view, path))
+        return 0;
+    struct view_entry *entry = &view->entries[view->count++];
+    entry->kind = kind;
+    entry->is_optional = is_optional;
+    return path_format(&entry->mount.guest, error, "%s", path);
 }
 
 static int read_mounts(struct oci_bundle *bundle, const char *id, struct error *error)
 {
     struct view *view = &bundle->view;
-    const json_t *entries = json_object_get(bundle->config, "mounts");
-    if (json_array_size(entries) > MAX_CONTAINER_MOUNTS)
+    const json_t *mounts = json_object_get(bundle->config, "mounts");
+    const json_t *masked = oci_find(bundle->config, "linux.maskedPaths");
+    const json_t *sealed = oci_find(bundle->config, "linux.readonlyPaths");
+    size_t count = json_array_size(mounts) + json_array_size(masked) + json_array_size(sealed), i;
+    if (count > MAX_CONTAINER_MOUNTS)
         return fail(error, E2BIG, "a container has at most %d mounts", MAX_CONTAINER_MOUNTS);
-    if (!(view->mounts = calloc(json_array_size(entries) + 1, sizeof *view->mounts)))
+    if (!(view->entries = calloc(count + 1, sizeof *view->entries)))
         return fail_errno(error, "cannot list the mounts");
-    size_t i;
-    json_t *entry;
-    json_array_foreach (entries, i, entry) {
-        struct mount *mount = &view->mounts[view->count];
-        TRY(path_format(&mount->guest, error, "%s", oci_text(entry, "destination")));
-        if (oci_is_shared(entry))
-            TRY(add_bind(bundle, id, mount, entry, error));
-        if (oci_is_shared(entry) ||
-            (!oci_binds_null(entry) && !is_covered(view, mount->guest.text)))
-            view->count++;
+    json_t *each;
+    json_array_foreach (mounts, i, each) {
+        enum view_kind kind = oci_is_shared(each) || oci_binds_null(each) ? VIEW_BIND
+                              : oci_has_option(each, "tmpcopyup")         ? VIEW_SEALED
+                                                                          : VIEW_COVERED;
+        TRY(add_to_view(view, kind, false, oci_text(each, "destination"), error));
+        if (kind == VIEW_BIND)
+            TRY(read_bind(bundle, id, &view->entries[view->count - 1].mount, each, error));
     }
+    json_array_foreach (sealed, i, each)
+        TRY(add_to_view(view, VIEW_SEALED, true, json_string_value(each) ?: "", error));
+    json_array_foreach (masked, i, each)
+        TRY(add_to_view(view, VIEW_COVERED, true, json_string_value(each) ?: "", error));
     /* crun would make the working folder, but finds a read-only root closed already. */
-    if (view->root.is_writable || is_covered(view, bundle->job.workdir))
-        return 0;
-    return path_format(&view->mounts[view->count++].guest, error, "%s", bundle->job.workdir);
+    return view->root.is_writable
+               ? 0
+               : add_to_view(view, VIEW_FOLDER, false, bundle->job.workdir, error);
 }
 
 int oci_bundle_open(struct oci_bundle *bundle, const char *folder, const char *id,
@@ -170,7 +214,9 @@ int oci_bundle_open(struct oci_bundle *bundle, const char *folder, const char *i
         return fail(error, EINVAL, "%s has no \"root\" with a \"path\"", path.text);
     TRY(find_on_host(&bundle->view.root.host, &status, bundle, root, error));
     bundle->view.root.is_writable = !job->limits.read_only;
-    TRY(set_text(&job->container_root, bundle->view.root.host.text, error));
+    bundle->view.root.guest = (struct path){"/"};
+    TRY(declare_mount(bundle, &bundle->view.root, is_engines_root(bundle->view.root.host.text),
+                      error));
     return read_mounts(bundle, id, error);
 }
 
@@ -191,5 +237,5 @@ void oci_bundle_close(struct oci_bundle *bundle)
 {
     json_decref(bundle->config);
     job_free(&bundle->job);
-    free(bundle->view.mounts);
+    free(bundle->view.entries);
 }

@@ -35,7 +35,7 @@ static int describe(struct creation *creation, struct error *error)
     const json_t *config = bundle->config;
     creation->state.saved =
         json_pack("{s:{s:i, s:s, s:s, s:s, s:O*}, s:O*, s:O, s:o, s:I, s:b}", "state", "pid", 0,
-                  "bundle", bundle->folder.text, "rootfs", bundle->job.container_root, "created",
+                  "bundle", bundle->folder.text, "rootfs", bundle->view.root.host.text, "created",
                   state_time_now().text, "annotations", oci_find(config, "annotations"), "hooks",
                   oci_find(config, "hooks"), "process", oci_find(config, "process"), "mounts",
                   json_texts(&bundle->job.mounts), "engine_mounts",
@@ -74,6 +74,8 @@ static int create(struct creation *creation, struct error *error)
     TRY(creation->alive = state_create(state, creation->runtime, id, error));
     TRY(describe(creation, error));
     TRY(attendant_open(&owner->attendant, creation->runtime, state, &owner->bundle.job, error));
+    if (container_foresee(&owner->attendant.container) < 0)
+        return fail(error, EPERM, "%s", owner->attendant.container.result.message.text);
     TRY(start_stand_in(creation, error));
     TRY(hooks_run(state, "prestart", error) ?: hooks_run(state, "createRuntime", error));
     TRY(stand_in_launch(&creation->stand_in, &creation->options, error));

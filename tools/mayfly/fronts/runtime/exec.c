@@ -77,8 +77,7 @@ static int make_job(struct execution *exec, struct error *error)
     if (json_read_texts(json_object_get(saved, "mounts"), &job->mounts) < 0)
         return fail(error, EINVAL, "the state of the container %s is damaged", exec->state.id);
     job->has_card = state_has_card(&exec->state);
-    return set_text(&job->container_root, oci_text(saved, "state.rootfs") ?: "", error)
-               ?: oci_process_read(job, exec->process, error);
+    return oci_process_read(job, exec->process, error);
 }
 
 static int join(struct execution *exec, struct stand_in_owner *owner)

@@ -26,13 +26,10 @@ int lifecycle_start(struct container_state *state, const struct runtime *runtime
 static int send_signal(struct container_state *state, struct frame_signal signal,
                        struct error *error)
 {
-    bool is_paused = state_is(state, "paused");
     AUTO_CLOSE int stand_in = state_open_stand_in(state);
     /* Engines look for the first words. */
     if (stand_in < 0 || (signal.number && stand_in_signal(stand_in, signal) < 0))
         return fail(error, ESRCH, "container not running: %s has stopped", state->id);
-    if (is_paused && signal.number == SIGKILL)
-        control_ask(state, OWNER_RESUME, error);
     return 0;
 }
 

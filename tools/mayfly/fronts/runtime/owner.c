@@ -135,8 +135,9 @@ void vm_owner_run(struct stand_in_owner *ends, void *context)
     int status = find_card(owner) ?: launch(owner);
     stand_in_report(ends, status < 0 ? attendant_failure(attendant) : NULL);
     if (status == 0 && await_start(owner) == 0 && take_late_network(owner) == 0)
-        container_attend(&attendant->container,
-                         &(struct task_control){ends->signal_fd, on_started, owner});
+        container_attend(&attendant->container, &(struct task_control){.signal_fd = ends->signal_fd,
+                                                                       .on_started = on_started,
+                                                                       .context = owner});
     if (owner->starter >= 0)
         control_answer(owner->starter, attendant_failure(attendant), -1);
     shutdown(owner->listener, SHUT_RDWR);

@@ -1,5 +1,6 @@
 #include "mayfly/fronts/runtime/refusals.h"
 
+#include <stdint.h>
 #include <string.h>
 
 #include "mayfly/fronts/runtime/oci_config.h"
@@ -10,6 +11,20 @@ static bool is_among(const char *word, const char *const *words)
     while (*words && strcmp(*words, word ?: "") != 0)
         words++;
     return *words;
+}
+
+/* Read as missing, a value of another type would give root, or no limit. crun checks the rest. */
+static int check_type(const json_t *object, const char *path, json_type type, struct error *error)
+{
+    static const char *const names[] = {[JSON_INTEGER] = "a whole number",
+                                        [JSON_TRUE] = "true or false",
+                                        [JSON_ARRAY] = "a list",
+                                        [JSON_OBJECT] = "an object",
+                                        [JSON_STRING] = "a string"};
+    const json_t *value = oci_find(object, path);
+    if (value && (json_is_boolean(value) ? JSON_TRUE : json_typeof(value)) != type)
+        return fail(error, EINVAL, "\"%s\" must be %s", path, names[type]);
+    return 0;
 }
 
 static int check_pod(const json_t *config, struct error *error)
@@ -79,6 +94,7 @@ static int check_mount(const json_t *mount, struct error *error)
         return fail(error, EINVAL,
                     "a mount's \"destination\" is '%s': give a path below the root, with no colon",
                     destination ?: "");
+    TRY(check_type(mount, "options", JSON_ARRAY, error));
     if (!oci_is_bind(mount) && !is_among(type, types))
         return fail(
             error, ENOTSUP,
@@ -91,10 +107,13 @@ static int check_mount(const json_t *mount, struct error *error)
     return 0;
 }
 
-static bool is_asked_for(const json_t *value)
+static int check_absent(const json_t *object, const char *path, struct error *error)
 {
-    return json_array_size(value) || json_object_size(value) || json_string_length(value) ||
-           json_integer_value(value);
+    const json_t *value = oci_find(object, path);
+    if (json_array_size(value) || json_object_size(value) || json_string_length(value) ||
+        json_integer_value(value))
+        return fail(error, ENOTSUP, "\"%s\" cannot be honoured in a VM: leave it out", path);
+    return 0;
 }
 
 static int check_fields(const json_t *config, struct error *error)
@@ -115,14 +134,46 @@ static int check_fields(const json_t *config, struct error *error)
         "linux.resources.hugepageLimits",
         "linux.resources.network",
         "linux.resources.rdma",
-        "process.ioPriority",
-        "process.scheduler",
     };
     for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
-        if (is_asked_for(oci_find(config, fields[i])))
-            return fail(error, ENOTSUP, "\"%s\" cannot be honoured in a VM: leave it out",
-                        fields[i]);
+        TRY(check_absent(config, fields[i], error));
     return 0;
+}
+
+static int check_types(const json_t *config, struct error *error)
+{
+    static const struct {
+        const char *path;
+        json_type type;
+    } fields[] = {
+        {"root.readonly", JSON_TRUE},
+        {"mounts", JSON_ARRAY},
+        {"hooks", JSON_OBJECT},
+        {"linux.maskedPaths", JSON_ARRAY},
+        {"linux.readonlyPaths", JSON_ARRAY},
+        {"linux.seccomp", JSON_OBJECT},
+        {"linux.resources.memory.limit", JSON_INTEGER},
+        {"linux.resources.pids.limit", JSON_INTEGER},
+        {"linux.resources.cpu.quota", JSON_INTEGER},
+        {"linux.resources.cpu.period", JSON_INTEGER},
+        {"linux.resources.cpu.cpus", JSON_STRING},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
+        TRY(check_type(config, fields[i].path, fields[i].type, error));
+    return 0;
+}
+
+int refusals_check_process(const json_t *process, struct error *error)
+{
+    static const char *const ids[] = {"user.uid", "user.gid"};
+    for (size_t i = 0; i < ARRAY_LENGTH(ids); i++) {
+        TRY(check_type(process, ids[i], JSON_INTEGER, error));
+        if ((uint64_t)oci_number(process, ids[i]) >= UINT32_MAX)
+            return fail(error, EINVAL, "\"%s\" must be from 0 to %u", ids[i], UINT32_MAX - 1);
+    }
+    return check_type(process, "user", JSON_OBJECT, error) ?: check_type(process, "terminal", JSON_TRUE, error)
+               ?: check_type(process, "noNewPrivileges", JSON_TRUE, error)
+               ?: check_absent(process, "ioPriority", error) ?: check_absent(process, "scheduler", error);
 }
 
 int refusals_check(const json_t *config, struct error *error)
@@ -131,6 +182,7 @@ int refusals_check(const json_t *config, struct error *error)
     if (strncmp(version, "1.", 2) != 0)
         return fail(error, ENOTSUP, "\"ociVersion\" is '%s', and only 1.x is supported", version);
     TRY(check_pod(config, error) ?: check_devices(config, error) ?: check_namespaces(config, error));
+    TRY(check_types(config, error));
     size_t i;
     json_t *mount;
     json_array_foreach (json_object_get(config, "mounts"), i, mount)

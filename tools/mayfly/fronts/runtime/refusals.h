@@ -5,4 +5,6 @@
 
 #include "vmm/base/error.h"
 
+/* The first leaves the "process" to the second. */
 int refusals_check(const json_t *config, struct error *error);
+int refusals_check_process(const json_t *process, struct error *error);

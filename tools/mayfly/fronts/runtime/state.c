@@ -27,12 +27,17 @@ static bool is_hosts_root(void)
            strstr(map, " 4294967295");
 }
 
+int state_find_root(const struct runtime *runtime, struct path *path, struct error *error)
+{
+    const char *own = is_hosts_root() ? NULL : getenv("XDG_RUNTIME_DIR");
+    return runtime->root ? path_format(path, error, "%s", runtime->root)
+                         : path_format(path, error, "%s/" RUNTIME_NAME, own ?: "/run");
+}
+
 int state_open_root(const struct runtime *runtime, struct error *error)
 {
     struct path path;
-    const char *own = is_hosts_root() ? NULL : getenv("XDG_RUNTIME_DIR");
-    TRY(runtime->root ? path_format(&path, error, "%s", runtime->root)
-                      : path_format(&path, error, "%s/" RUNTIME_NAME, own ?: "/run"));
+    TRY(state_find_root(runtime, &path, error));
     int root = folder_open_or_make(path.text, 0700);
     if (root < 0)
         return fail(error, -root, "cannot use %s: %s; give another as --root", path.text,

@@ -16,7 +16,8 @@ struct container_state {
 
 #define CONTAINER_STATE_NONE ((struct container_state){.root = -1, .folder = -1})
 
-/* Returns the folder of --root, which it creates if need be. */
+/* The folder of --root. The second creates it if need be, and returns it. */
+int state_find_root(const struct runtime *runtime, struct path *path, struct error *error);
 int state_open_root(const struct runtime *runtime, struct error *error);
 
 /* Makes the folder, which stays locked as long as any process has `folder`. Returns a descriptor:
