@@ -13,18 +13,19 @@ CHECKS += check-host
 .SECONDEXPANSION:
 test-programs: $$(TEST_PROGRAMS)
 
+# These tests mostly wait, so two runs share them.
 check-host: all test-programs
-	$(PYTEST) tests/host $(PYTEST_FLAGS)
+	tests/support/in-parallel host 2 $(BUILD)/tests/host-claims $(PYTEST) $(CURDIR)/tests/host $(PYTEST_FLAGS)
 
 # A rig cannot build an image on its first use. Planning a job does, and runs nothing.
 test-images: all
 	@for image in $(TEST_IMAGES); do XDG_CONFIG_HOME=/nonexistent \
 		$(BIN)/mayfly policy check --image $$image --lang sh -c '' >/dev/null || exit; done
 
-IN_RIGS = tests/support/in-rigs $(RIGS) $(BUILD)/tests/claims $(PYTEST) $(CURDIR)/tests/vm
+IN_RIGS = tests/support/in-parallel rig $(RIGS) $(BUILD)/tests/claims $(PYTEST) $(CURDIR)/tests/vm
 
 check-vm: all test-programs test-images
-	$(IN_RIGS) $(PYTEST_FLAGS)
+	$(IN_RIGS) --durations=25 $(PYTEST_FLAGS)
 
 # The shared suite at the levels that need no rig. gVisor is slow, so it runs only the core: the
 # files that test a security promise, and those that show that a job works at all.

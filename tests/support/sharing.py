@@ -1,4 +1,4 @@
-"""Splits one suite between several runs of pytest, each in a rig of its own.
+"""Splits one suite between several runs of pytest.
 
 A run takes the next test file that no other has claimed, so the runs end at about the same time,
 and a template that only one file needs is built once.

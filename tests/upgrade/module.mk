@@ -15,5 +15,5 @@ check-upgrade-host: all releases
 
 # One rig, because the tests share what the release stored.
 check-upgrade-vm: all releases
-	tests/support/in-rigs 1 $(BUILD)/tests/upgrade-claims \
+	tests/support/in-parallel rig 1 $(BUILD)/tests/upgrade-claims \
 		$(PYTEST) $(UPGRADE_TESTS)/test_stored.py $(PYTEST_FLAGS)

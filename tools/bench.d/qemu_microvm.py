@@ -37,6 +37,7 @@ def qemu_command(stage: Stage, shell_command: str, file_server: Path | None = No
     if file_server:
         init = f"virtio_mmio.device=512@0xfeb00200:6 {init}"
         sharing = ["-object", f"memory-backend-memfd,id=ram,size={MEMORY},share=on",
+                   "-global", "virtio-mmio.force-legacy=false",
                    "-M", "memory-backend=ram", "-chardev", f"socket,id=server,path={file_server}",
                    "-device", "vhost-user-fs-device,chardev=server,tag=share,bus=virtio-mmio-bus.1"]
     return [
