@@ -43,13 +43,13 @@ def test_the_specification_is_honoured(bundle, tmp_path):
         seccomp={"defaultAction": "SCMP_ACT_ALLOW", "architectures": ["SCMP_ARCH_X86"],
                  "syscalls": [{"names": ["sync"], "action": "SCMP_ACT_KILL_PROCESS"}]})
     done = bundle.run("""
-        echo $$ $(id -u) $(id -G) $A $PWD $(hostname) $(ulimit -n) $(ulimit -l) $(cat)
+        echo $$ $(id -u) $(id -G) $A $HOME $PWD $(hostname) $(ulimit -n) $(ulimit -l) $(cat)
         echo $(grep -E 'CapBnd|NoNewPrivs' /proc/self/status) $(wc -c </etc/passwd)
         cat /run/file /proc/sys/net/core/somaxconn /sys/fs/cgroup/pids.max /sys/fs/cgroup/cpu.max
         grep -c ' /proc/sys proc ro' /proc/mounts; grep -l 0x0001 /sys/bus/virtio/devices/*/device
         echo made >/data/made; touch /tmp/x; sync; echo $?; exit 7""", input=b"input")
     assert done.stdout.decode().splitlines() == [
-        "1 10 20 30 é /new name 77 unlimited input", "CapBnd: 0000000000000020 NoNewPrivs: 1 0",
+        "1 10 20 30 é / /new name 77 unlimited input", "CapBnd: 0000000000000020 NoNewPrivs: 1 0",
         "bound", "99", "33", "90000 100000", "1", str(128 + signal.SIGSYS)], done.stderr
     assert done.returncode == 7 and b"Read-only file system" in done.stderr
     made = (tmp_path / "data/made").stat()

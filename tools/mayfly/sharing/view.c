@@ -146,14 +146,32 @@ int view_enter(const struct view *view, struct error *error)
     return 0;
 }
 
+/* `name` gets a path that leads to what is returned. */
+static int open_in_view(pid_t pid, const char *path, struct path *name)
+{
+    snprintf(name->text, sizeof name->text, "/proc/%d/root", pid);
+    AUTO_CLOSE int root = open(name->text, O_PATH | O_CLOEXEC);
+    int found = root < 0 ? -errno : open_in_root(root, path);
+    snprintf(name->text, sizeof name->text, "/proc/self/fd/%d", found);
+    return found;
+}
+
+int view_read(pid_t pid, const char *path, struct bytes *content, size_t limit)
+{
+    struct path name;
+    struct stat status;
+    AUTO_CLOSE int found = open_in_view(pid, path, &name);
+    if (fstat(found, &status) < 0 || !S_ISREG(status.st_mode))
+        return -ENOENT;
+    AUTO_CLOSE int fd = open(name.text, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? -errno : bytes_read(content, fd, limit);
+}
+
 int view_resolve(pid_t pid, const char *path, struct path *real, struct error *error)
 {
     struct path name;
-    TRY(path_format(&name, error, "/proc/%d/root", pid));
-    AUTO_CLOSE int root = open(name.text, O_PATH | O_CLOEXEC);
-    AUTO_CLOSE int found = root < 0 ? -errno : open_in_root(root, path);
+    AUTO_CLOSE int found = open_in_view(pid, path, &name);
     errno = -found;
-    TRY(path_format(&name, error, "/proc/self/fd/%d", found));
     *real = (struct path){0};
     if (found < 0 || readlink(name.text, real->text, sizeof real->text - 1) < 0)
         return fail_errno(error, "cannot find %s in the container", path);

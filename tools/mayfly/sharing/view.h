@@ -2,6 +2,7 @@
  * binds on it. The file server serves that tree, and `podman cp` enters it. */
 #pragma once
 
+#include "mayfly/common/bytes.h"
 #include "mayfly/job/mount.h"
 
 /* What the guest hides or protects, the host does too. The last two end up read-only. */
@@ -30,6 +31,9 @@ int view_enter(const struct view *view, struct error *error);
 
 /* Where a path leads in the view of the process `pid`, once all links are followed. */
 int view_resolve(pid_t pid, const char *path, struct path *real, struct error *error);
+
+/* Appends a regular file of that view, as bytes_read does. */
+int view_read(pid_t pid, const char *path, struct bytes *content, size_t limit);
 
 /* Returns a detached copy of the tree in a view's namespace. For a process with one thread. */
 int view_copy(int namespace, struct error *error);

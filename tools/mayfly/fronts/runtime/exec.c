@@ -87,7 +87,8 @@ static int join(struct execution *exec, struct stand_in_owner *owner)
     TRY(attendant_admit(&exec->attendant, owner));
     int stream = control_ask(&exec->state, OWNER_CONNECT, &result->message);
     TRY(result_blame(result, VERDICT_ERROR, stream));
-    json_auto_t *process = guest_process_make(exec->process);
+    json_auto_t *process =
+        guest_process_make(exec->process, (pid_t)oci_number(exec->state.saved, "state.pid"));
     return container_join(container, process, stream);
 }
 

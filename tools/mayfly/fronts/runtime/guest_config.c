@@ -1,5 +1,6 @@
 #include "mayfly/fronts/runtime/guest_config.h"
 
+#include <pwd.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/vfs.h>
@@ -27,6 +28,13 @@ static json_t *pick(const json_t *object, const char *const *keys)
 
 #define PICK(object, ...) pick(object, (const char *const[]){__VA_ARGS__, NULL})
 
+static void append_to(json_t *object, const char *key, json_t *item)
+{
+    if (!json_object_get(object, key))
+        json_object_set_new(object, key, json_array());
+    json_array_append_new(json_object_get(object, key), item);
+}
+
 /* Where the engine sets no limit, a container has that of the process which started its runtime. */
 static void inherit_file_limit(json_t *process)
 {
@@ -37,20 +45,47 @@ static void inherit_file_limit(json_t *process)
             return;
     struct rlimit own = {GUEST_MAX_FILES, GUEST_MAX_FILES};
     getrlimit(RLIMIT_NOFILE, &own);
-    if (!json_object_get(process, "rlimits"))
-        json_object_set_new(process, "rlimits", json_array());
-    json_array_append_new(json_object_get(process, "rlimits"),
-                          json_pack("{s:s, s:i, s:i}", "type", "RLIMIT_NOFILE", "soft",
-                                    (int)MIN(own.rlim_cur, GUEST_MAX_FILES), "hard",
-                                    (int)MIN(own.rlim_max, GUEST_MAX_FILES)));
+    append_to(process, "rlimits",
+              json_pack("{s:s, s:i, s:i}", "type", "RLIMIT_NOFILE", "soft",
+                        (int)MIN(own.rlim_cur, GUEST_MAX_FILES), "hard",
+                        (int)MIN(own.rlim_max, GUEST_MAX_FILES)));
+}
+
+static bool is_listed_user(pid_t stand_in, json_int_t uid)
+{
+    CLEANUP(bytes_free) struct bytes text = {0};
+    FILE *users = view_read(stand_in, "/etc/passwd", &text, 16 * MIB) < 0 || text.size == 0
+                      ? NULL
+                      : fmemopen(text.data, text.size, "r");
+    if (!users)
+        return false;
+    const struct passwd *user;
+    do
+        user = fgetpwent(users);
+    while (user && user->pw_uid != uid);
+    fclose(users);
+    return user;
+}
+
+/* crun finds a listed user's HOME. runc gives any other user the root folder. */
+static void give_home(json_t *process, pid_t stand_in)
+{
+    size_t i;
+    json_t *each;
+    json_array_foreach (json_object_get(process, "env"), i, each)
+        if (strncmp(json_string_value(each) ?: "", "HOME=", strlen("HOME=")) == 0)
+            return;
+    if (!is_listed_user(stand_in, oci_number(process, "user.uid")))
+        append_to(process, "env", json_string("HOME=/"));
 }
 
 /* AppArmor and SELinux guard the host's kernel, which the container never reaches. */
-json_t *guest_process_make(const json_t *process)
+json_t *guest_process_make(const json_t *process, pid_t stand_in)
 {
     json_t *made = PICK(process, "terminal", "consoleSize", "user", "args", "env", "cwd",
                         "capabilities", "rlimits", "noNewPrivileges", "oomScoreAdj");
     inherit_file_limit(made);
+    give_home(made, stand_in);
     return made;
 }
 
@@ -124,8 +159,8 @@ json_t *guest_config_make(const json_t *config, const struct limits *limits, pid
             return NULL;
     return json_pack("{s:s, s:{s:s, s:b}, s:o, s:O, s:o, s:o, s:s*}", "ociVersion", OCI_VERSION,
                      "root", "path", CONTAINER_ROOT, "readonly", limits->read_only, "process",
-                     guest_process_make(json_object_get(config, "process")), "mounts", mounts,
-                     "linux", guest_linux(config, limits), "hooks",
+                     guest_process_make(json_object_get(config, "process"), stand_in), "mounts",
+                     mounts, "linux", guest_linux(config, limits), "hooks",
                      PICK(json_object_get(config, "hooks"), "startContainer"), "hostname",
                      oci_text(config, "hostname"));
 }

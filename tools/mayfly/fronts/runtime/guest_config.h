@@ -12,4 +12,4 @@
 json_t *guest_config_make(const json_t *config, const struct limits *limits, pid_t stand_in,
                           struct error *error);
 
-json_t *guest_process_make(const json_t *process);
+json_t *guest_process_make(const json_t *process, pid_t stand_in);
