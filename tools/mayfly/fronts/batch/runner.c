@@ -4,10 +4,10 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "mayfly/common/decoder.h"
 #include "mayfly/common/json.h"
 #include "mayfly/common/json_members.h"
 #include "mayfly/common/json_writer.h"
-#include "mayfly/fronts/batch/decoder.h"
 #include "mayfly/isolation/isolation.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"

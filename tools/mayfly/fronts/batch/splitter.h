@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "mayfly/fronts/batch/decoder.h"
+#include "mayfly/common/decoder.h"
 
 enum splitter_mode {
     SPLIT_UNDECIDED,

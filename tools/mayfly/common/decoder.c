@@ -1,4 +1,4 @@
-#include "mayfly/fronts/batch/decoder.h"
+#include "mayfly/common/decoder.h"
 
 #include <poll.h>
 
