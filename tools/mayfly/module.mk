@@ -33,6 +33,9 @@ $(BIN)/mayfly: $(call objects,$(MAYFLY_MAIN)) $(MAYFLY_ARCHIVE)
 
 PROGRAMS += $(BIN)/mayfly
 
+# It embeds this file, which the compiler does not report.
+$(call objects,tools/mayfly/fronts/report/html.c): tools/mayfly/fronts/report/page.css
+
 PROGRAMS += $(BIN)/mayfly-runtime
 
 $(BIN)/mayfly-runtime: $(call objects,tools/mayfly/fronts/runtime/main.c) $(MAYFLY_ARCHIVE)

@@ -10,17 +10,18 @@
 #include "mayfly/fronts/batch/command.h"
 #include "mayfly/fronts/cli/commands.h"
 #include "mayfly/fronts/mcp/command.h"
+#include "mayfly/fronts/report/command.h"
 #include "mayfly/job/result.h"
 #include "vmm/base/cleanup.h"
 
 static const struct command *const commands[] = {
-    &run_command,    &batch_command, &create_command,   &exec_command,      &cp_command,
-    &fs_command,     &ps_command,    &logs_command,     &attach_command,    &send_command,
-    &kill_command,   &wait_command,  &contexts_command, &pause_command,     &resume_command,
-    &extend_command, &rm_command,    &snapshot_command, &snapshots_command, &fork_command,
-    &port_command,   &image_command, &policy_command,   &approvals_command, &approve_command,
-    &deny_command,   &mcp_command,   &serve_command,    &token_command,     &audit_command,
-    &doctor_command, &gc_command,
+    &run_command,     &batch_command,  &report_command, &create_command,   &exec_command,
+    &cp_command,      &fs_command,     &ps_command,     &logs_command,     &attach_command,
+    &send_command,    &kill_command,   &wait_command,   &contexts_command, &pause_command,
+    &resume_command,  &extend_command, &rm_command,     &snapshot_command, &snapshots_command,
+    &fork_command,    &port_command,   &image_command,  &policy_command,   &approvals_command,
+    &approve_command, &deny_command,   &mcp_command,    &serve_command,    &token_command,
+    &audit_command,   &doctor_command, &gc_command,
 };
 
 static void print_help(FILE *to)
