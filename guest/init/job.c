@@ -160,6 +160,7 @@ int job_attend(struct channel *channel, struct process *process, struct kept *ke
     TRY(drain(&job, STDERR_FILENO));
     if (kept && (start->flags & START_SEND_CELL))
         TRY(kept_send_cell(kept, channel));
-    struct frame_exit report = job_describe_exit(&job.limits, wall_ns);
+    struct frame_job_exit report = {job_describe_exit(&job.limits, wall_ns),
+                                    kept ? 0 : process->peak_rss_bytes};
     return channel_queue(channel, FRAME_EXIT, &report, sizeof report);
 }

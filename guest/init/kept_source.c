@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "guest/runners/embed.h"
+#include "guest/protocol/embed.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <termios.h>
@@ -116,11 +117,13 @@ bool process_reap(struct process *process)
     /* A job can give the session further children, with CLONE_PARENT. */
     while (process->pid != 0) {
         int status;
-        pid_t ended = waitpid(-1, &status, WNOHANG | __WALL);
+        struct rusage used = {0};
+        pid_t ended = wait4(-1, &status, WNOHANG | __WALL, &used);
         if (ended <= 0)
             return false;
         if (ended == process->pid) {
             process->wait_status = status;
+            process->peak_rss_bytes = (uint64_t)used.ru_maxrss * 1024;
             process->pid = 0;
         }
     }

@@ -19,6 +19,7 @@ struct process {
     int exits;                    /* readable when a child of the session has ended */
     pid_t pid;                    /* 0 unless spawned and not yet reaped */
     int wait_status;
+    uint64_t peak_rss_bytes;  /* once it has been reaped */
     bool lingers;             /* the job has been reported, and some of it runs on */
     int64_t spent_cpu_ns;     /* before the job began, by a runner that warmed up */
     int64_t lingering_cpu_ns; /* the job's CPU time, if that bounds what runs on, else 0 */

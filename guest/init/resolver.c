@@ -11,7 +11,7 @@
 
 /* The host has one socket for all who ask, so each query leaves with the number of its slot here in
  * the place of its id. */
-struct relay {
+struct query_relay {
     int socket;
     uint8_t next;
     struct {
@@ -20,7 +20,7 @@ struct relay {
     } askers[UINT8_MAX + 1];
 };
 
-static int pass_query(struct relay *relay, struct channel *channel)
+static int pass_query(struct query_relay *relay, struct channel *channel)
 {
     uint8_t query[RESOLVER_MAX_MESSAGE], slot = relay->next++;
     ssize_t size = recvfrom(relay->socket, query, sizeof query, MSG_DONTWAIT,
@@ -33,7 +33,7 @@ static int pass_query(struct relay *relay, struct channel *channel)
     return channel_queue(channel, FRAME_DATA, query, (size_t)size) ?: stream_flush(channel);
 }
 
-static void pass_answer(const struct relay *relay, const struct frame *frame)
+static void pass_answer(const struct query_relay *relay, const struct frame *frame)
 {
     uint8_t answer[RESOLVER_MAX_MESSAGE];
     frame_read(frame, answer, sizeof answer);
@@ -54,7 +54,7 @@ int resolver_serve(struct channel *channel, struct error *error)
     if (listener < 0 || bind(listener, &address.any, address_size(&address)) < 0)
         return fail_errno(error, "cannot answer for the engine's name server");
     TRY(channel_queue(channel, FRAME_DONE, NULL, 0) ?: stream_flush(channel));
-    for (struct relay relay = {.socket = listener};;) {
+    for (struct query_relay relay = {.socket = listener};;) {
         struct pollfd watched[] = {{listener, POLLIN, 0}, {channel->fd, POLLIN, 0}};
         poll(watched, ARRAY_LENGTH(watched), -1);
         if (watched[0].revents)

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "guest/runners/embed.h"
+#include "guest/protocol/embed.h"
 #include "guest/runners/handover.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
@@ -223,7 +223,8 @@ bool runner_can_serve(const struct runner *runner, const struct job_command *com
            covers(wanted, present, runner->has_preloads);
 }
 
-int runner_hand_over(struct runner *runner, const struct job_command *command, struct error *error)
+int runner_hand_over(struct runner *runner, const struct job_command *command, int input_fd,
+                     struct error *error)
 {
     struct handover header = {
         .argument_count = (uint32_t)command->arguments.count,
@@ -239,7 +240,9 @@ int runner_hand_over(struct runner *runner, const struct job_command *command, s
     pack(pack(mempcpy(message, &header, sizeof header), &command->arguments),
          &command->environment);
     /* A memory limit below what the runner holds has killed it, and that is the job's verdict. */
-    int status = write_all(runner->socket, message, size);
+    size_t sent = input_fd < 0 ? 0 : sizeof header;
+    int status = input_fd < 0 ? 0 : send_with_fds(runner->socket, message, sent, &input_fd, 1);
+    status = status ?: write_all(runner->socket, message + sent, size - sent);
     if (status < 0 && status != -EPIPE && status != -ECONNRESET)
         return fail_errno(error, "cannot hand the job to the runner");
     return 0;

@@ -26,7 +26,9 @@ bool runner_can_serve(const struct runner *runner, const struct job_command *com
                       const struct frame_start *start);
 
 /* Lets the runner's process go on as the job. */
-int runner_hand_over(struct runner *runner, const struct job_command *command, struct error *error);
+/* `input_fd` becomes its stdin, unless that is -1. */
+int runner_hand_over(struct runner *runner, const struct job_command *command, int input_fd,
+                     struct error *error);
 
 /* The process is the caller's to close. */
 void runner_close(struct runner *runner);

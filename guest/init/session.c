@@ -5,6 +5,7 @@
 
 #include "guest/init/files_in.h"
 #include "guest/init/files_out.h"
+#include "guest/init/input_file.h"
 #include "guest/init/linger.h"
 #include "guest/init/network.h"
 #include "guest/init/resolver.h"
@@ -52,6 +53,20 @@ static int on_time(struct session *session, const struct frame *frame)
 {
     frame_read(frame, &session->time, sizeof session->time);
     session->has_time = true;
+    return 0;
+}
+
+static int on_input(struct session *session, const struct frame *frame)
+{
+    session->input_fd = input_file_receive(&session->channel, frame, &session->error);
+    session->has_input = session->input_fd >= 0;
+    return session_blame_request(session, MIN(session->input_fd, 0));
+}
+
+static int on_no_out(struct session *session)
+{
+    TRY(session_settle_folders(session));
+    rmdir(JOB_OUT_FOLDER); /* what a snapshot has in it stays */
     return 0;
 }
 
@@ -106,6 +121,10 @@ static int handle(struct session *session, const struct frame *frame)
         return on_time(session, frame);
     case FRAME_ENTRY:
         return on_entry(session, frame);
+    case FRAME_INPUT:
+        return on_input(session, frame);
+    case FRAME_NO_OUT:
+        return on_no_out(session);
     case FRAME_START:
         return (session->process.container_action ? session_start_container
                                                   : session_start)(session, frame);

@@ -58,8 +58,14 @@ static int launch(struct session *session, const struct frame_start *start, int6
                          on_terminal ? &start->window : NULL, error));
     TRY(group_limit(&process->group, start->memory_bytes, start->pids, error));
     TRY(announce_start(session, started_ns));
+    AUTO_CLOSE int input = session->has_input ? session->input_fd : -1;
+    session->has_input = false;
     if (warm)
-        return runner_hand_over(&session->runner, &session->command, error);
+        return runner_hand_over(&session->runner, &session->command, input, error);
+    if (input >= 0) {
+        close_fd(&process->child_ends[STDIN_FILENO]);
+        process->child_ends[STDIN_FILENO] = take_fd(&input);
+    }
     const struct spawn_options options = {
         .read_only = start->flags & START_READ_ONLY,
         .dies_first = (start->flags & (START_LASTING | START_DETACHED)) == START_LASTING,

@@ -15,6 +15,8 @@ struct session {
     bool has_time; /* for the next entry */
     struct frame_time time;
     bool user_named; /* on this stream */
+    bool has_input;  /* for the next job */
+    int input_fd;
     bool folders_claimed;
     bool has_own_network; /* for a container */
     struct user user;

@@ -31,7 +31,7 @@
 
 #include <stdint.h>
 
-#define PROTOCOL_VERSION 5 /* the first with MOUNT, and with container.h */
+#define PROTOCOL_VERSION 6 /* MOUNT and container.h came with 5 */
 
 /* The first version with TIME and FETCH_TARGET. An older agent ignores the flags for writing over a
  * file, and replaces it. */
@@ -41,6 +41,8 @@
 #define PROTOCOL_NAME_SERVER 3
 /* The first version with all that is in lasting.h, and with named contexts. */
 #define PROTOCOL_PROCESSES 4
+/* The first version with INPUT, NO_OUT and a job's peak RSS. */
+#define PROTOCOL_JUDGING 6
 
 /* Below 1024, so that no unprivileged job can listen on it in the agent's place. */
 #define AGENT_PORT 52
@@ -79,6 +81,7 @@ enum frame_type {
     FRAME_TEMPORARY = 16,    /* text: a file or folder to remove once the first process has ended */
     FRAME_FETCH_TARGET = 17, /* as FRAME_FETCH */
     FRAME_HANG_UP = 18,      /* struct frame_hang_up */
+    FRAME_INPUT = 19,        /* struct frame_input */
     FRAME_KEEP = 20,         /* text: the context's name, or nothing for DEFAULT_CONTEXT */
     FRAME_PROCESSES = 21,    /* empty */
     FRAME_FOLLOW = 22,       /* struct frame_follow */
@@ -97,12 +100,15 @@ enum frame_type {
     FRAME_DATA = 33,  /* the next bytes of the last entry, never empty */
     FRAME_TIME = 34,  /* struct frame_time, for the ENTRY that comes next */
 
+    /* From the host too. */
+    FRAME_NO_OUT = 48, /* empty: remove /job/out, so that the job may use that name */
+
     /* From the agent. */
     FRAME_STARTED = 64,   /* empty */
     FRAME_STDOUT = 65,    /* bytes, never empty */
     FRAME_STDERR = 66,    /* bytes, never empty */
     FRAME_STDIN_ACK = 67, /* struct frame_ack. Withheld once the job has closed its stdin */
-    FRAME_EXIT = 68,      /* struct frame_exit, after the last output */
+    FRAME_EXIT = 68,      /* struct frame_exit or frame_job_exit, after the last output */
     FRAME_DONE = 69,      /* empty */
     FRAME_FAILURE = 70,   /* struct frame_failure, then one line of text */
     FRAME_PROCESS = 71,   /* struct frame_process, then its folder and arguments, each with a NUL */
@@ -233,6 +239,19 @@ struct frame_exit {
     uint32_t flags;
     uint32_t pid; /* of a detached job, or 0 */
 };
+
+struct frame_job_exit {
+    struct frame_exit exit;
+    uint64_t peak_rss_bytes; /* of its largest process that was waited for, or 0 */
+};
+
+/* DATA frames follow, with the content of the regular file that is the next job's stdin. */
+struct frame_input {
+    uint64_t size;
+};
+
+/* Up to this size that file takes none of the job's disk. */
+#define INPUT_IN_MEMORY ((size_t)8 << 20)
 
 /* Into the guest, a path is absolute, and missing parents are created. Out of it, a path is
  * relative to /job/out, or for FETCH begins with the last name of the path asked for. A folder

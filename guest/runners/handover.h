@@ -2,7 +2,8 @@
  *
  * The agent starts the image's interpreter with the runner preloaded from RUNNER_LIBRARY_FD. Once
  * warm, the runner writes one byte to RUNNER_SOCKET_FD. It then reads a struct handover, followed
- * by the job's arguments and its environment, each text ending in NUL, and closes the socket. */
+ * by the job's arguments and its environment, each text ending in NUL, and closes the socket. A
+ * descriptor that comes with the struct is the job's stdin. */
 #pragma once
 
 #include <stdint.h>

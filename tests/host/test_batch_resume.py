@@ -85,6 +85,51 @@ def test_earlier_invalid_lines_still_count(mayfly, tmp_path, out):
     assert by_line(out.read_bytes(), "verdict") == ["ok", "invalid"]
 
 
+def test_an_invalid_line_may_be_mended_and_lines_added(mayfly, tmp_path, out):
+    jobs = tmp_path / "jobs"
+    jobs.write_bytes(b"{oops\n" + JOBS + b"{oops\n")
+    assert mayfly(RESUME).returncode == 1
+    mended = jsonl([sh("echo mended")]) + JOBS + b"{oops\n" + jsonl([sh("echo added")])
+    jobs.write_bytes(mended.replace(b"echo 1", b"echo 9"))
+    before = out.read_bytes()
+    assert "has changed" in complaint(mayfly(RESUME)) and out.read_bytes() == before
+    jobs.write_bytes(mended)
+    assert b"6 jobs (4 from before)" in mayfly(RESUME).stderr
+    jobs.write_bytes(mended.replace(b"{oops", b""))
+    assert mayfly(RESUME).returncode == 0
+    assert by_line(out.read_bytes(), "stdout") == ["mended\n", *OUTPUTS, "added\n"]
+
+
+def test_lines_may_be_added_under_a_record_with_no_sum(mayfly, begun, tmp_path, out):
+    record = record_of(JOBS)
+    del record["sum"]
+    (tmp_path / "out.resume").write_text(json.dumps(record))
+    (tmp_path / "jobs").write_bytes(JOBS + JOBS)
+    assert mayfly(RESUME).returncode == 0
+    assert by_line(out.read_bytes(), "stdout") == ["0\n", "old", "2\n", *OUTPUTS]
+
+
+def test_chosen_verdicts_run_again(mayfly, begun, out):
+    out.write_bytes(result(1, "timeout") + result(2, "failed") + result(3, "crashed"))
+    assert "'slow' is no verdict" in complaint(mayfly(RESUME, "--rerun", "slow"))
+    assert "needs --resume" in complaint(mayfly(RESUME[:-1], "--rerun", "timeout"))
+    assert b"network" not in mayfly(RESUME, "--rerun", "timeout,crashed").stderr
+    assert by_line(out.read_bytes(), "stdout") == ["0\n", "old", "2\n"]
+
+
+def test_repeating_a_job_with_a_network_is_said(mayfly, begun, out):
+    out.write_bytes(result(2, "error"))
+    said = mayfly(RESUME, "--allow", "127.0.0.1:9").stderr.decode()
+    assert "line 2 has had the network, and runs again" in said
+    assert said.count("any that had started before runs again") == 1
+
+
+def test_a_job_that_is_too_large_keeps_its_id(mayfly):
+    line = jsonl([{"meta": {"id": "inner"}, "code": "x" * 65 * MIB, "id": "big"}])
+    [refused] = map(json.loads, mayfly("batch", "-", input=line).stdout.splitlines())
+    assert (refused["id"], refused["verdict"]) == ("big", "invalid")
+
+
 def test_the_same_jobs_may_come_in_another_form(mayfly, begun, out):
     packed = gzip.compress(JOBS.replace(b"\n", b"\r\n"))
     assert mayfly("batch", "-", "-o", "out", "--resume", input=packed).returncode == 0
@@ -106,7 +151,7 @@ def test_a_pipe_is_resumed_from_what_had_been_read(mayfly, out):
 
 @pytest.mark.parametrize("name, text, words", [
     ("jobs", JOBS.replace(b"echo 2", b"echo 9"), "has changed"),
-    ("jobs", JOBS + JOBS, "has changed"),
+    ("jobs", JOBS[:-20], "has changed"),
     ("jobs", b"\n" + JOBS, "has changed"),
     ("jobs", b"", "has changed"),
     ("out", b"my notes\n" + result(2), "line 1 of out is not a result"),

@@ -1,5 +1,6 @@
 """POST /run_code, as a client of SandboxFusion uses it."""
 import json
+import os
 from base64 import b64encode, encodebytes
 from concurrent.futures import ThreadPoolExecutor
 
@@ -53,7 +54,7 @@ def test_files_go_in_and_come_back_under_the_names_asked_for(client):
     wanted = ["copy", "./in/../lines", "/tmp/copy", "copy", "missing", "none", "in", ""]
     reply = run_code(client, "cp in/data copy; cp copy /tmp; echo >out/unasked; exit 1", "bash",
                      files=files, fetch_files=wanted)
-    assert (reply["status"], reply["message"]) == ("Failed", "")
+    assert reply["status"] == "Failed" and ": /job/missing, /job/none, " in reply["message"]
     assert reply["files"] == dict.fromkeys(wanted[:3], files["in/data"])
 
 
@@ -77,7 +78,7 @@ def test_pytest_gets_the_code_as_a_file_and_its_arguments(client):
 
 def test_what_cannot_run_is_a_sandbox_error_and_what_is_malformed_gets_422(serve):
     service = serve(policy={"rules": [{"name": "no-miners", "match": "xmrig", "action": "deny"}]})
-    for fields, words in [({"language": "verilog"}, "verilog"), ({"code": "xmrig"}, "no-miners"),
+    for fields, words in [({"code": "xmrig"}, "no-miners"),
                           ({"files": {"a": "?"}}, "base64"), ({"run_timeout": -1}, "timeout")]:
         reply = run_code(service, **{"code": "1", **fields})
         assert (reply["status"], reply["run_result"]) == ("SandboxError", None)
@@ -86,6 +87,8 @@ def test_what_cannot_run_is_a_sandbox_error_and_what_is_malformed_gets_422(serve
     mistakes = service.post("/run_code", body).json(422)["detail"]
     assert {tuple(each["loc"]) for each in mistakes} == {
         ("body", name) for name in [*body, "language"]}
+    [unknown] = service.post("/run_code", {"code": "", "language": "verilog"}).json(422)["detail"]
+    assert unknown["loc"] == ["body", "language"] and "verilog" in unknown["msg"]
     for body in (b"{", b"[]", b"\xff"):
         assert service.post("/run_code", body).json(422)["detail"][0]["loc"] == ["body"]
     service.tcp.post("/run_code", {"code": "1", "language": "python"}).refused(401, "unauthorized")
@@ -100,9 +103,44 @@ def test_requests_wait_past_every_quota(serve):
         assert [int(reply["run_result"]["stdout"]) for reply in replies] == list(range(12))
 
 
-def test_hanging_up_ends_the_job(client):
+def test_hanging_up_ends_the_job_and_is_counted(serve):
+    service = serve("--anonymous", "training")
+    client = service.tcp
     body = {"code": "sleep 80417", "language": "bash", "run_timeout": 1000}
     connection = client.send("POST", "/run_code", json.dumps(body))
     wait_until(lambda: sleepers(80417))
     connection.close()
     wait_until(lambda: not sleepers(80417))
+    assert b"\nmayfly_http_hang_ups_total 1\n" in service.get("/metrics").body
+
+
+def test_ping_needs_no_token(serve):
+    assert serve().tcp.get("/v1/ping").json() == "pong"
+
+
+def test_code_is_compiled_and_run_as_sandboxfusion_does(client):
+    code = """#include <bits/stdc++.h>
+        using namespace std;
+        int numbers;
+        int deep(int n) { char pad[1000]; return n ? deep(n - 1) + 1 : 0; }
+        int main() { char s[9]; cin >> s + 1; cout << s + 1 << deep(50000); }"""
+    reply = run_code(client, code, "cpp", stdin="ab", memory_limit_MB=512, compile_timeout=100)
+    assert reply["run_result"]["stdout"] == "ab50000"
+    assert run_code(client, "open('out', 'w').write('a file')")["status"] == "Success"
+
+
+def test_a_file_that_is_not_fetched_is_named(client):
+    reply = run_code(client, "open('big', 'wb').write(bytes(17 << 20))", fetch_files=["big"])
+    assert (reply["status"], reply["files"]) == ("Success", {}) and "/big" in reply["message"]
+
+
+def test_sleepers_do_not_hold_up_the_queue(serve):
+    service = serve("--anonymous", "training", "--memory", "64M")
+    if os.getloadavg()[0] > len(os.sched_getaffinity(0)) - 0.5:
+        pytest.skip("the processors are not idle")
+    count = len(os.sched_getaffinity(0)) + 2
+    body = json.dumps({"code": "sleep 80418", "language": "bash", "run_timeout": 1000})
+    connections = [service.tcp.send("POST", "/run_code", body) for _ in range(count)]
+    assert run_code(service.tcp, "")["status"] == "Success"
+    for connection in connections:
+        connection.close()

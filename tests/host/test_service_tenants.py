@@ -168,3 +168,16 @@ def test_a_request_cannot_pass_the_policys_network_or_ceilings(serve, cgroups):
     assert "max_memory" in denial(acme, memory="129M")
     for key in ("publish", "in", "out", "policy", "sandbox", "max_transfer", "emulate"):
         assert key in acme.post("/v1/jobs", shell_job("", **{key: "1"})).refused(400, "invalid_job")
+
+
+def test_cases_come_only_from_the_tenants_own_folder(serve, tmp_path):
+    for tenant in ("own", "other"):
+        folder = tmp_path / "cases" / tenant / f"of-{tenant}"
+        folder.mkdir(parents=True)
+        (folder / "1.in").write_text("a")
+        (folder / "1.ans").write_text("a")
+    client = serve("--anonymous", "own", "--cases-root", tmp_path / "cases").tcp
+    job = {"command": ["cat"], "cases_from": "of-own"}
+    assert client.post("/v1/jobs?wait=true", job).json()["passed"] == 1
+    for name in ("of-other", "../other/of-other"):
+        assert client.post("/v1/jobs?wait=true", {**job, "cases_from": name}).status == 400

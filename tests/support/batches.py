@@ -27,7 +27,10 @@ def record_of(jobs):
     """The resume record of a file with no blank lines, made as docs/batch.md describes it."""
     digest = hashlib.blake2b(digest_size=32)
     lines = jobs.splitlines()
+    total = 0
     for number, text in enumerate(lines, 1):
-        digest.update(b"%d %d\n%s" % (number, len(text), text))
+        hashed = b"%d %d\n%s" % (number, len(text), text)
+        digest.update(hashed)
+        total ^= int(hashlib.blake2b(hashed, digest_size=32).hexdigest()[:16], 16)
     return {"version": 1, "jobs": len(lines), "last_line": len(lines), "complete": True,
-            "blake2b": digest.hexdigest()}
+            "blake2b": digest.hexdigest(), "sum": f"{total:016x}"}

@@ -7,8 +7,8 @@ test_agent_link_LIBS = $(MAYFLY_LIBRARIES)
 test_replay_SOURCES = $(AGENT_SIDE_SOURCES)
 test_replay_LIBS = $(MAYFLY_LIBRARIES)
 test_job_json_SOURCES = $(wildcard tools/mayfly/common/*.c) $(addprefix tools/mayfly/job/, \
-	address.c comparison.c destination.c exec_settings.c file_list.c job.c job_json.c \
-	json_values.c mount.c secret.c \
+	address.c case_folder.c cases.c id_finder.c mount.c comparison.c destination.c exec_settings.c file_list.c job.c job_json.c \
+	json_values.c secret.c \
 	settings.c upstream_proxy.c)
 test_job_json_LIBS = $(MAYFLY_LIBRARIES)
 test_json_writer_SOURCES = $(wildcard tools/mayfly/common/*.c) tools/mayfly/job/comparison.c

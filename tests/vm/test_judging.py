@@ -3,23 +3,9 @@ import json
 
 import pytest
 
-from support.shapes import SMALL
+from support.judging import cases, judge, verdicts
 
 pytestmark = pytest.mark.every_level
-
-
-def judge(mayfly, *jobs, shape=SMALL):
-    lines = "".join(json.dumps({"lang": "python", **job}) + "\n" for job in jobs)
-    done = mayfly("batch", "-", "-j", 1, shape, input=lines.encode())
-    return sorted(map(json.loads, done.stdout.splitlines()), key=lambda result: result["line"])
-
-
-def verdicts(results):
-    return [result["verdict"] for result in results]
-
-
-def cases(*pairs):
-    return [{"stdin": given, "expected_stdout": expected} for given, expected in pairs]
 
 
 def test_only_a_test_that_reaches_its_end_passes(mayfly):

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "guest/runners/embed.h"
+#include "guest/protocol/embed.h"
 
 /* Python's exit code when it cannot flush its standard streams. */
 #define FLUSH_FAILED 120
@@ -61,9 +61,9 @@ bool interpreter_adopt(const struct interpreter *interpreter, const struct runne
     PyObject *changed_environment =
         PyBytes_FromStringAndSize(request->texts + sizes->argument_bytes,
                                   sizes->environment_changed ? sizes->variable_bytes : 0);
-    return is_true(PyObject_CallFunction(support(interpreter, "adopt"), "NNyy", arguments,
+    return is_true(PyObject_CallFunction(support(interpreter, "adopt"), "NNyyi", arguments,
                                          changed_environment, request->script_path,
-                                         request->script_folder));
+                                         request->script_folder, request->has_new_stdin));
 }
 
 /* Like Python after a script: whatever goes wrong here is ignored. */

@@ -40,8 +40,12 @@ bool request_await(struct runner_request *request)
 {
     AUTO_CLOSE int socket = RUNNER_SOCKET_FD;
     struct handover *handover = &request->handover;
+    AUTO_CLOSE int input = -1;
     if (!read_layout(&request->layout) || write_all(socket, "", 1) < 0 ||
-        read_exactly(socket, handover, sizeof *handover) < 0)
+        receive_with_fds(socket, handover, sizeof *handover, &input, 1) != sizeof *handover)
+        return false;
+    request->has_new_stdin = input >= 0;
+    if (input >= 0 && dup2(input, STDIN_FILENO) < 0)
         return false;
     size_t size = (size_t)handover->argument_bytes + handover->variable_bytes;
     request->texts = malloc(size);

@@ -16,6 +16,7 @@ struct runner_request {
     struct memory_layout layout;
     struct handover handover;
     char *texts; /* the arguments, then the environment; never freed, like those of exec */
+    bool has_new_stdin;
     FILE *script;
     char *script_path;   /* absolute, but otherwise as it was given */
     char *script_folder; /* with links resolved */

@@ -53,6 +53,7 @@ class Template:
     modules: frozenset[str] = frozenset()
     own_variables: dict[bytes, bytes] = {}
     witness: Witness
+    stdin: tuple[object, ...] = ()  # freeing these would do nothing
 
 
 def read_ahead(path: str) -> None:
@@ -119,7 +120,17 @@ def reseed() -> None:
         sys.modules["multiprocessing"].current_process().authkey = os.urandom(32)
 
 
-def adopt(arguments: bytes, changed_environment: bytes, script: bytes, folder: bytes) -> bool:
+def reopen_stdin() -> None:
+    """The old object remembers that a pipe cannot seek."""
+    old = sys.stdin
+    new = open(0, encoding=old.encoding, errors=old.errors, newline="\n", closefd=False)
+    setattr(getattr(new.buffer, "raw"), "name", "<stdin>")
+    vars(sys).update(stdin=new, __stdin__=new)
+    Template.stdin = old, new, new.buffer, getattr(new.buffer, "raw")
+
+
+def adopt(arguments: bytes, changed_environment: bytes, script: bytes, folder: bytes,
+          has_new_stdin: bool) -> bool:
     path, first_on_path = os.fsdecode(script), os.fsdecode(folder)
     if not getattr(sys.flags, "safe_path", False):
         if Template.shadowable and not Template.shadowable.isdisjoint(
@@ -128,6 +139,8 @@ def adopt(arguments: bytes, changed_environment: bytes, script: bytes, folder: b
         sys.path.insert(0, first_on_path)
     if changed_environment:
         replace_environment(changed_environment)
+    if has_new_stdin:
+        reopen_stdin()
     sys.orig_argv[:] = os.fsdecode(arguments).split("\0")[:-1]
     sys.argv[:] = sys.orig_argv[1:]
     sys.path_importer_cache[path] = None
@@ -164,7 +177,7 @@ def acts_when_freed(item: object) -> bool:
             return False
         return getattr(callback, "__module__", None) not in BOOKKEEPING_MODULES
     if type(item) in FILE_TYPES:
-        return not getattr(item, "closed")
+        return not getattr(item, "closed") and item not in Template.stdin
     return type(item) not in MEMORY_FILE_TYPES
 
 

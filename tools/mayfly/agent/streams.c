@@ -32,7 +32,8 @@ void streams_open(struct streams *streams, const struct stream_ends *ends, uint6
     else
         streams->input_ended = !ends->input || ends->input->size == 0;
     for (int i = 0; i < 2; i++)
-        streams->outputs[i].writer = (struct nonblocking_writer){.fd = ends->output_fds[i]};
+        streams->outputs[i] = (struct stream_output){.writer.fd = ends->output_fds[i],
+                                                     .drops_unread = ends->drops_unread};
 }
 
 void streams_hold(struct streams *streams, const struct places *places)
@@ -111,6 +112,8 @@ size_t streams_held(const struct streams *streams)
 static size_t write_some(struct stream_output *output, const void *data, size_t size)
 {
     ssize_t written = nonblocking_write(&output->writer, data, size);
+    if (output->drops_unread && (written == -EPIPE || written == -ECONNRESET))
+        return size;
     if (written < 0)
         output->failure = (int)-written;
     return written < 0 ? 0 : (size_t)written;

@@ -11,9 +11,10 @@
 
 /* Where the streams come from and go to. Descriptors are borrowed, and their flags left alone. */
 struct stream_ends {
-    int input_fd;                 /* or -1 for `input` */
-    const struct bytes *input;    /* or NULL for none */
-    int output_fds[2];            /* for stdout and stderr; -1 captures the stream in the result */
+    int input_fd;              /* or -1 for `input` */
+    const struct bytes *input; /* or NULL for none */
+    int output_fds[2];         /* for stdout and stderr; -1 captures the stream in the result */
+    bool drops_unread; /* a reader that goes away is no failure, and the job never learns of it */
     const struct blob_room *room; /* for all that is captured, or NULL to keep it in memory */
 
     /* May be NULL. Sees captured output as it grows, and must not block. What it is shown is always
@@ -30,7 +31,7 @@ struct stream_output {
     uint64_t total;
     int failure; /* the errno that broke it */
     bool past_limit;
-    bool is_abandoned;
+    bool drops_unread, is_abandoned;
 };
 
 struct streams {

@@ -1,6 +1,7 @@
 #include "mayfly/agent/task.h"
 
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "guest/protocol/container.h"
@@ -39,6 +40,14 @@ int task_describe(const struct task *task, struct link *link)
         TRY(link_send_text(link, FRAME_ARG, task->argv.items[i]));
     for (size_t i = 0; i < task->env.count; i++)
         TRY(link_send_text(link, FRAME_ENV, task->env.items[i]));
+    if (task->memory_variable) {
+        char assignment[64];
+        snprintf(assignment, sizeof assignment, "%s=%ju", task->memory_variable,
+                 (uintmax_t)task->limits.memory_bytes);
+        TRY(link_send_text(link, FRAME_ENV, assignment));
+    }
+    if (task->lacks_out && link->agent_version >= PROTOCOL_JUDGING)
+        TRY(link_send(link, FRAME_NO_OUT, NULL, 0));
     for (size_t i = 0; i < ARRAY_LENGTH(task->temporary_files) && task->temporary_files[i]; i++)
         TRY(link_send_text(link, FRAME_TEMPORARY, task->temporary_files[i]));
     return 0;
@@ -63,7 +72,9 @@ static void stop(struct running *running, enum stop_reason reason)
     running->ending.caller_was_behind = caller_is_behind(running);
     running->ending.stop = reason;
     const struct task_control *control = running->task->control;
-    running->deadline_ns = monotonic_ns() + (control && *control->is_suspended ? 0 : STOP_GRACE_NS);
+    running->deadline_ns =
+        monotonic_ns() +
+        (control && control->is_suspended && *control->is_suspended ? 0 : STOP_GRACE_NS);
     /* If this cannot be queued, the grace runs out and the sandbox is destroyed. */
     channel_queue(&running->link->channel, FRAME_KILL, NULL, 0);
 }
@@ -101,6 +112,7 @@ static int take_cell(struct running *running, const struct frame *frame)
 static int handle_frame(struct running *running, const struct frame *frame)
 {
     struct frame_ack ack;
+    struct frame_job_exit whole;
     switch (frame->type) {
     case FRAME_STDOUT:
     case FRAME_STDERR:
@@ -118,7 +130,9 @@ static int handle_frame(struct running *running, const struct frame *frame)
     case FRAME_CELL:
         return take_cell(running, frame);
     case FRAME_EXIT:
-        frame_read(frame, &running->ending.report, sizeof running->ending.report);
+        frame_read(frame, &whole, sizeof whole);
+        running->ending.report = whole.exit;
+        running->link->result->peak_rss_bytes = MIN(whole.peak_rss_bytes, INT64_MAX);
         if (!ending_report_is_possible(&running->ending, &running->task->limits))
             return link_violation(running->link, "an impossible result");
         running->ending.reported = true;

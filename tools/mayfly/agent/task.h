@@ -14,10 +14,11 @@
 /* For a caller that stands in for the task's first process. If the reader of an output stream
  * goes away, that process finds its pipe closed, and runs on. */
 struct task_control {
-    int signal_fd;                     /* each message on this socket is a struct frame_signal */
+    int signal_fd; /* each message on this socket is a struct frame_signal. May be -1 */
     void (*on_started)(void *context); /* or NULL */
     void *context;
-    const atomic_bool *is_suspended; /* the agent then gets no time to end the task itself */
+    const atomic_bool
+        *is_suspended; /* or NULL. The agent then gets no time to end the task itself */
 };
 
 /* Borrows all that it points to. */
@@ -33,6 +34,8 @@ struct task {
     struct frame_window window;         /* with that and START_TERMINAL */
     const char *temporary_files[2];     /* to remove when it ends; the rest are NULL */
     const struct task_control *control; /* or NULL */
+    const char *memory_variable;        /* a name under which it is told its limit, or NULL */
+    bool lacks_out;                     /* there is to be no /job/out */
     bool keep;                          /* a call to a kept interpreter */
     const char *context;                /* that one's name, or NULL */
     bool needs_notebook;                /* and it asks for what came with PROTOCOL_PROCESSES */

@@ -194,3 +194,11 @@ int upload_own_file(struct upload *upload, const struct listed_file *file)
 {
     return send_listed(upload, file, 0);
 }
+
+int upload_input(struct link *link, const struct bytes *input)
+{
+    link_allow_for_bytes(link, input->size);
+    TRY(link_send(link, FRAME_INPUT, &(struct frame_input){input->size},
+                  sizeof(struct frame_input)));
+    return sink_write_bytes((struct sink){send_piece, &(struct upload){.link = link}}, input);
+}

@@ -39,3 +39,6 @@ int upload_files(struct upload *upload, const struct file_list *files);
 
 /* One of Mayfly's own, such as a job's code. It replaces whatever is there. */
 int upload_own_file(struct upload *upload, const struct listed_file *file);
+
+/* Makes a regular file of the bytes, which the next task has as its stdin. */
+int upload_input(struct link *link, const struct bytes *input);

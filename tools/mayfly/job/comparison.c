@@ -78,40 +78,56 @@ static struct piece take_piece(enum comparison_kind kind, struct cursor *text)
     return take_token(text);
 }
 
-static bool read_decimal(struct cursor *text, struct piece token, double *number)
+static bool read_word(struct cursor *text, struct piece token, char word[MAX_NUMBER_LENGTH + 1])
 {
-    char digits[MAX_NUMBER_LENGTH + 1], *end;
     uint64_t length = token.end - token.start;
-    if (length == 0 || length > MAX_NUMBER_LENGTH)
+    if (length > MAX_NUMBER_LENGTH)
         return false;
     for (size_t i = 0; i < length; i++)
-        digits[i] = (char)byte_at(text, token.start + i);
-    digits[length] = '\0';
-    *number = strtod(digits, &end);
-    return strspn(digits, "0123456789+-.eE") == length && !*end && isfinite(*number);
+        word[i] = (char)byte_at(text, token.start + i);
+    word[length] = '\0';
+    return strlen(word) == length;
 }
 
-static bool are_equal(struct cursor texts[2], const struct piece pieces[2])
+static bool read_decimal(const char *word, double *number)
+{
+    char *end;
+    *number = strtod(word, &end);
+    return word[0] && !word[strspn(word, "0123456789+-.eE")] && !*end && isfinite(*number);
+}
+
+bool comparison_numbers_match(const struct comparison *comparison, const char *got,
+                              const char *wanted)
+{
+    double number, right;
+    if (!read_decimal(got, &number) || !read_decimal(wanted, &right) ||
+        (comparison->has_exact_integers && !strpbrk(wanted, ".eE")))
+        return false;
+    return fabs(number - right) <= comparison->tolerance * (fabs(right) > 1 ? fabs(right) : 1);
+}
+
+static bool are_equal(struct cursor texts[2], const struct piece pieces[2], bool ignores_case)
 {
     uint64_t length = pieces[0].end - pieces[0].start;
     if (length != pieces[1].end - pieces[1].start)
         return false;
-    for (uint64_t i = 0; i < length; i++)
-        if (byte_at(&texts[0], pieces[0].start + i) != byte_at(&texts[1], pieces[1].start + i))
+    for (uint64_t i = 0; i < length; i++) {
+        int got = byte_at(&texts[0], pieces[0].start + i),
+            wanted = byte_at(&texts[1], pieces[1].start + i);
+        if (got != wanted && !(ignores_case && tolower(got) == tolower(wanted)))
             return false;
+    }
     return true;
 }
 
 static bool pieces_match(const struct comparison *comparison, struct cursor texts[2],
                          const struct piece pieces[2])
 {
-    if (are_equal(texts, pieces))
-        return true;
-    double number, right;
-    if (comparison->kind != COMPARE_FLOAT || !read_decimal(&texts[0], pieces[0], &number) ||
-        !read_decimal(&texts[1], pieces[1], &right))
-        return false;
-    return fabs(number - right) <= comparison->tolerance * (fabs(right) > 1 ? fabs(right) : 1);
+    char words[2][MAX_NUMBER_LENGTH + 1];
+    return are_equal(texts, pieces, comparison->ignores_case) ||
+           (comparison->kind == COMPARE_FLOAT && read_word(&texts[0], pieces[0], words[0]) &&
+            read_word(&texts[1], pieces[1], words[1]) &&
+            comparison_numbers_match(comparison, words[0], words[1]));
 }
 
 ssize_t comparison_find_difference(const struct comparison *comparison, const struct blob *output,

@@ -13,7 +13,13 @@ enum comparison_kind {
 struct comparison {
     enum comparison_kind kind;
     double tolerance;
+    bool has_exact_integers; /* where a whole number is expected, there is no tolerance */
+    bool ignores_case;       /* of ASCII letters */
 };
+
+/* Whether two words that differ are both decimal numbers, and close enough. */
+bool comparison_numbers_match(const struct comparison *comparison, const char *got,
+                              const char *wanted);
 
 /* Returns 0 if they match, or else the line of `output`, from 1, at which they first differ. It
  * fails only if `output` cannot be read. */

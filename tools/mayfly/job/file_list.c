@@ -1,5 +1,6 @@
 #include "mayfly/job/file_list.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,6 +12,15 @@ struct listed_file *file_list_add(struct file_list *list, const char *path)
     list->items = items;
     items[list->count] = (struct listed_file){.path = strdup(path), .mode = 0644};
     return items[list->count].path ? &items[list->count++] : NULL;
+}
+
+int file_list_add_default(struct file_list *list, const struct listed_file *file)
+{
+    struct listed_file *added = file_list_add(list, file->path);
+    if (!added || (file->host_path && !(added->host_path = strdup(file->host_path))))
+        return -ENOMEM;
+    added->is_default = true;
+    return 0;
 }
 
 void file_list_drop_last(struct file_list *list)

@@ -25,5 +25,8 @@ struct file_list {
 /* Adds an empty file, or returns NULL. The pointer lasts until the next is added. */
 struct listed_file *file_list_add(struct file_list *list, const char *path);
 
+/* Adds an --in of a batch or server. */
+int file_list_add_default(struct file_list *list, const struct listed_file *file);
+
 void file_list_drop_last(struct file_list *list);
 void file_list_free(struct file_list *list);

@@ -88,34 +88,43 @@ int job_take_defaults(struct job *job, const struct job *defaults)
     TRY(texts_add_all(&job->mounts, &defaults->mounts));
     TRY(texts_add_all(&job->allow, &defaults->allow));
     TRY(secrets_add_defaults(&job->secrets, &defaults->secrets));
-    for (size_t i = 0; i < defaults->inputs.count; i++) {
-        struct listed_file *input = file_list_add(&job->inputs, defaults->inputs.items[i].path);
-        TRY(input ? copy_text(&input->host_path, defaults->inputs.items[i].host_path) : -ENOMEM);
-        input->is_default = true;
+    for (size_t i = 0; i < defaults->inputs.count; i++)
+        TRY(file_list_add_default(&job->inputs, &defaults->inputs.items[i]));
+    return 0;
+}
+
+/* Adds a pointer to each run of bytes that may be large. */
+static int list_large_bytes(struct job *job, struct bytes *list)
+{
+#define LIST(field) TRY(bytes_append(list, &(struct bytes *){&(field)}, sizeof(struct bytes *)))
+    LIST(job->code);
+    LIST(job->input);
+    LIST(job->test);
+    for (size_t i = 0; i < job->inputs.count; i++)
+        LIST(job->inputs.items[i].content);
+    for (size_t i = 0; i < job->cases.count; i++) {
+        struct test_case *each = &job->cases.items[i];
+        LIST(each->input);
+        LIST(each->expected);
+        LIST(each->args_json);
+        LIST(each->expected_json);
+        for (size_t j = 0; j < each->files.count; j++)
+            LIST(each->files.items[j].content);
     }
     return 0;
+#undef LIST
 }
 
 void job_set_aside(struct job *job, const struct blob_room *room)
 {
-    if (!room)
-        return;
-    AUTO_FREE struct bytes **items =
-        calloc(3 + job->inputs.count + 2 * job->cases.count, sizeof(struct bytes *));
-    job->lacked_disk |= !items;
-    if (!items)
-        return;
-    size_t count = 0;
-    items[count++] = &job->code;
-    items[count++] = &job->input;
-    items[count++] = &job->test;
-    for (size_t i = 0; i < job->inputs.count; i++)
-        items[count++] = &job->inputs.items[i].content;
-    for (size_t i = 0; i < job->cases.count; i++) {
-        items[count++] = &job->cases.items[i].input;
-        items[count++] = &job->cases.items[i].expected;
-    }
-    job->lacked_disk |= blob_set_aside(&job->set_aside, room, items, count) < 0;
+    struct job *jobs[] = {job, job->checker.job, job->interactor.job};
+    CLEANUP(bytes_free) struct bytes list = {0};
+    int status = 0;
+    for (size_t i = 0; room && i < ARRAY_LENGTH(jobs) && status == 0; i++)
+        status = jobs[i] ? list_large_bytes(jobs[i], &list) : 0;
+    job->lacked_disk |=
+        status < 0 || blob_set_aside(&job->set_aside, room, (struct bytes **)list.data,
+                                     list.size / sizeof(struct bytes *)) < 0;
 }
 
 void job_evict(const struct job *job)
@@ -139,16 +148,23 @@ uint64_t job_weigh(const struct job *job)
     for (size_t i = 0; i < job->inputs.count; i++)
         bytes +=
             sizeof job->inputs.items[i] + strlen(job->inputs.items[i].path) + BYTES_PER_ALLOCATION;
+    for (size_t i = 0; i < job->cases.count; i++)
+        bytes += weigh_texts(&job->cases.items[i].args) + (job->function ? KIB : 0) +
+                 job->cases.items[i].files.count * (sizeof(struct listed_file) + NAME_MAX);
     return bytes + job->cases.count * (sizeof(struct test_case) + sizeof(struct result));
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): a judge has no judges. */
 void job_free(struct job *job)
 {
-    for (size_t i = 0; i < job->cases.count; i++) {
-        bytes_free(&job->cases.items[i].input);
-        bytes_free(&job->cases.items[i].expected);
+    struct job *judges[] = {job->checker.job, job->interactor.job};
+    for (size_t i = 0; i < ARRAY_LENGTH(judges); i++) {
+        if (judges[i])
+            job_free(judges[i]);
+        free(judges[i]);
     }
-    free(job->cases.items);
+    cases_free(&job->cases);
+    free(job->function);
     blob_free(&job->set_aside);
     bytes_free(&job->input);
     bytes_free(&job->test);

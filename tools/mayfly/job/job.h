@@ -4,6 +4,7 @@
 #include "guest/protocol/frames.h"
 #include "mayfly/common/setting.h"
 #include "mayfly/common/texts.h"
+#include "mayfly/job/cases.h"
 #include "mayfly/job/comparison.h"
 #include "mayfly/job/destination.h"
 #include "mayfly/job/file_list.h"
@@ -13,18 +14,6 @@
 
 #define DEFAULT_TENANT "default"
 #define MAX_CODE_BYTES (64 << 20)
-
-#define MAX_CASES 10000
-
-struct test_case {
-    struct bytes input;
-    struct bytes expected;
-};
-
-struct cases {
-    struct test_case *items;
-    size_t count;
-};
 
 enum ipython_wish {
     IPYTHON_BY_IMAGE,
@@ -48,9 +37,16 @@ struct job {
     struct bytes test;
     struct cases cases;
     struct comparison comparison;
+    struct judge_program checker, interactor;
+    char *function;
+    bool as_module;
     bool fail_fast;
     struct texts fetch;         /* absolute paths of files to bring back */
     const struct job *defaults; /* borrowed: what its batch or service was started with */
+
+    bool cases_are_per_tenant; /* of defaults: each tenant has a folder in `cases.root` */
+    bool is_judge;             /* it is another job's checker or interactor */
+    bool as_fusion;            /* it is compiled and run as SandboxFusion would */
 
     struct blob set_aside; /* what its large bytes are mapped from, if they are */
     bool lacked_disk;      /* they, or its label, had to stay in memory */
@@ -125,6 +121,11 @@ setter set_window;
 static inline bool job_has_network(const struct job *job)
 {
     return job->allow.count > 0 || job->published.count > 0;
+}
+
+static inline bool job_has_judge(const struct job *job)
+{
+    return job->checker.job || job->interactor.job;
 }
 
 static inline bool job_is_container(const struct job *job)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "mayfly/common/json_members.h"
+#include "mayfly/common/json_tokens.h"
 #include "mayfly/common/text.h"
 #include "mayfly/job/json_values.h"
 #include "vmm/base/cleanup.h"
@@ -11,7 +12,7 @@
 #define MAX_ID_BYTES 1024
 #define META_PIECE_BYTES (16 << 10)
 
-/* One of `read` and `set` is set, but for the label's keys. */
+/* One of `read` and `set` is set, but for the keys that need the text of their value. */
 struct key {
     const char *name;
     json_reader *read;
@@ -38,7 +39,12 @@ static const struct key own_keys[] = {
     {"secrets", read_secrets, NULL, FIELD(secrets)},
     {"fetch", read_paths, NULL, FIELD(fetch)},
     {"test", read_bytes, NULL, FIELD(test)},
-    {"cases", read_cases, NULL, FIELD(cases)},
+    {.name = "cases"},
+    {"cases_from", NULL, set_text, FIELD(cases.folder)},
+    {"function", NULL, set_text, FIELD(function)},
+    {"as_module", NULL, set_flag, FIELD(as_module)},
+    {"checker", judge_program_read, NULL, FIELD(checker)},
+    {"interactor", judge_program_read, NULL, FIELD(interactor)},
     {"compare", read_comparison, NULL, FIELD(comparison)},
     {"fail_fast", NULL, set_flag, FIELD(fail_fast)},
 };
@@ -101,13 +107,13 @@ static int read_id(struct job_label *label, const struct json_members *member, s
     return (label->id = strndup(text, size)) ? 0 : -ENOMEM;
 }
 
-static int copy_meta(struct job_reader *reading, const struct json_members *member,
+static int copy_meta(struct job_reader *reading, const struct bytes *text,
                      const struct blob_room *room)
 {
     char piece[META_PIECE_BYTES];
-    for (size_t at = 0; at < member->value_size; at += sizeof piece) {
-        size_t size = MIN(sizeof piece, member->value_size - at);
-        memcpy(piece, member->value_text + at, size);
+    for (size_t at = 0; at < text->size; at += sizeof piece) {
+        size_t size = MIN(sizeof piece, text->size - at);
+        memcpy(piece, text->data + at, size);
         bytes_evict(reading->text);
         /* In valid JSON these can only be white space. */
         for (size_t i = 0; i < size; i++)
@@ -124,22 +130,33 @@ static int copy_meta(struct job_reader *reading, const struct json_members *memb
 
 static int read_meta(struct job_reader *reading, const struct json_members *member)
 {
-    if (copy_meta(reading, member, reading->room) == 0)
+    CLEANUP(bytes_free) struct bytes repaired = {0};
+    if (member->is_repaired)
+        TRY(json_repair(&(struct json_repair){0}, member->value_text, member->value_size,
+                        sink_to_bytes(&repaired)));
+    const struct bytes *text =
+        member->is_repaired
+            ? &repaired
+            : &(struct bytes){.data = (char *)member->value_text, .size = member->value_size};
+    if (copy_meta(reading, text, reading->room) == 0)
         return 0;
     reading->job->lacked_disk = true;
-    return copy_meta(reading, member, NULL);
+    return copy_meta(reading, text, NULL);
 }
 
 static int read_value(struct job_reader *reading, const struct key *key,
                       const struct json_members *member, struct error *error)
 {
     void *field = (char *)reading->job + key->offset;
+    if (strcmp(key->name, "meta") == 0)
+        return read_meta(reading, member);
+    if (strcmp(key->name, "cases") == 0)
+        return cases_read(&reading->job->cases, member, error);
+    TRY(json_members_check_numbers(member, error));
     if (key->read)
         return key->read(field, member->value, error);
-    if (key->set)
-        return read_scalar(key->set, field, member->value, error);
-    return strcmp(key->name, "id") == 0 ? read_id(reading->label, member, error)
-                                        : read_meta(reading, member);
+    return key->set ? read_scalar(key->set, field, member->value, error)
+                    : read_id(reading->label, member, error);
 }
 
 static int read_member(struct job_reader *reading, const struct json_members *member,
@@ -148,7 +165,7 @@ static int read_member(struct job_reader *reading, const struct json_members *me
     int index = find_key(reading, json_string_value(member->key), error);
     TRY(index);
     const struct key *key = &reading->keys[index];
-    if (json_is_null(member->value))
+    if (json_is_null(member->value) && !member->lacks_number)
         return 0;
     if (reading->seen[index])
         return fail(error, EINVAL, "\"%s\" is given twice", key->name);
@@ -157,13 +174,22 @@ static int read_member(struct job_reader *reading, const struct json_members *me
     return status < 0 ? fail_within(error, status, "\"%s\"", key->name) : 0;
 }
 
+void job_label_take_id(struct job_label *label, const struct id_finder *finder)
+{
+    CLEANUP(json_members_free)
+    struct json_members only = {.text = finder->text, .size = finder->size};
+    struct error unused;
+    if (finder->has_found && json_members_next(&only, &unused) > 0)
+        read_id(label, &only, &unused);
+}
+
 /* Reads on after a bad member, so that even an invalid job's result has its label. */
 static int read_members(struct job_reader *reading, struct error *error)
 {
     const struct bytes *text = reading->text;
     CLEANUP(json_members_free)
     struct json_members members = {
-        .text = text->data, .size = text->size, .mapping = text->mapping};
+        .text = text->data, .size = text->size, .mapping = text->mapping, .is_lenient = true};
     struct error later;
     int first_failure = 0, more, left = 4 * MAX_KEYS;
     while ((more = json_members_next(&members, first_failure ? &later : error)) > 0) {
@@ -171,6 +197,13 @@ static int read_members(struct job_reader *reading, struct error *error)
         first_failure = first_failure ?: status;
         if (first_failure && --left == 0)
             break;
+    }
+    if (more == -E2BIG) {
+        struct id_finder finder = {0};
+        id_finder_feed(&finder, text->data, text->size);
+        bytes_evict(text);
+        job_label_take_id(reading->label, &finder);
+        more = -EINVAL;
     }
     return first_failure ?: more;
 }
@@ -185,6 +218,8 @@ static int check_whole(const struct job *job, struct error *error)
         return fail(error, EINVAL, "\"code\" needs \"lang\"");
     if (job->test.data && !job->code.data)
         return fail(error, EINVAL, "\"test\" needs \"code\"");
+    if (job->as_module && !job->code.data)
+        return fail(error, EINVAL, "\"as_module\" needs \"code\"");
     if (job->cases.count > 0 && job->input.size > 0)
         return fail(error, EINVAL, "a job with \"cases\" has no \"stdin\" but each case's own");
     if (job->cases.count > 0 && job->fetch.count > 0)
@@ -201,6 +236,7 @@ int job_keys_from_text(struct job *job, struct job_label *label, const struct by
     list_keys(&reading);
     TRY(read_members(&reading, error));
     TRY(secrets_allow(&job->secrets, &job->allow, error));
+    TRY(cases_complete(job, error));
     job_set_aside(job, room);
     return 0;
 }

@@ -1,6 +1,8 @@
-/* A job as JSON: one line of a batch, or the body of a request. It can name nothing on the host. */
+/* A job as JSON: one line of a batch, or the body of a request. It can name nothing on the host
+ * but a folder beneath --cases-root. */
 #pragma once
 
+#include "mayfly/job/id_finder.h"
 #include "mayfly/job/job.h"
 
 /* A batch and the service read no more of one job. */
@@ -26,5 +28,8 @@ int job_from_text(struct job *job, struct job_label *label, const struct bytes *
 int job_keys_from_text(struct job *job, struct job_label *label, const struct bytes *text,
                        const struct job *defaults, const struct blob_room *room,
                        struct error *error);
+
+/* For a job that is refused for its size. */
+void job_label_take_id(struct job_label *label, const struct id_finder *finder);
 
 void job_label_free(struct job_label *label);

@@ -13,6 +13,10 @@
 /* From here on a double no longer holds every whole number. */
 #define MAX_EXACT_INTEGER 9007199254740992.0
 
+#define COMPARISONS                                                                             \
+    "it must be \"lines\", \"exact\", \"tokens\" or {\"float\": 1e-6}, and an object may also " \
+    "have \"by\", \"ignore_case\" and \"exact_integers\""
+
 /* Adding one looks through all the others. */
 #define MAX_VARIABLES 4096
 
@@ -188,39 +192,6 @@ int read_files_base64(void *field, json_t *value, struct error *error)
     return add_files(field, value, true, error);
 }
 
-static int read_case(struct test_case *test_case, json_t *object, struct error *error)
-{
-    const char *key;
-    json_t *value;
-    json_object_foreach (object, key, value) {
-        bool is_input = key_is(key, "stdin");
-        if (!is_input && !key_is(key, "expected_stdout"))
-            return fail(error, EINVAL,
-                        "unknown key \"%s\": a case has \"stdin\" and \"expected_stdout\"",
-                        escaped(key).text);
-        if (!json_is_null(value))
-            TRY(read_bytes(is_input ? &test_case->input : &test_case->expected, value, error));
-    }
-    return test_case->expected.data ? 0 : fail(error, EINVAL, "it needs \"expected_stdout\"");
-}
-
-int read_cases(void *field, json_t *value, struct error *error)
-{
-    struct cases *cases = field;
-    size_t count = json_array_size(value);
-    if (count == 0 || count > MAX_CASES)
-        return fail(error, EINVAL, "it must be an array of 1 to %d cases", MAX_CASES);
-    if (!(cases->items = calloc(count, sizeof *cases->items)))
-        return -ENOMEM;
-    cases->count = count;
-    for (size_t i = 0; i < count; i++) {
-        int status = read_case(&cases->items[i], json_array_get(value, i), error);
-        if (status < 0)
-            return fail_within(error, status, "case %zu", i + 1);
-    }
-    return 0;
-}
-
 static int set_tolerance(void *field, const char *text, struct error *error)
 {
     char *end;
@@ -229,20 +200,40 @@ static int set_tolerance(void *field, const char *text, struct error *error)
     return is_sound ? 0 : fail(error, EINVAL, "the tolerance must be a number such as 1e-6");
 }
 
-int read_comparison(void *field, json_t *value, struct error *error)
+static int set_kind(void *field, const char *text, struct error *error)
 {
     static const char *const names[] = {
         [COMPARE_LINES] = "lines", [COMPARE_EXACT] = "exact", [COMPARE_TOKENS] = "tokens"};
-    struct comparison *comparison = field;
-    for (size_t kind = 0; json_is_string(value) && kind < ARRAY_LENGTH(names); kind++) {
-        comparison->kind = (enum comparison_kind)kind;
-        if (key_is(json_string_value(value), names[kind]))
+    for (size_t kind = 0; kind < ARRAY_LENGTH(names); kind++) {
+        *(enum comparison_kind *)field = (enum comparison_kind)kind;
+        if (key_is(text, names[kind]))
             return 0;
     }
-    void *only = json_object_size(value) == 1 ? json_object_iter(value) : NULL;
-    if (!only || !key_is(json_object_iter_key(only), "float"))
-        return fail(error, EINVAL,
-                    "it must be \"lines\", \"exact\", \"tokens\" or {\"float\": 1e-6}");
-    comparison->kind = COMPARE_FLOAT;
-    return read_scalar(set_tolerance, &comparison->tolerance, json_object_iter_value(only), error);
+    return fail(error, EINVAL, COMPARISONS);
+}
+
+int read_comparison(void *field, json_t *value, struct error *error)
+{
+    struct comparison *comparison = field;
+    if (json_is_string(value))
+        return read_scalar(set_kind, &comparison->kind, value, error);
+    const char *key;
+    json_t *each;
+    bool has_tolerance = false, has_kind = false;
+    json_object_foreach (value, key, each) {
+        has_tolerance |= key_is(key, "float");
+        has_kind |= key_is(key, "by");
+        TRY(key_is(key, "float") ? read_scalar(set_tolerance, &comparison->tolerance, each, error)
+            : key_is(key, "by")  ? read_scalar(set_kind, &comparison->kind, each, error)
+            : key_is(key, "ignore_case")
+                ? read_scalar(set_flag, &comparison->ignores_case, each, error)
+            : key_is(key, "exact_integers")
+                ? read_scalar(set_flag, &comparison->has_exact_integers, each, error)
+                : fail(error, EINVAL, COMPARISONS));
+    }
+    if (has_tolerance && has_kind && comparison->kind != COMPARE_TOKENS)
+        return fail(error, EINVAL, "\"float\" compares by tokens: leave out \"by\"");
+    if (has_tolerance)
+        comparison->kind = COMPARE_FLOAT;
+    return json_object_size(value) > 0 ? 0 : fail(error, EINVAL, COMPARISONS);
 }

@@ -18,7 +18,6 @@ json_reader read_env;          /* struct texts, added to */
 json_reader read_files;        /* struct file_list, added to */
 json_reader read_files_base64; /* the same */
 json_reader read_secrets;      /* struct secrets, added to */
-json_reader read_cases;        /* struct cases */
 json_reader read_comparison;   /* struct comparison */
 
 /* Gives a string, number or boolean to a setter as text. */

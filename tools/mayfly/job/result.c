@@ -83,6 +83,8 @@ int result_exit_code(const struct result *result)
 
 void result_free(struct result *result)
 {
+    free(result->name);
+    free(result->return_value);
     blob_free(&result->cell);
     if (result->compile)
         result_free(result->compile);

@@ -49,14 +49,17 @@ struct result {
     struct result *compile; /* the compiler's, if there was one; owned */
     struct result *cases;   /* one for each case that was run; owned */
     size_t case_count;
-    bool has_cases; /* even if none was run */
+    char *name;         /* of a case; or NULL */
+    char *return_value; /* of its function, as short JSON; or NULL */
+    bool has_cases;     /* even if none was run */
 
     struct traffic *traffic; /* NULL unless the job was given a network; owned */
 
     int64_t wall_ns;
     int64_t cpu_ns;
     uint64_t peak_memory_bytes;
-    bool hit_pids; /* limits that made a call of the job's fail, without ending it */
+    uint64_t peak_rss_bytes; /* or 0, if it is not known */
+    bool hit_pids;           /* limits that made a call of the job's fail, without ending it */
     bool hit_disk;
     bool kept; /* the job ran in the kept interpreter, so the next field applies */
     bool variables_survived;

@@ -54,7 +54,7 @@ static void write_cases(struct json_writer *writer, const struct result *result)
     for (size_t i = 0; i < result->case_count; i++) {
         char number[24];
         snprintf(number, sizeof number, "%zu", i + 1);
-        write_inner(writer, NULL, &result->cases[i], number);
+        write_inner(writer, NULL, &result->cases[i], result->cases[i].name ?: number);
         passed += result->cases[i].verdict == VERDICT_OK;
     }
     json_write_close(writer, ']');
@@ -88,6 +88,9 @@ static void write_where_they_apply(struct json_writer *writer, const struct resu
 {
     if (result->has_cases)
         write_cases(writer, result);
+    if (result->return_value)
+        json_write_verbatim(writer, "return_value", result->return_value,
+                            strlen(result->return_value));
     if (!is_utf8[0])
         json_write_base64(writer, "stdout_base64", &result->output[0]);
     if (!is_utf8[1])
@@ -129,11 +132,20 @@ static void write_fields(struct json_writer *writer, const struct result *result
     json_write(writer, "wall_ms", json_real(result_milliseconds(result->wall_ns)));
     json_write(writer, "cpu_ms", json_real(result_milliseconds(result->cpu_ns)));
     json_write(writer, "peak_memory_bytes", json_integer((json_int_t)result->peak_memory_bytes));
+    json_write(writer, "peak_rss_bytes",
+               result->peak_rss_bytes ? json_integer((json_int_t)result->peak_rss_bytes)
+                                      : json_null());
     json_write(writer, "isolation",
                result->isolation ? json_string(result->isolation) : json_null());
     json_write(writer, "start", result->start ? json_string(result->start) : json_null());
     json_write(writer, "message", result_words(&result->message));
     write_where_they_apply(writer, result, is_utf8);
+}
+
+void result_write_input_hash(struct json_writer *writer, const struct result_label *label)
+{
+    if (label->input_hash)
+        json_write(writer, "input_hash", json_sprintf("%016jx", (uintmax_t)label->input_hash));
 }
 
 int result_write(const struct result *result, const struct result_label *label, struct sink sink)
@@ -146,6 +158,7 @@ int result_write(const struct result *result, const struct result_label *label, 
     /* It comes first, so that a resume need not parse the rest. */
     if (label->line)
         json_write(&writer, "line", json_integer((json_int_t)label->line));
+    result_write_input_hash(&writer, label);
     write_fields(&writer, result, label->id);
     json_write_blob(&writer, "meta", label->meta);
     json_write_close(&writer, '}');

@@ -15,8 +15,10 @@ static int check(const struct plan *plan, const struct job *job, struct error *e
                     "--keep needs a sandbox that lasts: `mayfly create` one, and use `exec`");
     if (!job->code.data || strcmp(plan->source.language.name, "python") != 0)
         return fail(error, EINVAL, "--keep runs only Python: give it a Python FILE or -c CODE");
-    if (job->test.data || job->cases.count > 0)
-        return fail(error, EINVAL, "\"keep\" cannot go with \"test\" or \"cases\": leave one out");
+    if (job->test.data || job->cases.count > 0 || job->as_module)
+        return fail(
+            error, EINVAL,
+            "\"keep\" cannot go with \"test\" or \"cases\", or with \"as_module\": leave one out");
     if (job->terminal)
         return fail(error, EINVAL, "--keep cannot run on a terminal: leave out -t");
     if (job->detach)

@@ -101,6 +101,15 @@ int language_choose(struct language *language, const struct job *job, const char
     return 0;
 }
 
+bool language_is_known(const char *name, struct error *why_not)
+{
+    CLEANUP(language_file_free) struct language_file added = {0};
+    if (language_file_read(&added, why_not) < 0 || find_by_name(&added, name, strlen(name)))
+        return true;
+    refuse(&added, &(struct job){.lang = (char *)name}, why_not);
+    return false;
+}
+
 void language_free(struct language *language)
 {
     json_decref(language->owner);

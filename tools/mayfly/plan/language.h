@@ -14,7 +14,18 @@
 #define WORD_PUBLIC_CLASS \
     "{public_class}"                   /* of Java source, which javac wants its file named after */
 #define WORD_MAIN_CLASS "{main_class}" /* with its package */
-#define WORD_MARK "{mark}" /* within the lines around a test: a path to create at its end */
+/* Within the lines around a test: a path to create at its end, or else the hook of a harness. */
+#define WORD_MARK "{mark}"
+
+/* The variable from which a language's commands may learn their memory limit, in bytes. */
+#define MEMORY_VARIABLE "MAYFLY_MEMORY"
+
+enum harness_kind {
+    HARNESS_NONE,
+    HARNESS_PYTHON,
+    HARNESS_PYTEST,
+    HARNESS_JAVASCRIPT,
+};
 
 /* Lists end with NULL. */
 struct language {
@@ -30,8 +41,12 @@ struct language {
     bool needs_plain_name; /* it passes over a hidden file, or one with another extension */
     bool names_classes;    /* its commands have the words for Java's */
     const struct language *as_module; /* takes over JavaScript that only a module may hold */
-    /* Lines for a job's test, or NULL. Only the first knows the mark, so code that swallows what
-     * follows it, with an open comment say, cannot pass. */
+    const struct language *in_fusion; /* takes over for a job that is run `as_fusion` */
+    bool needs_memory_variable;
+    const char *crash_sign; /* how its stderr begins, where a crash exits with 1 or 2 */
+    enum harness_kind harness;
+    /* Lines for a job's test, or NULL. The second depends on the first, so that code which swallows
+     * what follows it, with an open comment say, cannot pass. */
     const char *before_test;
     const char *after_test;
     json_t *owner; /* holds the texts of one of the user's */
@@ -40,5 +55,8 @@ struct language {
 /* By --lang, else by the file's extension, else by the #! line of `code`. */
 int language_choose(struct language *language, const struct job *job, const char *code,
                     struct error *error);
+
+/* A languages.json that cannot be read is left for language_choose to report. */
+bool language_is_known(const char *name, struct error *why_not);
 
 void language_free(struct language *language);

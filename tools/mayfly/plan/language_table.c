@@ -2,23 +2,34 @@
 
 #include "vmm/base/cleanup.h"
 
-/* A script's exit code stays that of the test's last command. */
-#define SHELL_BEFORE_TEST "mayfly_mark=" WORD_MARK
-#define SHELL_AFTER_TEST "mayfly_status=$?; : >\"$mayfly_mark\"; exit $mayfly_status"
+/* The code may have put functions in the place of what a test judges with. */
+#define SHELL_BEFORE_TEST "unset -f test '[' false exit; mayfly_began=1"
+/* A script's exit code stays that of the test's last command. A trap can change that, but not undo
+ * the lack of the mark. */
+#define SHELL_AFTER_TEST                                                      \
+    "mayfly_status=$?; case $mayfly_status$mayfly_began in 01) : >" WORD_MARK \
+    ";; esac; exit $mayfly_status"
 
-#define PYTHON_BEFORE_TEST "__mayfly_mark__ = '" WORD_MARK "'"
-#define JAVASCRIPT_BEFORE_TEST ";var __mayfly_mark__ = '" WORD_MARK "';"
+#define PYTHON_BEFORE_TEST "{mark} = None"
+#define PYTHON_AFTER_TEST "del {mark}"
+#define JAVASCRIPT_BEFORE_TEST ";var __mayfly_began__ = true;"
+#define JAVASCRIPT_AFTER_TEST ";" WORD_MARK "(__mayfly_began__, console.assert);"
+
+/* Only in a VM does a JVM find the job's limit by itself. */
+#define JAVA_MEMORY "-XX:MaxRAM=$" MEMORY_VARIABLE
+#define JAVA_RUN \
+    "exec java -XX:+UseSerialGC " JAVA_MEMORY " -XX:MaxRAMPercentage=75 -XX:-UsePerfData "
 
 /* javac needs the file to have its public class's name, so it gets a copy if it has another. */
 static const char java_compile[] =
     "file=$0 classes=$1 name=$2.java; shift 2; mkdir \"$classes\" || exit; "
     "[ \"${file##*/}\" = \"$name\" ] || "
     "{ cp \"$file\" \"$classes/$name\"; file=$classes/$name; }; "
-    "exec javac -J-XX:+UseSerialGC -J-XX:TieredStopAtLevel=1 -J-XX:-UsePerfData -encoding UTF-8 "
+    "exec javac -J-XX:+UseSerialGC -J-XX:TieredStopAtLevel=1 -J-XX:-UsePerfData "
+    "-J" JAVA_MEMORY " -encoding UTF-8 "
     "-d \"$classes\" \"$file\" \"$@\"";
-static const char java_run[] =
-    "exec java -XX:+UseSerialGC -XX:MaxRAMPercentage=75 -XX:-UsePerfData -Xss256m "
-    "-cp \"$0:${CLASSPATH:-.}\" \"$@\"";
+static const char java_run[] = JAVA_RUN "-Xss256m -cp \"$0:${CLASSPATH:-.}\" \"$@\"";
+static const char java_run_in_fusion[] = JAVA_RUN "-ea -cp \"$0:.:*\" \"$@\"";
 
 /* rustc refuses a second edition, so the job's own must take the place of ours. */
 static const char rust_compile[] =
@@ -31,9 +42,40 @@ static const struct language javascript_module = {
     .image = "node",
     .run = {"node", WORD_SOURCE},
     .before_test = JAVASCRIPT_BEFORE_TEST,
-    .after_test = ";import __mayfly_fs__ from 'fs'; import __mayfly_process__ from 'process'; "
-                  "__mayfly_process__.once('beforeExit', "
-                  "() => __mayfly_fs__.writeFileSync(__mayfly_mark__, ''));",
+    .after_test = JAVASCRIPT_AFTER_TEST,
+    .harness = HARNESS_JAVASCRIPT,
+};
+
+/* SandboxFusion does not optimize, and so Rust checks for overflow there. The flags for C++ are
+ * also those of a precompiled header: see rootfs/gcc.recipe. */
+static const struct language cpp_in_fusion = {
+    .name = "cpp",
+    .extensions = {"cpp"},
+    .image = "gcc",
+    .compile = {"g++", "-std=c++17", "-o", WORD_PROGRAM, WORD_SOURCE, WORD_COMPILE_ARGS,
+                "-lpthread"},
+    .run = {WORD_PROGRAM},
+};
+
+static const struct language rust_in_fusion = {
+    .name = "rust",
+    .extensions = {"rs"},
+    .image = "rust",
+    .compile = {"rustc", WORD_SOURCE, "-Cstrip=debuginfo", "--crate-name=main", "-o", WORD_PROGRAM,
+                WORD_COMPILE_ARGS},
+    .run = {WORD_PROGRAM},
+};
+
+static const struct language java_in_fusion = {
+    .name = "java",
+    .extensions = {"java"},
+    .image = "java",
+    .program = "javac",
+    .compile = {"sh", "-c", java_compile, WORD_SOURCE, WORD_PROGRAM, WORD_PUBLIC_CLASS, "-cp",
+                ".:*", WORD_COMPILE_ARGS},
+    .run = {"sh", "-c", java_run_in_fusion, WORD_PROGRAM, WORD_MAIN_CLASS},
+    .names_classes = true,
+    .needs_memory_variable = true,
 };
 
 /* `-x` keeps gcc from guessing by the extension, which may be anything. */
@@ -45,7 +87,8 @@ const struct language built_in_languages[] = {
         .image = "python",
         .run = {"python3", WORD_SOURCE},
         .before_test = PYTHON_BEFORE_TEST,
-        .after_test = "__import__('os').close(__import__('os').open(__mayfly_mark__, 0o100))",
+        .after_test = PYTHON_AFTER_TEST,
+        .harness = HARNESS_PYTHON,
     },
     {
         .name = "sh",
@@ -74,9 +117,8 @@ const struct language built_in_languages[] = {
         .run = {"node", WORD_SOURCE},
         .as_module = &javascript_module,
         .before_test = JAVASCRIPT_BEFORE_TEST,
-        /* A test may go on in callbacks. This event follows the last, and never process.exit(). */
-        .after_test = ";require('process').once('beforeExit', "
-                      "() => require('fs').writeFileSync(__mayfly_mark__, ''));",
+        .after_test = JAVASCRIPT_AFTER_TEST,
+        .harness = HARNESS_JAVASCRIPT,
     },
     {
         .name = "c",
@@ -93,6 +135,7 @@ const struct language built_in_languages[] = {
         .aliases = {"c++", "cxx", "cc", "g++", "c++20"},
         .extensions = {"cpp", "cc", "cxx", "c++"},
         .image = "gcc",
+        .in_fusion = &cpp_in_fusion,
         .compile = {"g++", "-O2", "-std=c++20", "-o", WORD_PROGRAM, "-x", "c++", WORD_SOURCE, "-x",
                     "none", WORD_COMPILE_ARGS, "-lm"},
         .run = {WORD_PROGRAM},
@@ -106,6 +149,9 @@ const struct language built_in_languages[] = {
                     WORD_COMPILE_ARGS},
         .run = {"sh", "-c", java_run, WORD_PROGRAM, WORD_MAIN_CLASS},
         .names_classes = true,
+        .needs_memory_variable = true,
+        .in_fusion = &java_in_fusion,
+        .crash_sign = "Exception in thread \"",
     },
     {
         .name = "go",
@@ -115,6 +161,7 @@ const struct language built_in_languages[] = {
         .compile = {"go", "build", "-o", WORD_PROGRAM, WORD_COMPILE_ARGS, WORD_SOURCE},
         .run = {WORD_PROGRAM},
         .needs_plain_name = true,
+        .crash_sign = "panic: ",
     },
     {
         .name = "rust",
@@ -124,6 +171,7 @@ const struct language built_in_languages[] = {
         .compile = {"sh", "-c", rust_compile, WORD_SOURCE, "-Copt-level=2", "-Cstrip=debuginfo",
                     "--crate-name=main", "-o", WORD_PROGRAM, WORD_COMPILE_ARGS},
         .program = "rustc",
+        .in_fusion = &rust_in_fusion,
         .run = {WORD_PROGRAM},
     },
     {
@@ -137,9 +185,8 @@ const struct language built_in_languages[] = {
         .needs_plain_name = true,
         .stem = "test_main",
         .before_test = PYTHON_BEFORE_TEST,
-        /* The tests run after the file has been read, and os._exit() skips this. */
-        .after_test = "__import__('atexit').register(lambda os=__import__('os'): "
-                      "os.close(os.open(__mayfly_mark__, 0o100)))",
+        .after_test = PYTHON_AFTER_TEST,
+        .harness = HARNESS_PYTEST,
     },
 };
 

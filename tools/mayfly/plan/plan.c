@@ -13,8 +13,7 @@
 
 #define DEFAULT_PATH "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-/* A job's tight limits are meant for its program, and no compiler would fit in them. */
-#define MIN_COMPILER_MEMORY GIB
+#define MIN_JUDGE_MEMORY (512 * MIB)
 
 /* They are in a sandbox's record, which each call on that sandbox reads. */
 #define MAX_KEPT_ENV_BYTES MIB
@@ -75,14 +74,21 @@ static int plan_source(struct plan *plan, const struct job *job)
 {
     struct task *task = &plan->task;
     const struct source *source = &plan->source;
-    task->flags |= source->program               ? START_LARGE_STACK
+    /* SandboxFusion raises the stack only with the limit on memory, but for every language. */
+    bool has_large_stack = job->as_fusion ? job->limits.memory_bytes > 0 : source->program != NULL;
+    task->flags |= has_large_stack               ? START_LARGE_STACK
                    : mounts_disturb_runner(plan) ? 0
                                                  : START_USE_RUNNER;
+    task->lacks_out = plan->compile.lacks_out = job->as_fusion;
+    task->memory_variable = plan->compile.memory_variable =
+        source->language.needs_memory_variable ? MEMORY_VARIABLE : NULL;
     if (job->sandbox) {
         task->temporary_files[0] = source->file.path;
         task->temporary_files[1] = source->program;
     }
-    TRY(source_add_command(&task->argv, source->language.run, source, job, task->workdir));
+    const char *harnessed[] = {source->language.run[0], source->harness.path, WORD_SOURCE, NULL};
+    TRY(source_add_command(&task->argv, source->harness.path ? harnessed : source->language.run,
+                           source, job, task->workdir));
     return source->program ? plan_compile(plan, job) : 0;
 }
 
@@ -106,6 +112,13 @@ static int plan_limits(struct plan *plan, const struct job *job, const struct pl
         TRY(origin_open(&plan->origin, job, places, error));
     plan->task.limits =
         limits_with_defaults(plan->origin ? &plan->origin->limits : &job->limits, captured);
+    if (job_has_judge(job))
+        plan->judge_memory_bytes = MAX(plan->task.limits.memory_bytes, MIN_JUDGE_MEMORY);
+    plan->has_interactor = job->interactor.job;
+    /* The answers in a folder may be of any size, and a right one must fit. */
+    if (!job->limits.output_bytes && job->cases.folder)
+        plan->task.limits.output_bytes =
+            MAX(plan->task.limits.output_bytes, 2 * job->cases.largest_answer);
     plan->compiles = job->code.data && plan->source.language.compile[0];
     if (plan->compiles)
         plan->compile.limits = compiler_limits(&plan->task.limits, job);
@@ -248,6 +261,9 @@ int plan_make(struct plan *plan, const struct job *job, const struct places *pla
     TRY(merge_env(plan, job, plan->has_network));
     if (!job->detach && option_for_detaching(job))
         return fail(error, EINVAL, "%s goes only with --detach", option_for_detaching(job));
+    if (job->sandbox && job_has_judge(job))
+        return fail(error, EINVAL,
+                    "\"checker\" and \"interactor\" are not for a job in a lasting sandbox");
     if (job->quiet && !job->keep)
         return fail(error, EINVAL, "--no-echo goes only with --keep");
     if (job->keep)

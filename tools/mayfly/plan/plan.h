@@ -5,6 +5,9 @@
 #include "mayfly/isolation/isolation.h"
 #include "mayfly/plan/source.h"
 
+/* A job's tight limits are meant for its program, and no compiler would fit in them. */
+#define MIN_COMPILER_MEMORY (1ULL << 30)
+
 /* Starts as all zeros, and borrows from its job. */
 struct plan {
     const struct isolation *level;
@@ -20,6 +23,8 @@ struct plan {
     int64_t max_cpu_time_ns;       /* by the policy, or 0 */
     struct task task;
     struct source source;
+    uint64_t judge_memory_bytes; /* the limit of its checker and its interactor, or 0 */
+    bool has_interactor;
     bool compiles;
     struct task compile; /* all zeros unless it does; it borrows the task's variables */
 };

@@ -7,6 +7,7 @@
 #include "mayfly/common/encoding.h"
 #include "mayfly/common/places.h"
 #include "mayfly/common/text.h"
+#include "mayfly/plan/harness.h"
 #include "vmm/base/cleanup.h"
 
 static bool is_input(const struct job *job, const char *path)
@@ -63,20 +64,47 @@ static int append_line(struct bytes *to, const char *line, const char *mark)
     return bytes_append_text(to, "\n");
 }
 
-/* The test goes between lines that leave a mark in the sandbox at its end. */
-static int append_test(struct source *source, const struct bytes *test, struct error *error)
+/* The test goes between lines that leave a mark in the sandbox at its end, or tell the harness. */
+static int append_test(struct source *source, const struct bytes *test, const char *hook,
+                       struct error *error)
 {
     const struct language *language = &source->language;
-    if (!language->after_test)
+    if (!language->after_test && !language->harness)
         return fail(error, EINVAL, "\"test\" needs an interpreter, and %s has none: use \"cases\"",
                     language->name);
-    char id[17];
-    text_random_id(id, sizeof id - 1);
-    snprintf(source->test_mark, sizeof source->test_mark, "/tmp/.mayfly-%s", id);
+    const char *mark = language->harness ? hook : source->mark;
     struct bytes *content = &source->file.content;
-    TRY(append_line(content, language->before_test ?: "", source->test_mark));
+    TRY(append_line(content, language->before_test ?: "", mark));
     TRY(bytes_append(content, test->data, test->size));
-    return append_line(content, language->after_test, source->test_mark);
+    return append_line(content, language->after_test ?: "", mark);
+}
+
+static int prepare_judging(struct source *source, const struct job *job, struct error *error)
+{
+    char id[17], hook[32] = "";
+    if (job->test.data || job->function) {
+        text_random_id(id, sizeof id - 1);
+        snprintf(source->mark, sizeof source->mark, "/tmp/.mayfly-%s", id);
+        text_random_id(id, sizeof id - 1);
+        snprintf(hook, sizeof hook, "__mayfly_%s", id);
+    }
+    if (job->test.data)
+        TRY(append_test(source, &job->test, hook, error));
+    /* Only the source's own scope has its functions. */
+    if (job->function && source->language.harness == HARNESS_JAVASCRIPT) {
+        int length = (int)strcspn(job->function, ".");
+        TRY(bytes_append_format(&source->file.content,
+                                "\n;%s(typeof %.*s === 'undefined' ? undefined : %.*s);\n", hook,
+                                length, job->function, length, job->function));
+    }
+    return harness_prepare(source, job, hook, error);
+}
+
+static void change_language(struct language *language, const struct language *to)
+{
+    json_t *owner = language->owner;
+    *language = *to;
+    language->owner = owner;
 }
 
 int source_prepare(struct source *source, const struct job *job, struct error *error)
@@ -88,18 +116,16 @@ int source_prepare(struct source *source, const struct job *job, struct error *e
     TRY(language_choose(language, job, content->data, error));
     /* A file's name says which it is. */
     if (language->as_module && !job->code_name &&
-        (javascript_needs_module(content) || javascript_needs_module(&job->test))) {
-        json_t *owner = language->owner;
-        *language = *language->as_module;
-        language->owner = owner;
-    }
+        (javascript_needs_module(content) || javascript_needs_module(&job->test)))
+        change_language(language, language->as_module);
+    if (language->in_fusion && job->as_fusion)
+        change_language(language, language->in_fusion);
     if (language->names_classes) {
         if (!(source->classes = malloc(sizeof *source->classes)))
             return -ENOMEM;
         java_find_classes(content, source->classes);
     }
-    if (job->test.data)
-        TRY(append_test(source, &job->test, error));
+    TRY(prepare_judging(source, job, error));
     if (language->unix_lines)
         encoding_make_unix_lines(content);
 
@@ -143,6 +169,8 @@ void source_free(struct source *source)
     free(source->file.path);
     bytes_free(&source->file.content);
     blob_free(&source->set_aside);
+    free(source->harness.path);
+    bytes_free(&source->harness.content);
     free(source->program);
     free(source->classes);
     *source = (struct source){0};

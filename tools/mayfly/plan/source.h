@@ -11,7 +11,8 @@ struct source {
     struct blob set_aside; /* what the file's content is mapped from, if it is */
     char *program; /* the absolute path of what the compiler makes, or NULL if there is none */
     struct java_classes *classes; /* owned; NULL unless the language names them */
-    char test_mark[32];           /* the path that the job's test creates at its end, or empty */
+    struct listed_file harness;   /* as in harness.h, if it has a path */
+    char mark[32]; /* the file that the job's test or function leaves at its end, or empty */
 };
 
 int source_prepare(struct source *source, const struct job *job, struct error *error);

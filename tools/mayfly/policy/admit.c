@@ -284,8 +284,11 @@ static int check_bounds(const struct ceiling_check *check)
     const struct origin *origin = check->plan->origin;
     for (const struct bound *bound = bounds; bound->key; bound++) {
         TRY(check_bound(check, bound, bound->option, *field_of(&job->limits, bound)));
-        if (bound->offset == LIMIT(timeout_ns))
+        if (bound->offset == LIMIT(timeout_ns)) {
             TRY(check_bound(check, bound, "--compile-timeout", (uint64_t)job->compile_timeout_ns));
+            TRY(check_bound(check, bound, "a case's timeout of",
+                            (uint64_t)cases_longest_timeout_ns(&job->cases)));
+        }
         char inherited[64];
         snprintf(inherited, sizeof inherited, "a sandbox created with %s", bound->option);
         if (origin && bound->is_of_sandbox)
@@ -383,9 +386,11 @@ static const char *job_key_of(const struct bound *bound)
 int front_admit(const struct limits *max, const struct job *job, struct plan *plan,
                 struct result *result)
 {
+    struct limits longest = job->limits;
+    longest.timeout_ns = MAX(longest.timeout_ns, cases_longest_timeout_ns(&job->cases));
     for (const struct bound *bound = bounds; bound->key; bound++) {
         /* A snapshot's size cannot be lowered, so it counts as asked for. */
-        const struct limits *asked = bound->is_of_sandbox ? &plan->task.limits : &job->limits;
+        const struct limits *asked = bound->is_of_sandbox ? &plan->task.limits : &longest;
         uint64_t ceiling = *field_of(max, bound);
         if (ceiling && *field_of(asked, bound) > ceiling)
             return result_fail(result, VERDICT_INVALID, "\"%s\": this server allows at most %s",

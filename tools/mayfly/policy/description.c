@@ -116,14 +116,43 @@ static json_t *describe_files(const struct file_list *files)
     return finish(&list);
 }
 
+static json_t *describe_case(const struct test_case *each)
+{
+    struct builder builder = {
+        json_pack("{s:o, s:o}", "stdin", exact(each->input.data, each->input.size),
+                  "expected_stdout", exact(each->expected.data ?: "", each->expected.size)),
+        0};
+    put_text(&builder, "name", each->name);
+    put_bytes(&builder, "args", &each->args_json);
+    put_bytes(&builder, "expected", &each->expected_json);
+    if (each->timeout_ns)
+        put(&builder, "timeout_ms", json_integer(each->timeout_ns / NS_PER_MS));
+    if (each->files.count > 0)
+        put(&builder, "files", describe_files(&each->files));
+    return finish(&builder);
+}
+
 static json_t *describe_cases(const struct cases *cases)
 {
     struct builder list = {json_array(), 0};
-    for (const struct test_case *each = cases->items; each < cases->items + cases->count; each++)
-        append(&list,
-               json_pack("{s:o, s:o}", "stdin", exact(each->input.data, each->input.size),
-                         "expected_stdout", exact(each->expected.data, each->expected.size)));
+    for (size_t i = 0; i < cases->count; i++)
+        append(&list, describe_case(&cases->items[i]));
     return finish(&list);
+}
+
+static void put_judge(struct builder *outer, const char *key, const struct job *judge)
+{
+    if (!judge)
+        return;
+    struct builder builder = {json_object(), 0};
+    put_text(&builder, "lang", judge->lang);
+    put_text(&builder, "image", judge->image);
+    put_texts(&builder, "compile_args", &judge->compile_args);
+    put_texts(&builder, "args", &judge->args);
+    put_bytes(&builder, "code", &judge->code);
+    if (judge->inputs.count > 0)
+        put(&builder, "files", describe_files(&judge->inputs));
+    put(outer, key, finish(&builder));
 }
 
 static json_t *describe_ports(const struct published_ports *ports)
@@ -234,7 +263,12 @@ json_t *description_make(const struct candidate *candidate)
     put_bytes(&builder, "test", &job->test);
     put_bytes(&builder, "stdin", &job->input);
     put_flag(&builder, "streamed_stdin", candidate->streamed_stdin);
-    if (job->cases.count > 0)
+    put_text(&builder, "function", job->function);
+    put_flag(&builder, "as_module", job->as_module);
+    put_judge(&builder, "checker", job->checker.job);
+    put_judge(&builder, "interactor", job->interactor.job);
+    put_text(&builder, "cases_from", job->cases.folder);
+    if (job->cases.count > 0 && !job->cases.folder)
         put(&builder, "cases", describe_cases(&job->cases));
     if (job->inputs.count > 0)
         put(&builder, "files", describe_files(&job->inputs));

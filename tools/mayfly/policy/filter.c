@@ -6,10 +6,13 @@
 #include "mayfly/common/text.h"
 #include "vmm/base/cleanup.h"
 
+/* Each case has a copy of this much. */
+#define MAX_COMMAND_CONTEXT 256
+
 const struct bytes *candidate_code(const struct candidate *candidate)
 {
     const struct job *job = candidate->job;
-    return job->test.data ? &job->code : &candidate->plan->source.file.content;
+    return job->test.data || job->function ? &job->code : &candidate->plan->source.file.content;
 }
 
 const struct texts *candidate_words(const struct candidate *candidate)
@@ -47,8 +50,17 @@ static bool is_above(const struct candidate *candidate, const struct limits *abo
     const struct task *task = &candidate->plan->task;
     int64_t timeout_ns =
         candidate->job->detach ? task->detached_ns ?: INT64_MAX : task->limits.timeout_ns;
+    timeout_ns = MAX(timeout_ns, cases_longest_timeout_ns(&candidate->job->cases));
     return task->limits.memory_bytes > above->memory_bytes && task->limits.cpus > above->cpus &&
            task->limits.disk_bytes > above->disk_bytes && timeout_ns > above->timeout_ns;
+}
+
+static bool has_files(const struct job *job)
+{
+    bool any = job->inputs.count > 0;
+    for (size_t i = 0; i < job->cases.count; i++)
+        any |= job->cases.items[i].files.count > 0;
+    return any;
 }
 
 /* A port that is opened later gives the network to a sandbox that may have had any files, and have
@@ -58,7 +70,7 @@ static bool is_that_kind_of_work(const struct rule *rule, const struct candidate
     const struct conditions *when = &rule->when;
     if (candidate->operation == OPERATION_PORT && when->network == WANTED_TRUE && !rule->pattern)
         return true;
-    return is_as_wanted(when->files, candidate->job->inputs.count > 0) &&
+    return (when->files == WANTED_EITHER || is_as_wanted(when->files, has_files(candidate->job))) &&
            is_as_wanted(when->streamed_stdin, candidate->streamed_stdin) &&
            (!when->operations || when->operations & 1u << candidate->operation) &&
            is_listed(&when->languages, candidate->plan->source.language.name);
@@ -108,12 +120,14 @@ struct job_text {
 struct passages {
     struct bytes list; /* of struct job_text */
     struct bytes lines[2];
+    struct texts case_lines;
     uint64_t size;
 };
 
 static void passages_free(struct passages *passages)
 {
     bytes_free(&passages->list);
+    texts_free(&passages->case_lines);
     bytes_free(&passages->lines[0]);
     bytes_free(&passages->lines[1]);
 }
@@ -142,6 +156,45 @@ static int add_words(struct passages *passages, const char *kind, const struct t
     return add_bytes(passages, PART_COMMAND, kind, line);
 }
 
+static int add_files(struct passages *passages, const struct file_list *files)
+{
+    for (size_t i = 0; i < files->count; i++) {
+        const struct listed_file *file = &files->items[i];
+        TRY(add(passages, PART_FILES, "the name ", file->path, file->path, strlen(file->path)));
+        TRY(add(passages, PART_FILES, "the file ", file->path, file->content.data,
+                file->content.size));
+    }
+    return 0;
+}
+
+/* Its arguments are searched with the end of the command that they follow. */
+static int add_case(struct passages *passages, const struct candidate *candidate,
+                    const struct test_case *each)
+{
+    const struct job *job = candidate->job;
+    TRY(add_bytes(passages, PART_STDIN, "a case's stdin", &each->input));
+    if (job->function)
+        TRY(add_bytes(passages, PART_STDIN, "a case's arguments", &each->args_json));
+    if (each->args.count == 0)
+        return add_files(passages, &each->files);
+    CLEANUP(bytes_free) struct bytes line = {0};
+    const struct texts *words = candidate_words(candidate);
+    for (size_t i = 0; i < words->count - job->args.count; i++)
+        TRY(bytes_append_format(&line, "%s ", words->items[i]));
+    bytes_drop(&line, line.size - MIN(line.size, MAX_COMMAND_CONTEXT));
+    for (size_t i = 0; i < each->args.count; i++)
+        TRY(bytes_append_format(&line, "%s%s", i > 0 ? " " : "", each->args.items[i]));
+    TRY(texts_add(&passages->case_lines, line.data));
+    TRY(add(passages, PART_COMMAND, "a case's arguments", "",
+            passages->case_lines.items[passages->case_lines.count - 1], line.size));
+    return add_files(passages, &each->files);
+}
+
+static int add_judge(struct passages *passages, const char *kind, const struct job *judge)
+{
+    return !judge ? 0 : add_bytes(passages, PART_CODE, kind, &judge->code) ?: add_files(passages, &judge->inputs);
+}
+
 static int gather(struct passages *passages, const struct candidate *candidate)
 {
     const struct job *job = candidate->job;
@@ -155,14 +208,10 @@ static int gather(struct passages *passages, const struct candidate *candidate)
                 strlen(job->env.items[i])));
     TRY(add_bytes(passages, PART_STDIN, "stdin", &job->input));
     for (size_t i = 0; i < job->cases.count; i++)
-        TRY(add_bytes(passages, PART_STDIN, "a case's stdin", &job->cases.items[i].input));
-    for (size_t i = 0; i < job->inputs.count; i++) {
-        const struct listed_file *file = &job->inputs.items[i];
-        TRY(add(passages, PART_FILES, "the name ", file->path, file->path, strlen(file->path)));
-        TRY(add(passages, PART_FILES, "the file ", file->path, file->content.data,
-                file->content.size));
-    }
-    return 0;
+        TRY(add_case(passages, candidate, &job->cases.items[i]));
+    TRY(add_judge(passages, "the checker", job->checker.job));
+    TRY(add_judge(passages, "the interactor", job->interactor.job));
+    return add_files(passages, &job->inputs);
 }
 
 static void explain_match(struct hit *hit, const struct job_text *passage, size_t offset)

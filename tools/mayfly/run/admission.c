@@ -82,7 +82,10 @@ uint64_t admission_memory(const struct admission *admission)
     if (admission->operation == OPERATION_EXEC || admission->operation == OPERATION_COPY_IN ||
         admission->operation == OPERATION_PORT)
         return 0;
-    return MAX(plan->task.limits.memory_bytes, plan->compile.limits.memory_bytes);
+    uint64_t own = plan->task.limits.memory_bytes,
+             judge = MIN(plan->judge_memory_bytes, MAX(own, MIN_COMPILER_MEMORY));
+    return MAX(MAX(own + (plan->has_interactor ? judge : 0), plan->compile.limits.memory_bytes),
+               judge ? MAX(judge, MIN_COMPILER_MEMORY) : 0);
 }
 
 uint64_t admission_foresee_memory(enum operation operation, const struct job *job,

@@ -33,7 +33,7 @@ void admission_settle(struct admission *admission, const struct job_front *front
 void admission_close(struct admission *admission);
 
 /* The memory to reserve on the host while the work goes on. A compiler and its program never run at
- * once, and a lasting sandbox has been paid for. */
+ * once, but an interactor does run beside it. A lasting sandbox has been paid for. */
 uint64_t admission_memory(const struct admission *admission);
 
 /* What admission_memory will say, for work that must first wait its turn. It needs no image, and

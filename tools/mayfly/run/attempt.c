@@ -27,6 +27,40 @@ static int open_network(struct attempt *attempt, int64_t timeout_ns, struct resu
     return 0;
 }
 
+/* Input that would crowd the job's disk stays a pipe. */
+static bool has_input_for_a_file(const struct attempt *attempt, const struct upload *upload)
+{
+    const struct streams *streams = attempt->streams;
+    return streams->input_fd < 0 && !streams->input_ended && !attempt->task->keep &&
+           !streams->terminal.is_open &&
+           streams->input->size <= MAX(INPUT_IN_MEMORY, (upload->max_bytes - upload->bytes) / 2);
+}
+
+static int copy_in(struct attempt *attempt)
+{
+    const struct source *source = attempt->source;
+    struct upload upload = {.link = &attempt->link, .max_bytes = attempt->task->limits.disk_bytes};
+    TRY(upload_files(&upload, attempt->inputs));
+    if (attempt->case_files)
+        TRY(upload_files(&upload, attempt->case_files));
+    if (source->file.path)
+        TRY(upload_own_file(&upload, &source->file));
+    if (source->harness.path)
+        TRY(upload_own_file(&upload, &source->harness));
+    for (size_t i = 0; attempt->built && i < attempt->built->count; i++)
+        TRY(upload_own_file(&upload, &attempt->built->items[i]));
+    if (attempt->link.agent_version < PROTOCOL_JUDGING || !has_input_for_a_file(attempt, &upload))
+        return 0;
+    attempt->streams->input_ended = true;
+    return upload_input(&attempt->link, attempt->streams->input);
+}
+
+static bool depends_on_version(const struct attempt *attempt)
+{
+    return attempt->inputs->count > 0 || attempt->case_files || attempt->task->lacks_out ||
+           has_input_for_a_file(attempt, &(struct upload){.max_bytes = UINT64_MAX});
+}
+
 static int start_and_run(struct attempt *attempt, struct result *result)
 {
     const struct sandbox_spec *spec = attempt->spec;
@@ -48,15 +82,10 @@ static int start_and_run(struct attempt *attempt, struct result *result)
         TRY(open_network(attempt, timeout_ns, result));
     if (task->keep)
         TRY(keep_await_turn(task, link));
-    if ((spec->attach_to || spec->from) && attempt->inputs->count > 0)
+    if ((spec->attach_to || spec->from) && depends_on_version(attempt))
         TRY(link_ask_version(link));
     TRY(task_describe(task, link));
-    struct upload upload = {.link = link, .max_bytes = task->limits.disk_bytes};
-    TRY(upload_files(&upload, attempt->inputs));
-    if (attempt->source && attempt->source->path)
-        TRY(upload_own_file(&upload, attempt->source));
-    for (size_t i = 0; attempt->built && i < attempt->built->count; i++)
-        TRY(upload_own_file(&upload, &attempt->built->items[i]));
+    TRY(copy_in(attempt));
     /* What a lasting sandbox has been told to start stays, even if no answer comes. */
     result->may_have_run = spec->attach_to != NULL;
     return task_run(task, link, attempt->streams);
@@ -78,10 +107,12 @@ static void try_once(struct attempt *attempt, struct result *result)
 void attempt_run(struct attempt *attempt, struct result *result)
 {
     struct sandbox *sandbox = &attempt->sandbox;
+    bool input_ended = attempt->streams->input_ended;
     try_once(attempt, result);
     /* No input has been taken from the caller then, since none is until the job starts. */
     if (result_never_started(result) && sandbox->state && sandbox->level->forget_cache(sandbox)) {
         attempt_end(attempt, false);
+        attempt->streams->input_ended = input_ended;
         try_once(attempt, result);
     }
     /* The job may still be running, and only the end of its sandbox is sure to stop it. */

@@ -5,6 +5,7 @@
 #include "mayfly/isolation/isolation.h"
 #include "mayfly/job/file_list.h"
 #include "mayfly/network/network.h"
+#include "mayfly/plan/source.h"
 
 /* The caller sets the first group, which is borrowed, and leaves the rest as zeros. */
 struct attempt {
@@ -12,8 +13,9 @@ struct attempt {
     const struct sandbox_spec *spec;
     const struct task *task;
     const struct file_list *inputs;
-    const struct listed_file *source; /* goes in after the inputs, if it has a path */
-    const struct file_list *built;    /* the compiler's product, or NULL */
+    const struct file_list *case_files; /* or NULL */
+    const struct source *source;        /* its files go in after those, if it has any */
+    const struct file_list *built;      /* the compiler's product, or NULL */
     struct streams *streams;
     const struct network_request *network_request;    /* or NULL */
     void (*on_published)(struct published_port port); /* as in struct job_front */

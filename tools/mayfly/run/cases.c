@@ -2,37 +2,11 @@
 
 #include <string.h>
 
-#include "mayfly/run/fallback.h"
-#include "mayfly/run/test.h"
+#include "mayfly/run/one_case.h"
 #include "vmm/base/cleanup.h"
 
 /* What each stream of a case keeps, once the cases before it have used up the job's cap. */
 #define MIN_KEPT 256
-
-static void run_case(const struct job *job, const struct plan *plan, struct attempt attempt,
-                     const struct test_case *test_case, struct result *outcome)
-{
-    struct streams streams;
-    struct stream_ends ends = {.input_fd = -1,
-                               .input = &test_case->input,
-                               .output_fds = {-1, -1},
-                               .room = attempt.streams->room};
-    streams_open(&streams, &ends, attempt.task->limits.output_bytes);
-    attempt.streams = &streams;
-    fallback_run(&attempt, job, outcome);
-    test_judge(&plan->source, &attempt, outcome);
-    attempt_end(&attempt, false);
-    streams_close(&streams, attempt.spec->cancel_fd, outcome);
-    if (outcome->verdict != VERDICT_OK)
-        return;
-    ssize_t line =
-        comparison_find_difference(&job->comparison, &outcome->output[0], &test_case->expected);
-    if (line < 0)
-        result_fail(outcome, VERDICT_ERROR, "cannot read back stdout: %s", strerror((int)-line));
-    if (line > 0)
-        result_fail(outcome, VERDICT_WRONG_ANSWER,
-                    "stdout differs from what was expected at line %zd", line);
-}
 
 /* What all cases keep is in one spool, that of `last`. */
 static void keep_within(struct result *outcome, uint64_t room[2], struct blob *last,
@@ -65,6 +39,7 @@ static void add_up(struct result *result, const struct result *outcome)
     result->wall_ns += outcome->wall_ns;
     result->cpu_ns += MIN(outcome->cpu_ns, INT64_MAX - result->cpu_ns);
     result->peak_memory_bytes = MAX(result->peak_memory_bytes, outcome->peak_memory_bytes);
+    result->peak_rss_bytes = MAX(result->peak_rss_bytes, outcome->peak_rss_bytes);
     result->truncated |= outcome->truncated;
     if (outcome->traffic)
         result_blame(result, VERDICT_ERROR, traffic_add(&result->traffic, outcome->traffic));
@@ -77,14 +52,18 @@ static void add_up(struct result *result, const struct result *outcome)
     result->isolation = outcome->isolation;
     result->start = outcome->start;
     result->message.text[0] = '\0';
-    if (outcome->message.text[0])
+    if (outcome->message.text[0] && outcome->name)
+        result_fail(result, outcome->verdict, "case %s: %s", outcome->name, outcome->message.text);
+    else if (outcome->message.text[0])
         result_fail(result, outcome->verdict, "case %zu: %s", result->case_count,
                     outcome->message.text);
 }
 
-void cases_run(const struct job *job, const struct plan *plan, const struct attempt *pattern,
+void cases_run(const struct admission *admission, const struct attempt *pattern,
                const struct job_front *front, struct result *result)
 {
+    const struct job *job = &admission->gate.job;
+    const struct plan *plan = &admission->plan;
     if (!(result->cases = calloc(job->cases.count, sizeof *result->cases))) {
         result_blame(result, VERDICT_ERROR, -ENOMEM);
         return;
@@ -97,7 +76,19 @@ void cases_run(const struct job *job, const struct plan *plan, const struct atte
     struct attempt attempt = *pattern;
     attempt.spec = &spec;
 
-    uint64_t room[2] = {plan->task.limits.output_bytes, plan->task.limits.output_bytes};
+    CLEANUP(judge_close) struct judge checker = {0};
+    CLEANUP(judge_close) struct judge interactor = {0};
+    if (judge_open(&checker, "checker", &job->checker, admission, front, &attempt, result) < 0 ||
+        judge_open(&interactor, "interactor", &job->interactor, admission, front, &attempt,
+                   result) < 0)
+        return;
+    const struct case_setting setting = {job, &attempt, checker.noun ? &checker : NULL,
+                                         interactor.noun ? &interactor : NULL};
+
+    /* A limit that was raised for large answers keeps no more of them. */
+    uint64_t kept =
+        MIN(plan->task.limits.output_bytes, limits_with_defaults(&job->limits, true).output_bytes);
+    uint64_t room[2] = {kept, kept};
     CLEANUP(blob_free) struct blob last = {0};
     result->verdict = VERDICT_OK;
     for (size_t i = 0; i < job->cases.count; i++) {
@@ -105,7 +96,9 @@ void cases_run(const struct job *job, const struct plan *plan, const struct atte
             front->between_cases(front->context);
         struct result *outcome = &result->cases[result->case_count++];
         spec.jobs_waiting = pattern->spec->jobs_waiting + job->cases.count - result->case_count;
-        run_case(job, plan, attempt, &job->cases.items[i], outcome);
+        checker.spec.jobs_waiting = interactor.spec.jobs_waiting =
+            job->cases.count - result->case_count;
+        one_case_run(&setting, &job->cases.items[i], outcome);
         keep_within(outcome, room, &last, pattern->streams->room);
         add_up(result, outcome);
         free(TAKE(outcome->traffic));

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "mayfly/plan/plan.h"
+#include "mayfly/run/admission.h"
 #include "mayfly/run/attempt.h"
 #include "mayfly/run/front.h"
 
 /* `pattern` is an attempt that has not been run; its streams are not used. */
-void cases_run(const struct job *job, const struct plan *plan, const struct attempt *pattern,
+void cases_run(const struct admission *admission, const struct attempt *pattern,
                const struct job_front *front, struct result *result);

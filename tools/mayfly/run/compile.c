@@ -54,7 +54,7 @@ static void compile(const struct job *job, const struct plan *plan, struct sandb
         .spec = &spec,
         .task = &plan->compile,
         .inputs = &job->inputs,
-        .source = &plan->source.file,
+        .source = &plan->source,
         .streams = &streams,
     };
     fallback_run(&attempt, job, compiled);

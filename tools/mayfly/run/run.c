@@ -50,9 +50,11 @@ static struct traffic *ask_sandbox(const struct job *job, const struct plan *pla
     return lasting_network_ask(front->places, &plan->origin->record, front->cancel_fd);
 }
 
-static void run_plan(const struct job *job, const struct plan *plan, const struct job_front *front,
-                     const struct audit_subject *subject, struct result *result)
+static void run_plan(const struct admission *admission, const struct job_front *front,
+                     struct result *result)
 {
+    const struct job *job = &admission->gate.job;
+    const struct plan *plan = &admission->plan;
     const struct task *task = &plan->task;
     struct sandbox_spec spec = {
         .places = front->places,
@@ -90,7 +92,7 @@ static void run_plan(const struct job *job, const struct plan *plan, const struc
         .published = &job->published,
         .credentials = &credentials,
         .caps = job->network_caps,
-        .subject = *subject,
+        .subject = admission->subject,
         .agent_may_be_old = job->from != NULL,
     };
     AUTO_FREE struct traffic *earlier = ask_sandbox(job, plan, front);
@@ -99,7 +101,7 @@ static void run_plan(const struct job *job, const struct plan *plan, const struc
         .spec = &spec,
         .task = task,
         .inputs = &job->inputs,
-        .source = &plan->source.file,
+        .source = &plan->source,
         .built = &built,
         .streams = &streams,
         .network_request = plan->has_network && !job->sandbox ? &network : NULL,
@@ -107,7 +109,7 @@ static void run_plan(const struct job *job, const struct plan *plan, const struc
     };
     if (!plan->compiles || compile_run(job, plan, &spec, &streams, &built, result) == 0) {
         if (job->cases.count > 0)
-            cases_run(job, plan, &attempt, front, result);
+            cases_run(admission, &attempt, front, result);
         else
             run_once(job, plan, &attempt, front, result);
     }
@@ -145,10 +147,10 @@ void job_run(const struct job *job, const struct job_front *front, struct result
         admission_settle(&admission, front);
         if (job_records_start(subject, description, result) < 0)
             return;
-        if (job->cases.count == 0 && !job->detach)
+        if (job->cases.count == 0 && !job->detach && !job->as_fusion)
             ask_for_out(&plan->task, front);
         if (lasting_wake(plan, job, front, result) == 0)
-            run_plan(&admission.gate.job, plan, front, subject, result);
+            run_plan(&admission, front, result);
         if (result->pid && job->input.size > 0)
             feed_detached(job, front, result->pid);
     }

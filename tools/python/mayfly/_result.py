@@ -39,6 +39,8 @@ class Result:
     cases: tuple[Result, ...] = field(repr=False)
     passed: int | None = field(repr=False)
     json: dict[str, Any] = field(repr=False)
+    peak_rss_bytes: int | None = field(default=None, repr=False)
+    return_value: Any = field(default=None, repr=False)
 
     @classmethod
     def from_json(cls, json: dict[str, Any]) -> Result:
@@ -62,6 +64,8 @@ class Result:
             cases=tuple(map(cls.from_json, json.get("cases", ()))),
             passed=json.get("passed"),
             json=json,
+            peak_rss_bytes=json.get("peak_rss_bytes"),
+            return_value=json.get("return_value"),
         )
 
     @property

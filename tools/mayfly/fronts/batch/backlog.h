@@ -11,6 +11,7 @@ struct queued_job {
     uint64_t memory_bytes;
     uint64_t max_running; /* of its tenant's at once, by the policy */
     uint64_t text_size;
+    uint64_t input_hash;
     uint64_t is_item; /* and not a line; this wide so that the struct has no padding to store */
 };
 

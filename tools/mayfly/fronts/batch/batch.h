@@ -23,6 +23,7 @@ struct batch_options {
     uint64_t slots;    /* or 0 */
     int64_t host_timeout_ns;
     bool resume;
+    bool rerun[VERDICT_COUNT];
     bool overwrite;
     bool bare_messages; /* for programs that send one job: no message begins with its line */
 };
@@ -42,6 +43,8 @@ struct batch {
     struct fingerprint expected; /* of an input that is a file */
     struct error input_failure;  /* why it was not read to its end, or empty */
     struct finished finished;
+    uint64_t repeats; /* of jobs with a network, whose results were removed */
+    bool may_repeat;  /* such a job has no result, but may have started before */
     struct scheduler scheduler;
     struct ready_pool *ready;
     struct tally tally;

@@ -6,7 +6,9 @@
 #include "mayfly/command/emulate.h"
 #include "mayfly/command/options.h"
 #include "mayfly/command/signals.h"
+#include "mayfly/common/text.h"
 #include "mayfly/fronts/batch/batch.h"
+#include "mayfly/job/case_folder.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
@@ -16,6 +18,21 @@
 static int set_slots(void *field, const char *text, struct error *error)
 {
     return parse_count(text, 1, MAX_SLOTS, field, error);
+}
+
+static int set_verdicts(void *field, const char *text, struct error *error)
+{
+    AUTO_FREE char *copy = strdup(text);
+    for (char *rest = copy; rest;) {
+        char *name = strsep(&rest, ", ");
+        enum verdict verdict = verdict_find(name);
+        if (verdict != VERDICT_COUNT)
+            ((bool *)field)[verdict] = true;
+        else if (name[0] || !text[0])
+            return fail(error, EINVAL, "'%s' is no verdict: name some, as in timeout,crashed",
+                        escaped(name).text);
+    }
+    return copy ? 0 : -ENOMEM;
 }
 
 #define REFUSAL(name, words)                                            \
@@ -40,6 +57,8 @@ static const struct setting batch_settings[] = {
      FIELD(output_path)},
     {"resume", 0, NULL, NULL, "keep the results in FILE, and run the other jobs", set_flag,
      FIELD(resume)},
+    {"rerun", 0, NULL, "VERDICTS", "with --resume, run the jobs with these verdicts again",
+     set_verdicts, FIELD(rerun)},
     {"overwrite", 0, NULL, NULL, "discard the results in FILE", set_flag, FIELD(overwrite)},
     {"host-timeout", 0, NULL, "TIME", "wait so long for a faulty host to recover (default: 10m)",
      set_duration, FIELD(host_timeout_ns)},
@@ -69,6 +88,7 @@ static int read_options(const struct invocation *invocation, struct batch_option
 {
     const struct option_group groups[] = {{batch_settings, options},
                                           {job_settings, &options->defaults},
+                                          {cases_root_settings, &options->defaults},
                                           {policy_settings, &options->policy},
                                           {0}};
     int status = options_read(invocation, groups, operands, error);
@@ -79,6 +99,8 @@ static int read_options(const struct invocation *invocation, struct batch_option
                     operands->words.count > 1 ? "; -o names the file of results" : "");
     if (options->resume && options->overwrite)
         return fail(error, EINVAL, "give --resume or --overwrite, not both");
+    if (!options->resume && memchr(options->rerun, true, sizeof options->rerun))
+        return fail(error, EINVAL, "--rerun needs --resume");
     options->policy.emulating = emulate_is_active(invocation);
     return policy_load(&options->policy, error);
 }

@@ -1,5 +1,6 @@
 #include "mayfly/fronts/batch/input.h"
 
+#include <endian.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -65,9 +66,23 @@ void pass_begin(struct pass *pass, const struct input *input, int cancel_fd)
         lseek(input->fd, input->start, SEEK_SET);
 }
 
-static void add_to_hash(struct pass *pass, const char *data, size_t size)
+static void hash_job(crypto_generichash_state *hash, const struct splitter *splitter)
 {
-    crypto_generichash_update(&pass->hash, (const unsigned char *)data, size);
+    char heading[48];
+    snprintf(heading, sizeof heading, "%ju %zu\n", (uintmax_t)splitter->line, splitter->text.size);
+    crypto_generichash_update(hash, (const unsigned char *)heading, strlen(heading));
+    crypto_generichash_update(hash, (const unsigned char *)splitter->text.data,
+                              splitter->text.size);
+}
+
+static uint64_t hash_alone(const struct splitter *splitter)
+{
+    crypto_generichash_state hash;
+    uint64_t digest[crypto_generichash_BYTES / sizeof(uint64_t)];
+    crypto_generichash_init(&hash, NULL, 0, sizeof digest);
+    hash_job(&hash, splitter);
+    crypto_generichash_final(&hash, (unsigned char *)digest, sizeof digest);
+    return be64toh(digest[0]);
 }
 
 int pass_next(struct pass *pass, struct error *error)
@@ -79,17 +94,18 @@ int pass_next(struct pass *pass, struct error *error)
         return more < 0 ? fail_within(error, more, "%s", pass->input->name) : 0;
     pass->jobs++;
     pass->last_line = splitter->line;
-    char heading[48];
-    snprintf(heading, sizeof heading, "%ju %zu\n", (uintmax_t)splitter->line, splitter->text.size);
-    add_to_hash(pass, heading, strlen(heading));
-    add_to_hash(pass, splitter->text.data, splitter->text.size);
+    hash_job(&pass->hash, splitter);
+    pass->job_hash = hash_alone(splitter);
+    pass->sum ^= pass->job_hash;
     return 1;
 }
 
 struct fingerprint pass_fingerprint(const struct pass *pass)
 {
-    struct fingerprint print = {
-        .jobs = pass->jobs, .last_line = pass->last_line, .is_complete = pass->has_ended};
+    struct fingerprint print = {.jobs = pass->jobs,
+                                .last_line = pass->last_line,
+                                .is_complete = pass->has_ended,
+                                .sum = pass->sum};
     crypto_generichash_state hash = pass->hash;
     unsigned char digest[crypto_generichash_BYTES];
     crypto_generichash_final(&hash, digest, sizeof digest);

@@ -12,6 +12,7 @@ struct fingerprint {
     uint64_t last_line;
     bool is_complete; /* the input ends there */
     char digest[2 * crypto_generichash_BYTES + 1];
+    uint64_t sum; /* the jobs' own hashes, by exclusive or; 0 if it is not known */
 };
 
 /* Starts as `{.fd = -1}`. */
@@ -37,6 +38,8 @@ struct pass {
     uint64_t jobs;
     uint64_t last_line;
     bool has_ended;
+    uint64_t job_hash; /* of the job last read, and its line */
+    uint64_t sum;
     crypto_generichash_state hash;
 };
 

@@ -17,16 +17,19 @@ static int survey(struct batch *batch, const struct fingerprint *earlier, struct
     CLEANUP(pass_end) struct pass pass;
     pass_begin(&pass, &batch->input, -1);
     bool begins_alike = false;
+    uint64_t sum = finished_sum_refusals(&batch->finished); /* had nothing been mended */
     for (int more = 1; more;) {
         if (earlier && pass.jobs == earlier->jobs)
             begins_alike = is_prefix(earlier, &pass);
         TRY(more = pass_next(&pass, error));
+        sum ^= more ? finished_note_job(&batch->finished, pass.last_line, pass.job_hash) : 0;
     }
     batch->expected = pass_fingerprint(&pass);
-    if (earlier && (!begins_alike || (earlier->is_complete && pass.jobs != earlier->jobs)))
+    if (earlier && !begins_alike && (!earlier->sum || sum != earlier->sum))
         return fail(error, ESTALE,
                     "the input has changed: %s does not hold the jobs that %s was begun with. "
-                    "Put those back, name another output, or start again with --overwrite",
+                    "Only a line whose result is invalid may change, and new ones go at the end. "
+                    "Put the others back, name another output, or start again with --overwrite",
                     batch->input.name, batch->output.name);
     return 0;
 }
@@ -36,8 +39,13 @@ static int resume(struct batch *batch, struct error *error)
     struct fingerprint earlier;
     TRY(record_read(&batch->output, &earlier, error));
     TRY(input_make_file(&batch->input, batch->places, error));
+    TRY(finished_read(&batch->finished, &batch->output, earlier.last_line, batch->options->rerun,
+                      error));
     TRY(survey(batch, &earlier, error));
-    return resume_output(&batch->finished, &batch->output, earlier.last_line, error);
+    /* A refusal that outlasts its record is still known for a stale one, but not the other way
+     * round. */
+    TRY(record_open(&batch->record, &batch->output, &batch->expected, error));
+    return resume_output(&batch->finished, &batch->output, error);
 }
 
 static int begin_anew(struct batch *batch, struct error *error)
@@ -68,7 +76,9 @@ int batch_prepare(struct batch *batch, struct error *error)
     TRY(output_open(output, options->output_path, batch->input.fd, error));
     if (options->resume && !output->is_file)
         return fail(error, EINVAL, "--resume needs a file of results: name it with -o");
-    TRY(options->resume && output->size > 0 ? resume(batch, error) : begin_anew(batch, error));
+    if (options->resume && output->size > 0)
+        return resume(batch, error);
+    TRY(begin_anew(batch, error));
     return output->is_file ? record_open(&batch->record, output, &batch->expected, error) : 0;
 }
 
@@ -103,7 +113,10 @@ static int build_for_text(const struct batch *batch, struct id_set *seen, const 
     CLEANUP(job_label_free) struct job_label label = {0};
     if (job_from_json(&job, &label, text, size, &batch->options->defaults, error) < 0)
         return 0;
-    return build_image(seen, &job, batch->places, error);
+    const struct job *programs[] = {&job, job.checker.job, job.interactor.job};
+    for (size_t i = 0; i < ARRAY_LENGTH(programs); i++)
+        TRY(programs[i] ? build_image(seen, programs[i], batch->places, error) : 0);
+    return 0;
 }
 
 int batch_build_images(const struct batch *batch, struct error *error)

@@ -1,24 +1,43 @@
 /* Reads a batch's jobs: answers the bad ones, passes over the finished, and queues the rest. */
 #include <string.h>
 
+#include "mayfly/command/command.h"
 #include "mayfly/common/text.h"
 #include "mayfly/fronts/batch/batch.h"
 #include "mayfly/fronts/batch/id_set.h"
 #include "mayfly/run/admission.h"
 #include "vmm/base/cleanup.h"
 
+#define MAX_REPEATS_NAMED 10
+
 static int parse(const struct batch *batch, const struct splitter *splitter, struct job *job,
                  struct job_label *label, struct error *error)
 {
-    if (splitter->flaw)
+    if (splitter->flaw) {
+        job_label_take_id(label, &splitter->id);
         return fail(error, EINVAL, "%s", splitter->flaw);
+    }
     return job_from_json(job, label, splitter->text.data, splitter->text.size,
                          &batch->options->defaults, error);
 }
 
-static int take_job(struct batch *batch, const struct splitter *splitter, struct id_set *ids,
+/* What such a job did to the world outside, it may now do again. */
+static void warn_of_repeat(struct batch *batch, const struct splitter *splitter)
+{
+    bool had_result = finished_had(&batch->finished, splitter->line);
+    if (had_result && ++batch->repeats <= MAX_REPEATS_NAMED)
+        say("%s %ju has had the network, and runs again", splitter->is_item ? "item" : "line",
+            (uintmax_t)splitter->line);
+    if (!had_result && splitter->line <= batch->finished.last_line && !batch->may_repeat) {
+        batch->may_repeat = true;
+        say("jobs with a network have no result: any that had started before runs again");
+    }
+}
+
+static int take_job(struct batch *batch, const struct pass *pass, struct id_set *ids,
                     struct error *error)
 {
+    const struct splitter *splitter = &pass->splitter;
     CLEANUP(job_free) struct job job = {0};
     CLEANUP(job_label_free) struct job_label label = {0};
     struct error flaw = {""};
@@ -40,7 +59,10 @@ static int take_job(struct batch *batch, const struct splitter *splitter, struct
         .max_running = policy_quotas(&batch->options->policy, job.tenant).running,
         .text_size = splitter->text.size,
         .is_item = splitter->is_item,
+        .input_hash = pass->job_hash,
     };
+    if (status == 0 && job_has_network(&job))
+        warn_of_repeat(batch, splitter);
     if (status == 0)
         return scheduler_add(&batch->scheduler, job.tenant ?: DEFAULT_TENANT, &queued,
                              splitter->text.data);
@@ -76,8 +98,10 @@ static int read_all(struct batch *batch, struct error *error)
         TRY(note_progress(batch, &pass, error));
         if (!more || (expected && pass.last_line > expected->last_line))
             break;
-        TRY(take_job(batch, &pass.splitter, &ids, error));
+        TRY(take_job(batch, &pass, &ids, error));
     }
+    if (batch->repeats > MAX_REPEATS_NAMED)
+        say("%ju jobs that have had the network run again", (uintmax_t)batch->repeats);
     if (expected && strcmp(pass_fingerprint(&pass).digest, expected->digest) != 0)
         return fail(error, ESTALE, "%s changed while it was being read: start again",
                     batch->input.name);

@@ -39,6 +39,7 @@ int record_read(const struct output *output, struct fingerprint *input, struct e
     *input = (struct fingerprint){
         .jobs = (uint64_t)jobs, .last_line = (uint64_t)last_line, .is_complete = is_complete};
     snprintf(input->digest, sizeof input->digest, "%s", digest);
+    input->sum = strtoull(json_string_value(json_object_get(root, "sum")) ?: "", NULL, 16);
     return 0;
 }
 
@@ -59,11 +60,12 @@ int record_update(const struct input_record *record, const struct fingerprint *i
                   struct error *error)
 {
     char text[RECORD_BYTES];
-    int size = snprintf(text, sizeof text,
-                        "{\"version\": %d, \"jobs\": %ju, \"last_line\": %ju, \"complete\": %s, "
-                        "\"blake2b\": \"%s\"}",
-                        RECORD_VERSION, (uintmax_t)input->jobs, (uintmax_t)input->last_line,
-                        input->is_complete ? "true" : "false", input->digest);
+    int size =
+        snprintf(text, sizeof text,
+                 "{\"version\": %d, \"jobs\": %ju, \"last_line\": %ju, \"complete\": %s, "
+                 "\"blake2b\": \"%s\", \"sum\": \"%016jx\"}",
+                 RECORD_VERSION, (uintmax_t)input->jobs, (uintmax_t)input->last_line,
+                 input->is_complete ? "true" : "false", input->digest, (uintmax_t)input->sum);
     memset(text + size, ' ', sizeof text - (size_t)size);
     text[sizeof text - 1] = '\n';
     errno = ENOSPC; /* for a short write */

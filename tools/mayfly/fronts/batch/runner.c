@@ -96,6 +96,7 @@ int runner_relabel(const struct bytes *answer, const struct result_label *label,
     json_writer_start(&writer, sink);
     json_write_open(&writer, NULL, '{');
     json_write(&writer, "line", json_integer((json_int_t)label->line));
+    result_write_input_hash(&writer, label);
     json_write(&writer, "id", json_text(label->id, strlen(label->id)));
     CLEANUP(json_members_free)
     struct json_members members = {.text = answer->data, .size = answer->size};
@@ -105,7 +106,8 @@ int runner_relabel(const struct bytes *answer, const struct result_label *label,
         const char *key = json_string_value(members.key);
         if (strcmp(key, "message") == 0)
             json_write(&writer, key, result_words(message));
-        else if (strcmp(key, "line") != 0 && strcmp(key, "id") != 0 && strcmp(key, "meta") != 0)
+        else if (strcmp(key, "line") != 0 && strcmp(key, "input_hash") != 0 &&
+                 strcmp(key, "id") != 0 && strcmp(key, "meta") != 0)
             json_write_verbatim(&writer, key, members.value_text, members.value_size);
     }
     TRY(more);

@@ -102,11 +102,14 @@ static int keep(struct splitter *splitter, size_t size, struct error *error)
 {
     const char *data = splitter->ahead.data + splitter->at;
     splitter->at += size;
-    if (splitter->text.size + size > MAX_JOB_JSON_BYTES + strlen("\r\n")) {
+    if (!splitter->flaw && splitter->text.size + size > MAX_JOB_JSON_BYTES + strlen("\r\n")) {
         splitter->flaw = TOO_LONG;
+        id_finder_feed(&splitter->id, splitter->text.data, splitter->text.size);
         bytes_free(&splitter->text);
     }
-    if (!splitter->flaw && bytes_append(&splitter->text, data, size) < 0)
+    if (splitter->flaw)
+        id_finder_feed(&splitter->id, data, size);
+    else if (bytes_append(&splitter->text, data, size) < 0)
         return fail_errno(error, "cannot hold line %ju", (uintmax_t)splitter->line);
     return 0;
 }
@@ -176,6 +179,8 @@ int splitter_next(struct splitter *splitter, struct error *error)
     if (splitter->text.capacity > MIB)
         bytes_free(&splitter->text);
     splitter->text.size = 0;
+    if (splitter->flaw)
+        splitter->id = (struct id_finder){0};
     splitter->flaw = NULL;
     if (splitter->mode == SPLIT_UNDECIDED)
         TRY(choose_mode(splitter, error));

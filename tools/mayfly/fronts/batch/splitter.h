@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "mayfly/common/decoder.h"
+#include "mayfly/job/id_finder.h"
 
 enum splitter_mode {
     SPLIT_UNDECIDED,
@@ -18,10 +19,11 @@ struct splitter {
     struct decoder decoder;
 
     /* The job last read. */
-    uint64_t line;     /* counts from 1, and only rises. Where there are items, it counts those */
-    bool is_item;      /* and not a line */
-    struct bytes text; /* with no white space around it */
-    const char *flaw;  /* why there is no text, or NULL */
+    uint64_t line;       /* counts from 1, and only rises. Where there are items, it counts those */
+    bool is_item;        /* and not a line */
+    struct bytes text;   /* with no white space around it */
+    const char *flaw;    /* why there is no text, or NULL */
+    struct id_finder id; /* of one that is too long */
 
     enum splitter_mode mode;
     struct bytes ahead;

@@ -21,7 +21,9 @@ static int write_line(void *context, struct sink sink)
     const struct delivery *delivery = context;
     char number[24];
     snprintf(number, sizeof number, "%ju", (uintmax_t)delivery->job->line);
+    bool is_invalid = delivery->result->verdict == VERDICT_INVALID;
     const struct result_label label = {.line = delivery->job->line,
+                                       .input_hash = is_invalid ? delivery->job->input_hash : 0,
                                        .id = delivery->label->id ?: number,
                                        .meta = &delivery->label->meta,
                                        .ends_line = true};

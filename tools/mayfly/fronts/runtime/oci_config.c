@@ -7,32 +7,26 @@
 #include <sys/stat.h>
 
 #include "mayfly/common/encoding.h"
+#include "mayfly/common/json_tokens.h"
 #include "mayfly/config/document.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/units.h"
 
 #define MAX_CONFIG_BYTES (16 * MIB)
 
-static size_t token_length(const char *text)
-{
-    size_t length = 1;
-    if (text[0] != '"')
-        return strspn(text, "0123456789.eE+-") ?: 1;
-    while (text[length] && text[length] != '"')
-        length += text[length] == '\\' && text[length + 1] ? 2 : 1;
-    return length + (text[length] == '"');
-}
-
 /* Engines write "unlimited" as 18446744073709551615. */
 static int wrap_large_numbers(struct bytes *to, const struct bytes *from)
 {
-    for (const char *at = from->data; at < from->data + from->size; at += token_length(at)) {
+    for (size_t at = 0; at < from->size;) {
+        const struct json_token token = json_token_at(from->data + at, from->size - at);
         char *end = NULL;
         errno = 0;
-        uint64_t number = isdigit((unsigned char)*at) ? strtoull(at, &end, 10) : 0;
-        bool wraps = number > INT64_MAX && errno == 0 && end == at + token_length(at);
+        uint64_t number =
+            isdigit((unsigned char)token.text[0]) ? strtoull(token.text, &end, 10) : 0;
+        bool wraps = number > INT64_MAX && errno == 0 && end == token.text + token.size;
         TRY(wraps ? bytes_append_format(to, "%" PRId64, (int64_t)number)
-                  : bytes_append(to, at, token_length(at)));
+                  : bytes_append(to, token.text, token.size));
+        at += token.size;
     }
     return 0;
 }

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/pidfd.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "mayfly/common/files.h"
-#include "sys/socket.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 

@@ -21,6 +21,7 @@ void histogram_add(struct histogram *histogram, int64_t ns);
 struct counters {
     _Atomic uint64_t responses[6]; /* by the status's first digit */
     _Atomic uint64_t problems[PROBLEM_KINDS];
+    _Atomic uint64_t hang_ups;
     _Atomic uint64_t jobs_accepted;
     _Atomic uint64_t jobs_deferred;
     _Atomic uint64_t jobs_done[VERDICT_COUNT];

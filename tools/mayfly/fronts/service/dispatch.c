@@ -12,6 +12,9 @@
 /* How long a job with cases keeps its slot from its own tenant's other jobs. */
 #define TIME_SLICE_NS NS_PER_SECOND
 
+/* Jobs that slept may all wake at once, and each is then slowed by this much. */
+#define MAX_JOBS_PER_SLOT 16
+
 /* A paused job counts, so it needs no leave to go on. */
 static bool is_below_quota(const struct queue *queue, const struct queue_lane *lane)
 {
@@ -21,7 +24,7 @@ static bool is_below_quota(const struct queue *queue, const struct queue_lane *l
 
 static bool host_has_room(const struct queue *queue, uint64_t memory_bytes)
 {
-    return queue->slots_taken < queue->load.slots &&
+    return queue->slots_taken < queue->load.slots + queue->slots_lent &&
            capacity_fits(queue->load.memory_bytes, queue->job_bytes, queue->sandbox_bytes,
                          memory_bytes);
 }
@@ -97,6 +100,9 @@ void dispatch_free_slot(struct live_job *job)
     }
     job->lane->share.running--;
     job->queue->slots_taken--;
+    /* It may have been a sleeper, whose place a job that computes must not inherit. */
+    if (job->queue->slots_lent > 0 && monotonic_ns() - job->slot_taken_ns >= TIME_SLICE_NS)
+        job->queue->slots_lent--;
     job->queue->job_bytes -= (uint64_t)job->stored.memory_bytes;
 }
 
@@ -168,6 +174,15 @@ void dispatch_jobs(struct queue *queue)
         else if (!start_worker(job))
             return;
     }
+}
+
+void queue_lend_slots(struct queue *queue, double busy_slots)
+{
+    LOCKED(&queue->lock);
+    int64_t slots = (int64_t)queue->load.slots;
+    int64_t idle = busy_slots < 0 ? 0 : slots - (int64_t)(busy_slots + 0.5);
+    int64_t lent = (int64_t)queue->slots_taken + (idle > 0 ? idle : -1) - slots;
+    queue->slots_lent = (uint64_t)MAX(MIN(lent, (MAX_JOBS_PER_SLOT - 1) * slots), 0);
 }
 
 void queue_yield(struct live_job *job)

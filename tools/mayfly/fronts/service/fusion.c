@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "mayfly/common/json.h"
+#include "mayfly/plan/language.h"
 #include "vmm/base/cleanup.h"
 
 #define USUAL_TIMEOUT_SECONDS 10
@@ -74,6 +75,20 @@ static const struct fusion_field {
     {"args", is_list_of_texts, "an array of strings", false},
 };
 
+static int note(json_t *mistakes, const char *type, const char *field, json_t *words)
+{
+    json_t *mistake = json_pack("{ss s[ss] so}", "type", type, "loc", "body", field, "msg", words);
+    return json_array_append_new(mistakes, mistake) < 0 ? -ENOMEM : 0;
+}
+
+static int check_language(const char *name, json_t *mistakes)
+{
+    struct error why;
+    if (!name || language_is_known(name, &why))
+        return 0;
+    return note(mistakes, "literal_error", "language", json_any_string(why.text));
+}
+
 int fusion_check(json_t *request, json_t *mistakes)
 {
     for (const struct fusion_field *field = fields; field < fields + ARRAY_LENGTH(fields);
@@ -84,13 +99,10 @@ int fusion_check(json_t *request, json_t *mistakes)
         value = json_object_get(request, field->name);
         if (value ? field->is_right(value) : !field->required)
             continue;
-        json_t *mistake = json_pack(
-            "{ss s[ss] so}", "type", value ? "value_error" : "missing", "loc", "body", field->name,
-            "msg", json_sprintf("\"%s\" must be %s", field->name, field->expected));
-        if (json_array_append_new(mistakes, mistake) < 0)
-            return -ENOMEM;
+        TRY(note(mistakes, value ? "value_error" : "missing", field->name,
+                 json_sprintf("\"%s\" must be %s", field->name, field->expected)));
     }
-    return 0;
+    return check_language(json_string_value(json_object_get(request, "language")), mistakes);
 }
 
 int fusion_note_unreadable(const struct error *why, json_t *mistakes)
@@ -106,7 +118,8 @@ static json_t *files_to_write(json_t *request)
     const char *path;
     json_t *content;
     json_object_foreach (json_object_get(request, "files"), path, content)
-        if (json_is_string(content) && json_object_set(files, path, content) < 0)
+        if (json_is_string(content) && !strstr(path, "IGNORE_THIS_FILE") &&
+            json_object_set(files, path, content) < 0)
             return NULL;
     return json_incref(files);
 }

@@ -74,6 +74,21 @@ static bool needs_message(enum verdict verdict)
            verdict == VERDICT_OUTPUT_LIMIT || verdict == VERDICT_CRASHED;
 }
 
+static json_t *make_message(const struct result *result)
+{
+    const struct texts *left_out = &result->files_left_out;
+    if (needs_message(result->verdict) && result->message.text[0])
+        return result_words(&result->message);
+    CLEANUP(bytes_free) struct bytes text = {0};
+    for (size_t i = 0; i < left_out->count; i++)
+        if (bytes_append_text(&text, i > 0 ? ", "
+                                           : "not fetched, as missing, no regular file, or past "
+                                             "the limit on size: ") < 0 ||
+            bytes_append_text(&text, left_out->items[i]) < 0)
+            return NULL;
+    return json_any_string(text.data ?: "");
+}
+
 int fusion_write_reply(const struct result *result, const struct blob *meta, struct sink sink)
 {
     enum verdict verdict = result->verdict;
@@ -85,9 +100,7 @@ int fusion_write_reply(const struct result *result, const struct blob *meta, str
                json_string(verdict == VERDICT_OK ? "Success"
                            : ran                 ? "Failed"
                                                  : "SandboxError"));
-    json_write(&writer, "message",
-               needs_message(verdict) && result->message.text[0] ? result_words(&result->message)
-                                                                 : json_string(""));
+    json_write(&writer, "message", make_message(result));
     write_command(&writer, "compile_result", ran ? result->compile : NULL);
     write_command(&writer, "run_result", ran && verdict != VERDICT_COMPILE_ERROR ? result : NULL);
     json_write(&writer, "executor_pod_name", json_null());

@@ -1,4 +1,4 @@
-/* POST /run_code, for clients that were written for SandboxFusion. */
+/* POST /run_code and GET /v1/ping, for clients that were written for SandboxFusion. */
 #include "mayfly/common/json.h"
 #include "mayfly/fronts/service/fusion.h"
 #include "mayfly/fronts/service/jobs.h"
@@ -40,7 +40,13 @@ static int run_code(struct request *request)
     return jobs_reply_and_forget(request, id.text);
 }
 
+static int ping(struct request *request)
+{
+    return reply_json(request, 200, json_string("pong"));
+}
+
 const struct route fusion_routes[] = {
+    {"GET", "/v1/ping", ping, ACCESS_OPEN, 0},
     {"POST", "/run_code", run_code, ACCESS_TENANT, MAX_JOB_JSON_BYTES},
     {0},
 };

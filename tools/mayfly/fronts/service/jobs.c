@@ -21,9 +21,11 @@ static int await_done(struct request *request, const char *id, int cancel_fd,
     while (watcher_has_job(&watcher) && watcher_wait(&watcher, cancel_fd, -1) >= 0)
         continue;
     TRY(job_reply_find(request, id, job, NULL));
-    if (job->state != JOB_DONE && request->service->is_working)
+    if (job->state != JOB_DONE && request->service->is_working) {
+        request->service->counters.hang_ups++;
         return refuse(request, PROBLEM_UNAVAILABLE,
                       "the client closed its side of the connection before job %s was done", id);
+    }
     if (job->state != JOB_DONE)
         return refuse(request, PROBLEM_UNAVAILABLE,
                       "the service is stopping, and job %s is not done%s", id,

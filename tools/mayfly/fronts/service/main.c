@@ -8,6 +8,7 @@
 #include "mayfly/fronts/service/e2b/e2b.h"
 #include "mayfly/fronts/service/log.h"
 #include "mayfly/image/store.h"
+#include "mayfly/job/case_folder.h"
 #include "mayfly/run/capacity.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
@@ -70,7 +71,8 @@ static const struct setting service_settings[] = {
      set_appended, FIELD(host_names)},
     {"retention", 0, NULL, "TIME", "how long finished jobs are kept (default: 24h)", set_duration,
      FIELD(retention_ns)},
-    {"jobs", 'j', NULL, "N", "jobs at once (default: one for each CPU)", set_slots, FIELD(slots)},
+    {"jobs", 'j', NULL, "N", "jobs at once (default: what keeps the CPUs busy)", set_slots,
+     FIELD(slots)},
     {"ready", 0, NULL, "N", "clones to keep started ahead of their jobs (default: 4)", set_ready,
      FIELD(ready)},
     {"host-memory", 0, NULL, "SIZE", "what memory limits may add up to (default: what is free)",
@@ -152,12 +154,14 @@ static int serve(const struct invocation *invocation)
     };
     const struct option_group groups[] = {{service_settings, &options},
                                           {job_settings, &options.defaults},
+                                          {cases_root_settings, &options.defaults},
                                           {policy_settings, &options.policy},
                                           {0}};
     struct error error;
     int status = options_read(invocation, groups, NULL, &error);
     if (status > 0)
         return 0;
+    options.defaults.cases_are_per_tenant = true;
     options.overcommit = options.overcommit ?: options.memory_bytes ? 1 : DEFAULT_OVERCOMMIT;
     if (status < 0 || check_options(invocation, &options, &error) < 0 ||
         daemon_run(&options, &invocation->places, &error) < 0)

@@ -89,6 +89,8 @@ static void write_jobs(FILE *to, const struct counters *counters)
 static void write_requests(FILE *to, const struct counters *counters)
 {
     write_one(to, "gauge", "http_connections", "Open connections.", counters->connections);
+    write_one(to, "counter", "http_hang_ups_total", "Clients that left before their job was done.",
+              counters->hang_ups);
     struct metric_family responses =
         begin(to, "counter", "http_responses_total", "Responses sent.");
     for (int digit = 2; digit <= 5; digit++)

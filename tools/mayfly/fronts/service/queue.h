@@ -79,6 +79,10 @@ void queue_yield(struct live_job *job);
 /* Starts whatever can start. The queue does so itself, but for changes outside it. */
 void queue_dispatch(struct queue *queue);
 
+/* Lets more jobs run than there are slots, for as long as those that run leave processors idle.
+ * `busy_slots` is the work that was lately done, or negative if that is not known. */
+void queue_lend_slots(struct queue *queue, double busy_slots);
+
 /* Passes on the held jobs that have been decided: the one with this id, or all for NULL. */
 void queue_review_held(struct queue *queue, const char *id);
 

@@ -44,6 +44,7 @@ struct queue {
     struct job_list working;
     struct service_load load;
     uint64_t slots_taken;
+    uint64_t slots_lent; /* beyond those of `load` */
     uint64_t execs, max_execs;
     uint64_t sandbox_bytes;
     uint64_t job_bytes;

@@ -174,9 +174,11 @@ static int store_when_quotas_allow(struct job_draft *draft, struct job_id *id,
         request->problem = (struct problem){0};
         line_wait(&place);
         TRY(check_not_draining(request));
-        if (poll(&(struct pollfd){.fd = request_cancel_fd(request), .events = POLLIN}, 1, 0) > 0)
+        if (poll(&(struct pollfd){.fd = request_cancel_fd(request), .events = POLLIN}, 1, 0) > 0) {
+            request->service->counters.hang_ups++;
             return refuse(request, PROBLEM_UNAVAILABLE,
                           "the client closed its side of the connection before its job was taken");
+        }
     }
 }
 

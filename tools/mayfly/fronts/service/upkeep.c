@@ -10,6 +10,7 @@
 #include "vmm/base/io.h"
 
 #define CHORES_EVERY_NS NS_PER_SECOND
+#define GAUGE_EVERY_NS (200 * NS_PER_MS)
 #define ERASING_NS (200 * NS_PER_MS)
 
 static void erase_old_jobs(struct service *service)
@@ -45,6 +46,12 @@ void upkeep_run(struct upkeep *upkeep, struct service *service)
         erase_old_jobs(service);
         store_maintain(service->store);
         storage_review(service);
+    }
+    if (!service->options->slots && now >= upkeep->gauge_due_ns) {
+        upkeep->gauge_due_ns = now + GAUGE_EVERY_NS;
+        double busy = cpu_gauge_read(&upkeep->gauge);
+        queue_lend_slots(service->queue,
+                         busy / (double)MAX(service->options->defaults.limits.cpus, 1));
     }
     queue_dispatch(service->queue);
 }

@@ -38,6 +38,7 @@ int worker_read_job(const struct service *service, const struct stored_job *stor
                     "in the header Mayfly-Tenant",
                     stored->tenant);
     job->keep |= !!(stored->flags & JOB_KEEPS);
+    job->as_fusion = stored->flags & JOB_TRANSIENT;
     job->detach = stored->flags & JOB_DETACHES;
     return stored->sandbox[0] ? set_text(&job->sandbox, stored->sandbox, error) : 0;
 }

@@ -36,6 +36,7 @@ def parse_arguments(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
     add("input", metavar="JOBS", help="the file of jobs, or - for stdin")
     add("-o", "--output", metavar="FILE", default="-", help="write the results here")
     add("--resume", action="store_true", help="keep the results in FILE, and run the other jobs")
+    add("--rerun", metavar="VERDICTS", help="with --resume, run the jobs with these again")
     add("--overwrite", action="store_true", help="discard the results in FILE")
     add("--address", help="the cluster (default: $RAY_ADDRESS, else the one on this machine)")
     add("-j", "--jobs", metavar="N", help="jobs given to Ray at once (default: twice its slots)")
@@ -51,6 +52,7 @@ def parse_arguments(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
 def batch_arguments(arguments: argparse.Namespace, cluster: Cluster) -> list[str]:
     at_once = min(MAX_JOBS, max(MIN_JOBS, JOBS_PER_SLOT * count_slots(cluster.nodes)))
     flags = [f"--{name}" for name in ("resume", "overwrite") if getattr(arguments, name)]
+    flags += [f"--rerun={arguments.rerun}"] if arguments.rerun else []
     return [f"--output={arguments.output}", f"--jobs={arguments.jobs or at_once}", *flags]
 
 

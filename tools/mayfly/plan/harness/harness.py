@@ -1,0 +1,68 @@
+# Runs a job's Python source, whose path is the first argument. plan/harness.c appends a call of
+# main(), with the settings that plan/harness.h describes. Imports are dear in a warm clone.
+import os
+import sys
+
+
+def call(namespace: dict, name: str, mark: str) -> None:
+    import _json
+
+    class Context:
+        strict, object_hook, object_pairs_hook = False, None, None
+        parse_float = parse_constant = float
+        parse_int = int
+
+    def plain(value: object) -> object:
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        if isinstance(value, (set, frozenset)):
+            return sorted(value)
+        raise TypeError(f"{name} returned a {type(value).__name__}, which JSON cannot hold")
+
+    getattr(sys, "set_int_max_str_digits", int)(0)
+    with open(mark + ".args", "rb") as given:
+        arguments, _ = _json.make_scanner(Context)(given.read().decode(), 0)  # type: ignore
+    owner, _, method = name.partition(".")  # type: ignore
+    if owner not in namespace:
+        raise NameError(f"name '{owner}' is not defined")
+    function = namespace[owner]
+    if method:
+        function = getattr(function() if isinstance(function, type) else function, method)
+    value = function(*arguments)
+    encode = _json.make_encoder({}, plain, _json.encode_basestring_ascii, None, ": ", ", ",
+                                False, False, True)
+    text = "".join(encode(value, 0))
+    with open(mark, "wb") as returned:
+        returned.write(text.encode())
+
+
+def run(settings: dict) -> None:
+    role, mark, path = settings["role"], settings["mark"], os.path.abspath(sys.argv[0])
+    create, close = os.open, os.close
+    if role == "pytest":
+        import pytest
+        if status := pytest.main(sys.argv):
+            sys.exit(int(status))
+    else:
+        name = os.path.basename(path)[:-3] if settings["as_module"] else "__main__"
+        module = sys.modules["__main__"] = sys.modules[name] = type(sys)(name)
+        vars(module).update(__file__=path, __cached__=None, __builtins__=__builtins__)
+        with open(path, "rb") as source:
+            code = compile(source.read(), path, "exec", dont_inherit=True, optimize=0)
+        exec(code, vars(module))
+    if role == "function":
+        call(vars(module), settings["function"], mark)
+    elif mark:
+        close(create(mark, os.O_CREAT))
+
+
+def main(settings: dict) -> None:
+    os.unlink(sys.argv.pop(0))
+    try:
+        run(settings)
+    except Exception as failure:
+        trace = failure.__traceback__
+        while trace and trace.tb_frame.f_globals is globals():
+            trace = trace.tb_next
+        sys.excepthook(type(failure), failure.with_traceback(trace), trace)
+        sys.exit(settings["crash_code"])
