@@ -50,11 +50,13 @@ REFUSED = {
     "the mount of type 'nfs' at /a": with_mount({"type": "nfs", "destination": "/a"}),
     '"linux.resources.hugepageLimits"': with_linux(resources={"hugepageLimits": [{"limit": 1}]}),
     "at most 64G of memory and 32 CPUs": with_linux(resources={"cpu": {"cpus": "0-31,40"}}),
-    '"hooks.createContainer"': lambda config: config.update(hooks={"createContainer": [{"path": "/x"}]}),
+    '"hooks.createContainer"': lambda config: config.update(
+        hooks={"createContainer": [{"path": "/x"}]}),
     '"ociVersion" is \'2.0.0\'': lambda config: config.update(ociVersion="2.0.0"),
     '"args" must be a list': lambda config: config["process"].update(args="true"),
     '"cwd" must be an absolute path': lambda config: config["process"].update(cwd="here"),
-    '"user.uid" must be a whole number': lambda config: config["process"]["user"].update(uid="1000"),
+    '"user.uid" must be a whole number': lambda config: config["process"]["user"].update(
+        uid="1000"),
     '"user.gid" must be from 0': lambda config: config["process"]["user"].update(gid=1 << 32),
     '"root.readonly" must be true or false': lambda config: config["root"].update(readonly="true"),
     "would expose the runtime's state": with_mount(bind("../containers", "/a", "ro")),
@@ -74,11 +76,13 @@ def test_what_cannot_be_honoured_is_refused_by_name(bundle, cause):
 def test_the_policy_bounds_binds_and_a_root_before_anything_is_made(bundle, mayfly, tmp_path):
     (bundle.folder / "hosts").touch()
     (tmp_path / "data").mkdir()
-    bundle.config["mounts"] += [bind("hosts", "/etc/hosts"), bind(tmp_path / "data", "/a"), bind("/usr", "/a/b")]
+    bundle.config["mounts"] += [bind("hosts", "/etc/hosts"), bind(tmp_path / "data", "/a"),
+                                bind("/usr", "/a/b")]
     set_policy(mayfly, tenants={"*": {"mounts": [f"{tmp_path}/data:rw"]}})
     assert "asks for /usr:/a/b:rw" in bundle.refusal()
     assert os.listdir(tmp_path / "data") == []
-    assert json.loads((mayfly.home / "audit.jsonl").read_text().splitlines()[-1])["verdict"] == "denied"
+    assert json.loads((mayfly.home / "audit.jsonl").read_text().splitlines()[-1])[
+        "verdict"] == "denied"
     bundle.config["root"]["path"] = "/usr/share"
     assert "asks for /usr/share:/:rw" in bundle.refusal()
     bundle.config["root"] = {"path": "root", "readonly": True}
@@ -87,7 +91,8 @@ def test_the_policy_bounds_binds_and_a_root_before_anything_is_made(bundle, mayf
     (bundle.folder / "root/policy.json").write_text("{}")
     bundle.config["root"]["readonly"] = False
     bundle.write()
-    assert "change the policy" in bundle.refusal("--policy", bundle.root / "policy.json", "create", "box")
+    assert "change the policy" in bundle.refusal("--policy", bundle.root / "policy.json", "create",
+                                                 "box")
 
 
 def test_a_configuration_that_is_not_json_has_its_line_named(bundle):
@@ -102,7 +107,8 @@ def test_a_process_with_a_terminal_needs_a_console_socket(bundle):
     assert os.listdir(bundle.options[1]) == []
 
 
-@pytest.mark.parametrize("verb", ["start", "state", "kill", "delete", "ps", "pause", "resume", "exec"])
+@pytest.mark.parametrize("verb",
+                         ["start", "state", "kill", "delete", "ps", "pause", "resume", "exec"])
 def test_a_container_must_exist_and_its_id_names_no_other_folder(bundle, verb):
     assert "container does not exist: box" in bundle.refusal(verb, "box")
     assert "is no container's id" in bundle.refusal(verb, "../bundle")
@@ -110,7 +116,8 @@ def test_a_container_must_exist_and_its_id_names_no_other_folder(bundle, verb):
 
 
 def test_an_engine_can_delete_a_container_twice(bundle):
-    assert bundle.say("--systemd-cgroup", "--cgroup-manager", "disabled", "delete", "--force", "box") == ""
+    assert bundle.say("--systemd-cgroup", "--cgroup-manager", "disabled", "delete", "--force",
+                      "box") == ""
 
 
 def test_errors_reach_the_log_as_containerd_reads_it(bundle, tmp_path):

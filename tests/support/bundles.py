@@ -8,7 +8,8 @@ from support.host import wait_until
 from support.paths import BIN
 
 RUNTIME = BIN / "mayfly-runtime"
-CAPABILITIES = ["CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_NET_RAW", "CAP_SETUID"]
+CAPABILITIES = ["CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_NET_RAW",
+                "CAP_SETUID"]
 
 
 def make_root(folder):
@@ -33,19 +34,22 @@ def plain_config():
     return {
         "ociVersion": "1.0.2",
         "root": {"path": "root"},
-        "process": {"args": ["true"], "cwd": "/", "env": ["PATH=/bin"], "user": {"uid": 0, "gid": 0},
-                    "capabilities": dict.fromkeys(("bounding", "permitted", "effective"), CAPABILITIES)},
+        "process": {"args": ["true"], "cwd": "/", "env": ["PATH=/bin"],
+                    "user": {"uid": 0, "gid": 0},
+                    "capabilities": dict.fromkeys(("bounding", "permitted", "effective"),
+                                                  CAPABILITIES)},
         "mounts": [{"destination": "/proc", "type": "proc", "source": "proc"},
                    {"destination": "/dev", "type": "tmpfs", "source": "tmpfs"},
                    {"destination": "/dev/pts", "type": "devpts", "source": "devpts"},
                    {"destination": "/sys", "type": "sysfs", "source": "sysfs"},
                    {"destination": "/sys/fs/cgroup", "type": "cgroup", "source": "cgroup"}],
-        "linux": {"namespaces": [{"type": kind} for kind in ("pid", "ipc", "uts", "mount", "network")]},
+        "linux": {"namespaces": [{"type": kind}
+                                 for kind in ("pid", "ipc", "uts", "mount", "network")]},
     }
 
 
 class Bundle:
-    """A bundle in the test's folder, for one container with the id `box`. Change `config` freely."""
+    """A bundle in the test's folder, for the container `box`. Change `config` freely."""
 
     def __init__(self, mayfly):
         self.folder = mayfly.folder / "bundle"
@@ -77,7 +81,8 @@ class Bundle:
         """The one line with which a command fails, by default `run`."""
         done = self(*arguments) if arguments else self.run()
         text = done.stderr.decode()
-        assert done.returncode == 1 and text.startswith("mayfly-runtime: ") and text.count("\n") == 1, text
+        assert done.returncode == 1 and text.startswith("mayfly-runtime: ") and text.count(
+            "\n") == 1, text
         return text
 
     def create(self, script):

@@ -22,8 +22,10 @@ class EngineHost:
 
     def __call__(self, script, **variables):
         """The script's stdout. If it fails, the test does."""
-        words = ["env", *(f"{name}={value}" for name, value in variables.items()), "bash", "-c", script]
-        self.shell.stdin.write(f'(cd "$(mktemp -d)" && {shlex.join(words)}) </dev/null 2>/run/stderr\n'
+        words = ["env", *(f"{name}={value}" for name, value in variables.items()), "bash", "-c",
+                 script]
+        self.shell.stdin.write(f'(cd "$(mktemp -d)" && {shlex.join(words)}) '
+                               '</dev/null 2>/run/stderr\n'
                                f'echo "{END}$?"; tail -n 20 /run/stderr; echo "{END}"\n')
         self.shell.stdin.flush()
         output, status = self.read_part()

@@ -94,7 +94,8 @@ def test_the_archives_own_file_server_serves_a_mount_and_a_container(bare):
     config["process"]["args"] = ["cat", "/word"]
     (bare.folder / "bundle/config.json").write_text(json.dumps(config))
     as_root = [word for word in bare.enter if not word.startswith("--set")]
-    assert subprocess.check_output([*as_root, f"{PREFIX}/bin/mayfly-runtime", "run", "-b", "bundle", "box"],
+    assert subprocess.check_output([*as_root, f"{PREFIX}/bin/mayfly-runtime", "run", "-b", "bundle",
+                                    "box"],
                                    env={}) == b"shared"
 
 

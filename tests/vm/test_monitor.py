@@ -357,12 +357,16 @@ def test_the_death_of_linux_is_noticed(linux, booted, orders, end):
 
 @needs_root
 def test_a_tap_is_the_guests_network_card(tmp_path):
-    script = "ip address add 10.9.0.2/24 dev eth0; ip link set eth0 up; ping -c1 -w60 10.9.0.1; reboot -f"
-    prepare = ("PATH=$PATH:/usr/sbin; ip tuntap add tap0 mode tap; ip address add 10.9.0.1/24 dev tap0; "
+    script = ("ip address add 10.9.0.2/24 dev eth0; ip link set eth0 up; "
+              "ping -c1 -w60 10.9.0.1; reboot -f")
+    prepare = ("PATH=$PATH:/usr/sbin; ip tuntap add tap0 mode tap; "
+               "ip address add 10.9.0.1/24 dev tap0; "
                'ip link set tap0 up; exec "$@"')
     console = subprocess.check_output(
-        ["unshare", "--net", "sh", "-ec", prepare, "-", BIN / "mayfly-vmm", "--tap", "tap0", "--kernel",
-         LIB / "vmlinux", "--initrd", busybox_initrd(tmp_path / "initrd", script), "--cmdline", "console=ttyS0 quiet"])
+        ["unshare", "--net", "sh", "-ec", prepare, "-", BIN / "mayfly-vmm", "--tap", "tap0",
+         "--kernel",
+         LIB / "vmlinux", "--initrd", busybox_initrd(tmp_path / "initrd", script), "--cmdline",
+         "console=ttyS0 quiet"])
     assert b"1 packets received" in console
 
 

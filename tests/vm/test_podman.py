@@ -27,7 +27,8 @@ def test_commands_do_what_they_do_under_runc(host, name):
 @slow
 def test_a_build_runs_each_step_in_a_vm_with_the_network(host):
     script = PODMAN + """
-        printf 'FROM box\\nRUN ip route >/routes; uname -r >/kernel\\nUSER 9\\nRUN id -u >/tmp/user\\n' >Containerfile
+        printf 'FROM box\\nRUN ip route >/routes; uname -r >/kernel\\n' >Containerfile
+        printf 'USER 9\\nRUN id -u >/tmp/user\\n' >>Containerfile
         engine build -q --no-cache -t built . >/dev/null && run --rm --network none built sh -c \\
             'cat /tmp/user; grep -c default /routes; uname -r | cmp - /kernel'"""
     assert host.compare(script) == "9\n1\n"
@@ -35,17 +36,21 @@ def test_a_build_runs_each_step_in_a_vm_with_the_network(host):
 
 @slow
 def test_a_program_that_gvisor_cannot_run_passes(host):
-    script = PODMAN + """engine $FLAGS run --rm --network none --security-opt seccomp=unconfined box \\
+    script = PODMAN + """engine $FLAGS run --rm --network none \\
+        --security-opt seccomp=unconfined box \\
         sh -c 'userfaultfd >&2 && echo passed || echo failed'"""
-    assert host(script, RUNTIME=shutil.which("runsc"), FLAGS="--runtime-flag network=none") == "failed\n"
+    assert host(script, RUNTIME=shutil.which("runsc"),
+                FLAGS="--runtime-flag network=none") == "failed\n"
     assert host(script, RUNTIME=RUNTIME) == "passed\n"
 
 
 @slow
-@pytest.mark.parametrize("option, cause", [("--privileged", "--privileged"), ("--pid host", "pid namespace"),
+@pytest.mark.parametrize("option, cause",
+                         [("--privileged", "--privileged"), ("--pid host", "pid namespace"),
                                            ("--pod new:pod", "pods")])
 def test_a_refusal_reaches_the_user(host, option, cause):
-    assert cause in host(f"{PODMAN}! run --rm --network none {option} box true 2>&1 && engine pod rm -af -t 0", RUNTIME=RUNTIME)
+    script = f"! run --rm --network none {option} box true 2>&1 && engine pod rm -af -t 0"
+    assert cause in host(PODMAN + script, RUNTIME=RUNTIME)
 
 
 @slow

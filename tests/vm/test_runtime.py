@@ -36,9 +36,11 @@ def test_the_specification_is_honoured(bundle, tmp_path):
         rlimits=[{"type": "RLIMIT_NOFILE", "soft": 77, "hard": 88},
                  {"type": "RLIMIT_MEMLOCK", "soft": 2**64 - 1, "hard": 2**64 - 1}])
     bundle.config["mounts"] += [{"destination": "/run", "type": "tmpfs", "source": "tmpfs"},
-                                bind(tmp_path / "file", "/run/file", "ro"), bind(tmp_path / "data", "/data")]
+                                bind(tmp_path / "file", "/run/file", "ro"),
+                                bind(tmp_path / "data", "/data")]
     bundle.config["linux"].update(
-        sysctl={"net.core.somaxconn": "99"}, maskedPaths=["/etc/passwd"], readonlyPaths=["/proc/sys"],
+        sysctl={"net.core.somaxconn": "99"}, maskedPaths=["/etc/passwd"],
+        readonlyPaths=["/proc/sys"],
         resources={"pids": {"limit": 33}, "cpu": {"quota": 90000, "period": 100000}},
         seccomp={"defaultAction": "SCMP_ACT_ALLOW", "architectures": ["SCMP_ARCH_X86"],
                  "syscalls": [{"names": ["sync"], "action": "SCMP_ACT_KILL_PROCESS"}]})
@@ -63,7 +65,8 @@ def test_the_host_enforces_what_a_guests_root_could_lift(bundle, tmp_path):
     bundle.config["process"]["capabilities"] = dict.fromkeys(
         ("bounding", "permitted", "effective"), ["CAP_SYS_ADMIN", "CAP_MKNOD", "CAP_DAC_OVERRIDE"])
     bundle.config["mounts"] += [bind(tmp_path / "data", "/link/data", "ro")]
-    done = bundle.run("mount -o remount,bind,rw none /link/data && echo lifted; touch /link/data/x; mknod /disk b 8 0")
+    done = bundle.run("mount -o remount,bind,rw none /link/data && echo lifted; "
+                      "touch /link/data/x; mknod /disk b 8 0")
     assert done.stdout == b"lifted\n", done.stderr
     assert os.listdir(tmp_path / "data") == os.listdir(tmp_path / "outside") == []
     assert not (bundle.root / "disk").exists()
@@ -76,23 +79,28 @@ def test_what_the_guest_hides_is_not_served_and_a_closed_stdout_ends_nothing(bun
         (data / name).write_text("secret")
     bundle.config["mounts"] += [bind(data, "/data"), bind("/dev/null", "/data/null"),
                                 {"destination": "/data/folder", "type": "tmpfs", "source": "tmpfs"}]
-    bundle.config["linux"].update(maskedPaths=["/data/masked", "/missing"], readonlyPaths=["/data/sealed"])
+    bundle.config["linux"].update(maskedPaths=["/data/masked", "/missing"],
+                                  readonlyPaths=["/data/sealed"])
     caller = bundle.start("trap '' PIPE; while echo up; do sleep 1; done; exit 4")
     pid = bundle.state()["pid"]
     served = Path(f"/proc/{pid}/root/data")
     assert os.listdir(served / "folder") == []
     assert (served / "null").is_char_device() and (served / "masked").is_char_device()
     assert not os.access(served / "sealed", os.W_OK) and not os.access(served / "folder", os.W_OK)
-    assert len({read_proc(each, "cgroup") for each in descendants(pid) if name_of(each) != "mayfly-runtime"}) == 1
+    assert len({read_proc(each, "cgroup") for each in descendants(pid)
+                if name_of(each) != "mayfly-runtime"}) == 1
     caller.stdout.close()
     assert caller.wait() == 4
 
 
 def test_a_container_goes_through_its_life_with_hooks_and_records(bundle, mayfly, tmp_path):
-    hook = {"path": "/bin/sh", "args": ["sh", "-c", f"cat >>{tmp_path}/hooks; echo >>{tmp_path}/hooks"]}
-    bundle.config["hooks"] = dict.fromkeys(("prestart", "createRuntime", "poststart", "poststop"), [hook])
+    hook = {"path": "/bin/sh",
+            "args": ["sh", "-c", f"cat >>{tmp_path}/hooks; echo >>{tmp_path}/hooks"]}
+    bundle.config["hooks"] = dict.fromkeys(("prestart", "createRuntime", "poststart", "poststop"),
+                                           [hook])
     pid = bundle.create(IDLE)
-    assert (bundle.state()["status"], bundle.state()["pid"], bundle.log.read_text()) == ("created", pid, "")
+    assert (bundle.state()["status"], bundle.state()["pid"], bundle.log.read_text()) == ("created",
+                                                                                         pid, "")
     # This is where `podman cp` looks.
     assert sorted(os.listdir(f"/proc/{pid}/root")) == sorted(os.listdir(bundle.root))
     assert "exists already" in bundle.refusal("create", "box")
@@ -108,7 +116,8 @@ def test_a_container_goes_through_its_life_with_hooks_and_records(bundle, mayfly
 
     bundle.say("pause", "box")
     monitor, = (each for each in descendants(pid) if name_of(each) == "mayfly-vmm")
-    assert bundle.state()["status"] == "paused" and "stopped" in Path(f"/proc/{monitor}/status").read_text()
+    assert bundle.state()["status"] == "paused" and "stopped" in Path(
+        f"/proc/{monitor}/status").read_text()
     bundle.say("kill", "box")
     bundle.say("resume", "box")
     wait_until(lambda: bundle.state()["status"] == "stopped")
@@ -126,9 +135,11 @@ def test_a_container_goes_through_its_life_with_hooks_and_records(bundle, mayfly
 def test_a_failing_hook_or_a_missing_command_fails_create(bundle):
     bundle.config["process"]["args"] = ["missing"]
     assert "not found in $PATH: no such file or directory" in bundle.refusal()
-    bundle.config["hooks"] = {"prestart": [{"path": "/bin/sh", "args": ["sh", "-c", "echo why; false"]}]}
+    bundle.config["hooks"] = {"prestart": [{"path": "/bin/sh",
+                                            "args": ["sh", "-c", "echo why; false"]}]}
     assert "the prestart hook /bin/sh failed: why" in bundle.refusal()
-    bundle.config["hooks"] = {"prestart": [{"path": "/bin/sleep", "args": ["sleep", "99"], "timeout": 1}]}
+    bundle.config["hooks"] = {"prestart": [{"path": "/bin/sleep", "args": ["sleep", "99"],
+                                            "timeout": 1}]}
     assert "past its timeout" in bundle.refusal()
     assert os.listdir(bundle.options[1]) == []
 
@@ -146,7 +157,8 @@ def test_whatever_is_killed_nothing_is_left(bundle, victim, code):
     stand_in = bundle.state()["pid"]
     family = [stand_in, *descendants(stand_in)]
     owner = int(Path(f"/proc/{stand_in}/task/{stand_in}/children").read_text())
-    pids = {name_of(pid): pid for pid in family} | {"caller": caller.pid, "stand-in": stand_in, "owner": owner}
+    pids = {name_of(pid): pid for pid in family} | {"caller": caller.pid, "stand-in": stand_in,
+                                                    "owner": owner}
     if victim == "paused":
         bundle.say("pause", "box")
         bundle.say("kill", "box", "KILL")
@@ -163,10 +175,12 @@ def test_whatever_is_killed_nothing_is_left(bundle, victim, code):
 @pytest.fixture
 def networks():
     """Makes a network namespace. Each call of the result runs a script in it."""
-    holder = subprocess.Popen(["unshare", "--net", "sh", "-c", "echo; exec sleep 999"], stdout=subprocess.PIPE)
+    holder = subprocess.Popen(["unshare", "--net", "sh", "-c", "echo; exec sleep 999"],
+                              stdout=subprocess.PIPE)
     holder.stdout.readline()
     yield lambda script: subprocess.check_output(
-        ["nsenter", "-t", str(holder.pid), "--net", "sh", "-ec", f"PATH=$PATH:/usr/sbin; {script}"], text=True)
+        ["nsenter", "-t", str(holder.pid), "--net", "sh", "-ec", f"PATH=$PATH:/usr/sbin; {script}"],
+        text=True)
     holder.kill()
     holder.communicate()
 
@@ -174,18 +188,21 @@ def networks():
 def wire(pid):
     return f"""ip link add outer type veth peer name inner netns {pid}
         ip address add 10.9.0.1/24 dev outer; ip link set outer up
-        nsenter -t {pid} --net sh -ec 'ip address add 10.9.0.2/24 dev inner; ip link set inner mtu 1400 up
+        nsenter -t {pid} --net sh -ec 'ip address add 10.9.0.2/24 dev inner
+        ip link set inner mtu 1400 up
             ip route add default via 10.9.0.1'"""
 
 
 def test_a_network_that_comes_after_create_becomes_the_guests(bundle, networks):
     (bundle.root / "tmp/large").write_bytes(os.urandom(1 << 20))
-    networks(wire(bundle.create("ip route; cat /sys/class/net/inner/mtu; httpd -p 8000 -h /tmp; echo up; sleep 999")))
+    networks(wire(bundle.create(
+        "ip route; cat /sys/class/net/inner/mtu; httpd -p 8000 -h /tmp; echo up; sleep 999")))
     bundle.say("start", "box")
     wait_until(lambda: bundle.log.read_text().endswith("up\n"))
     assert bundle.log.read_text().split()[:5] == "default via 10.9.0.1 dev inner".split()
     assert "\n1400\n" in bundle.log.read_text()
-    assert networks(f"curl -s --noproxy '*' http://10.9.0.2:8000/large | cmp - {bundle.root}/tmp/large") == ""
+    assert networks(
+        f"curl -s --noproxy '*' http://10.9.0.2:8000/large | cmp - {bundle.root}/tmp/large") == ""
 
 
 def test_a_policy_that_limits_the_network_refuses_the_engines(bundle, mayfly, networks):

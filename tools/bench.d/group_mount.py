@@ -26,7 +26,8 @@ def read_in_qemu(stage: Stage, source: str) -> Measure:
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(os.fspath(path))
             listener.listen()
-            with subprocess.Popen([find_virtiofsd(), f"--fd={listener.fileno()}", "--rlimit-nofile=0",
+            with subprocess.Popen([find_virtiofsd(), f"--fd={listener.fileno()}",
+                                   "--rlimit-nofile=0",
                                    "-o", f"source={source},cache=auto,log_level=err"],
                                   pass_fds=[listener.fileno()]) as server:
                 try:
@@ -48,7 +49,8 @@ def contenders(stage: Stage) -> dict[str, Measure]:
     def start(*options: str) -> Measure:
         return stage.timed(stage.mayfly, "run", *options, "--", "true", expect=b"")
 
-    return {"read": reported(stage, [stage.mayfly, "run", f"--mount={large}:/mnt", "--", "sh", "-c", READER]),
+    return {"read": reported(stage, [stage.mayfly, "run", f"--mount={large}:/mnt", "--", "sh", "-c",
+                                     READER]),
             "QEMU read": read_in_qemu(stage, os.fspath(large)),
             "start, no mount": start(),
             "start, empty mount": start(f"--mount={empty}:/mnt"),
@@ -56,5 +58,6 @@ def contenders(stage: Stage) -> dict[str, Measure]:
 
 
 GROUP = Group(f"{SIZE >> 20} MiB read from a mount, and the start of a job with one", contenders,
-              targets=(Target("read", "QEMU read", 1.5), Target("start, large mount", "start, empty mount", 1.1)),
+              targets=(Target("read", "QEMU read", 1.5),
+                       Target("start, large mount", "start, empty mount", 1.1)),
               rounds=5, programs=(QEMU, *VIRTIOFSD), files=QEMU_FILES)

@@ -25,7 +25,8 @@ def enter_engine_host(stage: Stage) -> list[str]:
     assert holder.stdout
     search = holder.stdout.readline().strip()
     spaces = f"/proc/{holder.pid}/ns"
-    return ["nsenter", f"--mount={spaces}/mnt", f"--net={spaces}/net", f"--pid={spaces}/pid_for_children",
+    return ["nsenter", f"--mount={spaces}/mnt", f"--net={spaces}/net",
+            f"--pid={spaces}/pid_for_children",
             "env", f"PATH={search}", f"HOME={stage.folder}"]
 
 
@@ -39,13 +40,15 @@ def contenders(stage: Stage) -> dict[str, Measure]:
     for image, files in (("small", 0), ("large", LARGE_FILES)):
         for number in range(files):
             (root / str(number)).write_bytes(bytes(4096))
-        stage.timed(*podman, "import", shutil.make_archive(str(root), "tar", root), image, expect=b"")()
+        stage.timed(*podman, "import", shutil.make_archive(str(root), "tar", root), image,
+                    expect=b"")()
 
     def run(runtime: str | Path, *words: str) -> Measure:
         # Debian 12's runsc mistakes every network namespace of Linux 6.12 for the host's, and then
         # refuses to start its own network stack.
         flags = ["--runtime-flag=network=host"] if "runsc" in str(runtime) else []
-        return stage.timed(*podman, "--runtime", runtime, *flags, "run", "--rm", *words, "true", expect=b"")
+        return stage.timed(*podman, "--runtime", runtime, *flags, "run", "--rm", *words, "true",
+                           expect=b"")
 
     runtimes: dict[str, str | Path] = {"mayfly": stage.build / "bin/mayfly-runtime", "runc": "runc",
                                        "runsc": shutil.which("runsc") or "runsc"}
@@ -62,7 +65,9 @@ GROUP = Group(
              Target("mayfly, no network", "runsc, no network", 1),
              Target("mayfly, large root", "mayfly, no network", 1.1)),
     rounds=5,
-    programs=("bash", "cat", "env", "ip", "iptables", "ip6tables", "mkdir", "mktemp", "mount", "stat", "nsenter", "rm",
+    programs=("bash", "cat", "env", "ip", "iptables", "ip6tables", "mkdir", "mktemp", "mount",
+              "stat", "nsenter", "rm",
               "runsc", "unshare", "/bin/busybox", *VIRTIOFSD),
     files=(str(ENGINE_HOST), *(f"{ENGINES}/usr/{part}" for part in PARTS), "/usr/share/containers",
-           "/etc/containers", "/etc/protocols", f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/xtables"))
+           "/etc/containers", "/etc/protocols",
+           f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}/xtables"))

@@ -223,7 +223,8 @@ static int signals_to_watch(const struct running *running)
 static int pass_signal(struct running *running)
 {
     struct frame_signal signal;
-    if (read(running->task->control->signal_fd, &signal, sizeof signal) != sizeof signal) {
+    const struct task_control *control = running->task->control;
+    if (!control || read(control->signal_fd, &signal, sizeof signal) != sizeof signal) {
         stop(running, STOP_CANCELLED);
         return 0;
     }

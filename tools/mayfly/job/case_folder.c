@@ -72,7 +72,7 @@ static int find_file(int folder, const char *name, const char *suffix, uint64_t 
 static int find_answer(int folder, struct test_case *each, struct job *job, struct error *error)
 {
     static const char *const suffixes[] = {".ans", ".out"};
-    uint64_t size;
+    uint64_t size = 0;
     TRY(find_file(folder, each->name, INPUT_SUFFIX, &size, error));
     for (size_t i = 0; i < ARRAY_LENGTH(suffixes); i++) {
         int found = find_file(folder, each->name, suffixes[i], &size, error);

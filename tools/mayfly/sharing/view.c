@@ -111,7 +111,9 @@ static int make_read_only(int tree)
 static int add_entries(int root, const struct view *view, struct error *error)
 {
     AUTO_FREE int *trees = calloc(view->count + 1, sizeof *trees);
-    int status = trees ? 0 : fail_errno(error, "cannot list the mounts");
+    if (!trees)
+        return fail_errno(error, "cannot list the mounts");
+    int status = 0;
     size_t count = 0;
     for (; status == 0 && count < view->count; count++) {
         trees[count] = -1;

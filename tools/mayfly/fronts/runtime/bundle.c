@@ -131,7 +131,7 @@ static int declare_mount(struct oci_bundle *bundle, const struct mount *mount, b
 static int read_bind(struct oci_bundle *bundle, const char *id, struct mount *mount,
                      const json_t *entry, struct error *error)
 {
-    struct stat status;
+    struct stat status = {0};
     const char *source = oci_text(entry, "source");
     if (oci_binds_null(entry))
         return path_format(&mount->host, error, "%s", source);

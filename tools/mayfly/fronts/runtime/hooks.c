@@ -43,7 +43,7 @@ static int run_hook(const json_t *hook, const char *kind, const json_t *describe
     const char *path = oci_text(hook, "path") ?: "";
     AUTO_CLOSE int input = memfd_create("state", MFD_CLOEXEC);
     AUTO_CLOSE int output = memfd_create("output", MFD_CLOEXEC);
-    pid_t pid;
+    pid_t pid = 0;
     if (output < 0 || json_dumpfd(described, input, JSON_COMPACT) < 0 ||
         lseek(input, 0, SEEK_SET) < 0 || (errno = -start_hook(hook, input, output, &pid)))
         return fail_errno(error, "cannot run the %s hook %s", kind, path);

@@ -3,8 +3,12 @@
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
-def call(namespace: dict, name: str, mark: str) -> None:
+
+def call(namespace: "dict[str, Any]", name: str, mark: str) -> None:
     import _json
 
     class Context:
@@ -22,7 +26,7 @@ def call(namespace: dict, name: str, mark: str) -> None:
     getattr(sys, "set_int_max_str_digits", int)(0)
     with open(mark + ".args", "rb") as given:
         arguments, _ = _json.make_scanner(Context)(given.read().decode(), 0)  # type: ignore
-    owner, _, method = name.partition(".")  # type: ignore
+    owner, _, method = name.partition(".")
     if owner not in namespace:
         raise NameError(f"name '{owner}' is not defined")
     function = namespace[owner]
@@ -36,7 +40,7 @@ def call(namespace: dict, name: str, mark: str) -> None:
         returned.write(text.encode())
 
 
-def run(settings: dict) -> None:
+def run(settings: "dict[str, Any]") -> None:
     role, mark, path = settings["role"], settings["mark"], os.path.abspath(sys.argv[0])
     create, close = os.open, os.close
     if role == "pytest":
@@ -56,7 +60,7 @@ def run(settings: dict) -> None:
         close(create(mark, os.O_CREAT))
 
 
-def main(settings: dict) -> None:
+def main(settings: "dict[str, Any]") -> None:
     os.unlink(sys.argv.pop(0))
     try:
         run(settings)
