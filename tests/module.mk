@@ -87,6 +87,13 @@ $(BUILD)/tests/list-routes: $(call objects,tests/support/list_routes.c) $(BUILD)
 
 include tests/support/calls/calls.mk
 
+# Fetched here, so that no test's time is spent on it.
+TEST_PROGRAMS += console-tools
+
+.PHONY: console-tools
+console-tools:
+	@tests/console/with-tools true
+
 # Links into the cache, whose entries may go at any time. Without them E2B's tests are skipped.
 TEST_PROGRAMS += e2b-clients
 

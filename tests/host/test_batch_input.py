@@ -114,3 +114,8 @@ def test_a_stream_that_breaks_keeps_its_whole_jobs(mayfly):
 ])
 def test_mistakes_get_one_line(mayfly, arguments, words):
     assert words in complaint(mayfly("batch", arguments))
+
+
+def test_a_bare_nul_does_not_reach_the_results(mayfly):
+    done = mayfly("batch", "-", input=b'{"command": ["true"], "meta": [1\0]}\n')
+    assert json.loads(done.stdout)["verdict"] == "invalid"

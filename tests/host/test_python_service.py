@@ -27,7 +27,7 @@ from vm.test_python_sandbox import (
 TRUE = {"command": ["true"]}
 POLICY = {"rules": [{"name": "no-miners", "match": "xmrig", "action": "deny"}],
           "tenants": {"narrow": {"max_running": 1, "max_queued": 1}, "full": {"max_storage": "1M"}}}
-VARYING = {"job_id", "wall_ms", "cpu_ms", "peak_memory_bytes"}
+VARYING = {"job_id", "wall_ms", "cpu_ms", "peak_memory_bytes", "peak_rss_bytes"}
 
 
 @pytest.fixture

@@ -132,10 +132,10 @@ def test_a_key_is_bounded_and_goes_with_its_job(serve):
 def test_a_database_from_a_later_release_is_refused_and_left_alone(serve, fresh_mayfly):
     path = fresh_mayfly.home / "service/service.db"
     service = serve(mayfly=fresh_mayfly)
-    assert service.sql("PRAGMA user_version") == [(2,)]
+    assert service.sql("PRAGMA user_version") == [(3,)]
     assert service.sql("PRAGMA journal_mode") == [("wal",)]
     service.stop()
-    service.sql("PRAGMA user_version = 3")
+    service.sql("PRAGMA user_version = 4")
     for content, words in ((path.read_bytes(), "upgrade Mayfly"), (b"junk" * 2000, "database")):
         path.write_bytes(content)
         for command in (["serve", "--isolation", "container"], ["token", "add", "acme"]):

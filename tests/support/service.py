@@ -173,8 +173,8 @@ class Service(Client):
             return next((record for record in self.log() if record["event"] == name), None)
         return eventually(find)
 
-    def token(self, tenant, role="user"):
-        done = self.mayfly("token", "add", tenant, "--role", role)
+    def token(self, tenant, role="user", *options):
+        done = self.mayfly("token", "add", tenant, "--role", role, *options)
         assert done.returncode == 0, done.stderr
         return done.stdout.decode().strip()
 

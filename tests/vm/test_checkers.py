@@ -44,12 +44,18 @@ def test_a_checker_decides_and_says_why(mayfly, checker, words):
 
 def test_a_checker_that_crashes_is_not_the_solutions_fault(mayfly):
     checkers = [python("1 / 0"), python("import os; os.abort()"), python("", protocol="icpc"),
-                python("while True: pass", timeout=0.5)]
+                python("while True: pass", timeout=0.5), {"lang": "sh", "code": "if then"}]
     results = judge(mayfly, *({"code": "", "checker": each, "cases": cases(("", ""))}
                               for each in checkers))
-    assert verdicts(results) == ["invalid"] * 4
+    assert verdicts(results) == ["invalid"] * 5
     assert all("the checker failed" in result["message"] for result in results)
     assert "ZeroDivisionError" in results[0]["message"]
+
+
+def test_upsetting_the_checker_does_not_wipe_out_a_wrong_answer(mayfly):
+    [result] = judge(mayfly, {"code": "print({'8': 3}.get(input()))", "checker": python(TESTLIB),
+                              "cases": cases(("8", ""), ("9", ""))})
+    assert verdicts([result, *result["cases"]]) == ["wrong_answer", "wrong_answer", "invalid"]
 
 
 def test_a_solution_cannot_reach_its_checker_or_the_answer(mayfly):
@@ -74,6 +80,14 @@ def test_an_interactor_talks_to_the_solution(mayfly):
                                "timeout": 1 if verdict == "timeout" else 60,
                                "cases": [{"stdin": "11"}]} for code, host, verdict in samples))
     assert verdicts(results) == [verdict for *_, verdict in samples]
+
+
+@pytest.mark.slow
+def test_a_checker_has_the_jobs_room_for_what_the_interactor_wrote(mayfly):
+    job = {"lang": "sh", "code": "", "cases": [{}],
+           "interactor": {"lang": "sh", "code": 'head -c 17000000 /dev/zero >"$2"'},
+           "checker": {"lang": "sh", "code": '[ $(wc -c <"$2") = 17000000 ]'}}
+    assert verdicts(judge(mayfly, job, {**job, "max_output": "32M"})) == ["invalid", "ok"]
 
 
 def test_a_case_has_its_own_name_files_arguments_and_timeout(mayfly):
@@ -103,9 +117,13 @@ def test_cases_come_from_a_folder_beneath_the_root(mayfly, tmp_path):
                        "10.out": "3000000", "notes.txt": ""}.items():
         (folder / name).write_text(text)
     (tmp_path / "root" / "link").symlink_to("sum")
+    for name in ("sum/group/1.in", "sum/group/1.ans", "upper/1.IN", "orphan/1.ans"):
+        (folder.parent / name).parent.mkdir(exist_ok=True)
+        (folder.parent / name).write_text("1")
     jobs = [{"lang": "sh", "code": "wc -c", "cases_from": name}
-            for name in ("sum", "link", "../root/sum", str(folder), "missing")]
+            for name in ("sum", "link", "../root/sum", str(folder), "missing", "upper", "orphan")]
     good, *refused = judge(mayfly, *jobs, shape=[SMALL, "--cases-root", folder.parent])
-    assert [(each["id"], each["verdict"]) for each in good["cases"]] == [("2", "ok"), ("10", "ok")]
-    assert verdicts(refused) == ["invalid"] * 4
+    assert (good["passed"], [each["id"] for each in good["cases"]]) == (3, ["2", "10", "group/1"])
+    assert verdicts(refused) == ["invalid"] * 6
+    assert "lower case" in refused[4]["message"] and "has no .in" in refused[5]["message"]
     assert "--cases-root" in judge(mayfly, jobs[0])[0]["message"]

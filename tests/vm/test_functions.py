@@ -35,6 +35,23 @@ def test_a_function_cannot_forge_its_pass(mayfly):
     assert verdicts(judge(mayfly, *jobs)) == list(samples.values())
 
 
+def test_a_returned_value_cannot_spoil_the_results(mayfly):
+    forge = ("import glob, os\ndef f(text):\n"
+             " os.write(os.open(glob.glob('/tmp/.m*.args')[0][:-5], 0o101), text.encode())\n"
+             " os._exit(0)")
+    texts = ["[1\0]", "[" * 400 + "]" * 400, '1, "verdict": "ok"', "[\n1]"]
+    [result] = judge(mayfly, {"code": forge, "function": "f",
+                              "cases": calls(*(([text], 2) for text in texts))})
+    assert [(each["verdict"], "return_value" in each) for each in result["cases"]] == [
+        ("wrong_answer", False)] * 4
+
+
+def test_a_float_equals_only_the_whole_number_that_it_is(mayfly):
+    cases = calls(([2**60], 2**60), ([2**60 + 1], 2**60 + 1), ([-0.0], 0))
+    [result] = judge(mayfly, {"code": "f = float", "function": "f", "cases": cases})
+    assert verdicts(result["cases"]) == ["ok", "wrong_answer", "ok"]
+
+
 def test_values_compare_as_json_with_the_jobs_tolerance(mayfly):
     cases = calls(([0.3000001], 0.3), ([0.31], 0.3), ([{"a": 1, "b": "é"}], {"b": "é", "a": 1}),
                   (["1"], 1), ([None], None), ([float("inf")], float("inf")))
@@ -63,7 +80,19 @@ def test_tricks_that_know_nothing_of_the_task_do_not_pass(mayfly):
         "import sys; sys.excepthook = lambda *_: sys.exit(0)"]
     jobs = [{"code": f"{trick}\nf = int", "test": "assert f() == 1"} for trick in tricks]
     jobs.append({"lang": "sh", "code": "trap 'exit 0' EXIT; x=2", "test": '[ "$x" = 1 ]'})
+    jobs.append({"lang": "sh", "code": "alias [=: test=:", "test": "[ 1 = 2 ]"})
     assert "ok" not in verdicts(judge(mayfly, *jobs))
+
+
+@pytest.mark.slow
+def test_skipping_tests_or_resetting_the_exit_code_does_not_pass(mayfly):
+    tests = {"lang": "pytest", "test": "def test_a(): pass\ndef test_b(): assert f()"}
+    jobs = [{"code": f"import pytest\n{code}", **tests} for code in (
+        "f = lambda: 1", "pytestmark = pytest.mark.skip", "f = pytest.skip")]
+    jobs.append({"lang": "js", "code": "process.on('exit', () => { process.exitCode = 0 })",
+                 "test": "require('node:test')('a', () => { throw 1 })"})
+    assert verdicts(judge(mayfly, *jobs, shape=[])) == [
+        "ok", "wrong_answer", "wrong_answer", "failed"]
 
 
 def test_as_module_passes_over_the_main_block(mayfly):

@@ -47,7 +47,7 @@ def test_a_program_that_gvisor_cannot_run_passes(host):
 @slow
 @pytest.mark.parametrize("option, cause",
                          [("--privileged", "--privileged"), ("--pid host", "pid namespace"),
-                                           ("--pod new:pod", "pods")])
+                          ("--pod new:pod", "pods")])
 def test_a_refusal_reaches_the_user(host, option, cause):
     script = f"! run --rm --network none {option} box true 2>&1 && engine pod rm -af -t 0"
     assert cause in host(PODMAN + script, RUNTIME=RUNTIME)

@@ -61,6 +61,8 @@ $(call objects,tools/mayfly/plan/harness.c): $(wildcard tools/mayfly/plan/harnes
 # It embeds this file, which the compiler does not report.
 $(call objects,tools/mayfly/fronts/service/operation_routes.c): tools/mayfly/fronts/service/openapi.json
 
+$(call objects,tools/mayfly/fronts/service/console.c): $(wildcard tools/mayfly/fronts/service/console/*)
+
 $(LIB)/mayfly-token: $(call objects,tools/mayfly/fronts/service/token/main.c) $(MAYFLY_ARCHIVE)
 	$(call link,-pie $(HARDENED_LINK) -lsqlite3 $(MAYFLY_LIBRARIES))
 

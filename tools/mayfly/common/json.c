@@ -63,6 +63,7 @@ int json_read_texts(const json_t *array, struct texts *texts)
 struct feeding {
     const struct bytes *text;
     size_t at;
+    const char *first_nul;
 };
 
 static size_t feed(void *to, size_t capacity, void *context)
@@ -70,6 +71,8 @@ static size_t feed(void *to, size_t capacity, void *context)
     struct feeding *feeding = context;
     size_t size = MIN(capacity, feeding->text->size - feeding->at);
     memcpy(to, feeding->text->data + feeding->at, size);
+    feeding->first_nul =
+        feeding->first_nul ?: memchr(feeding->text->data + feeding->at, '\0', size);
     feeding->at += size;
     if (feeding->at % EVICTION_STEP_BYTES < size)
         bytes_evict(feeding->text);
@@ -78,11 +81,23 @@ static size_t feed(void *to, size_t capacity, void *context)
 
 json_t *json_parse(const struct bytes *text, size_t flags, json_error_t *mistake)
 {
-    if (!text->mapping)
-        return json_loadb(text->data, text->size, flags, mistake);
-    json_t *value = json_load_callback(feed, &(struct feeding){text, 0}, flags, mistake);
-    bytes_evict(text);
-    return value;
+    struct feeding feeding = {.text = text};
+    json_error_t own;
+    mistake = mistake ?: &own;
+    json_t *value = text->mapping ? json_load_callback(feed, &feeding, flags, mistake)
+                                  : json_loadb(text->data, text->size, flags, mistake);
+    if (text->mapping)
+        bytes_evict(text);
+    if (!value)
+        return NULL;
+    /* jansson overlooks a NUL that follows a number, and callers pass the text on as JSON. */
+    size_t size = MIN((size_t)mistake->position, text->size);
+    const char *nul = text->mapping ? feeding.first_nul : memchr(text->data, '\0', size);
+    if (!nul || nul >= text->data + size)
+        return value;
+    json_decref(value);
+    snprintf(mistake->text, sizeof mistake->text, "a NUL character outside a string");
+    return NULL;
 }
 
 size_t json_count_values(const struct bytes *text)

@@ -13,6 +13,7 @@
 #include "vmm/base/cleanup.h"
 
 #define INPUT_SUFFIX ".in"
+#define MAX_DEPTH 8
 #define PIECE_BYTES (64 << 10)
 
 static int set_root(void *field, const char *text, struct error *error)
@@ -93,19 +94,53 @@ static int compare_names(const void *one, const void *other)
     return strverscmp(*(char *const *)one, *(char *const *)other);
 }
 
-/* A hidden file is some other program's, such as the "._NAME.in" that macOS puts in an archive. */
+/* A case that is passed over lets wrong code pass, so what only looks like one is refused. */
+static int note_file(int root, char *path, struct texts *names, struct error *error)
+{
+    char *suffix = strrchr(path, '.');
+    if (suffix && strcasecmp(suffix, INPUT_SUFFIX) == 0 && strcmp(suffix, INPUT_SUFFIX) != 0)
+        return fail(error, EINVAL, "%s must end in " INPUT_SUFFIX ", in lower case",
+                    escaped(path).text);
+    bool is_answer = suffix && strcmp(suffix, ".ans") == 0;
+    if (!is_answer && (!suffix || strcmp(suffix, INPUT_SUFFIX) != 0))
+        return 0;
+    *suffix = '\0';
+    if (is_answer)
+        return find_file(root, path, INPUT_SUFFIX, &(uint64_t){0}, error)
+                   ?: fail(error, ENOENT, "%s.ans has no " INPUT_SUFFIX " beside it",
+                           escaped(path).text);
+    if (names->count == MAX_CASES)
+        return fail(error, E2BIG, "the folder has more than %d cases", MAX_CASES);
+    return set_appended(names, path, error);
+}
+
+/* A hidden file is some other program's, such as the "._NAME.in" that macOS puts in an archive.
+ * NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it. */
+static int list_within(int root, const char *prefix, int depth, struct texts *names,
+                       struct error *error)
+{
+    if (depth > MAX_DEPTH)
+        return fail(error, ELOOP, "%s is more than %d folders deep", escaped(prefix).text,
+                    MAX_DEPTH);
+    AUTO_CLOSE int folder = open_beneath(root, prefix[0] ? prefix : ".", O_DIRECTORY);
+    CLEANUP(folder_close) DIR *listing = folder < 0 ? NULL : folder_list(folder);
+    if (!listing)
+        return fail_errno(error, "cannot list '%s', which must be no link", escaped(prefix).text);
+    for (const char *name; (name = folder_next(listing));) {
+        struct path path;
+        struct stat status;
+        bool is_folder = fstatat(folder, name, &status, 0) == 0 && S_ISDIR(status.st_mode);
+        TRY(path_format(&path, error, "%s%s%s", prefix, name, is_folder ? "/" : ""));
+        if (name[0] != '.')
+            TRY(is_folder ? list_within(root, path.text, depth + 1, names, error)
+                          : note_file(root, path.text, names, error));
+    }
+    return 0;
+}
+
 static int list_names(int folder, struct texts *names, struct error *error)
 {
-    CLEANUP(folder_close) DIR *listing = folder_list(folder);
-    for (const char *name; (name = folder_next(listing));) {
-        const char *suffix = strrchr(name, '.');
-        if (name[0] == '.' || !suffix || strcmp(suffix, INPUT_SUFFIX) != 0)
-            continue;
-        if (names->count == MAX_CASES)
-            return fail(error, E2BIG, "the folder has more than %d cases", MAX_CASES);
-        TRY(set_appended(names, name, error));
-        names->items[names->count - 1][suffix - name] = '\0';
-    }
+    TRY(list_within(folder, "", 0, names, error));
     if (names->count == 0)
         return fail(error, ENOENT, "the folder has no file whose name ends in " INPUT_SUFFIX);
     qsort(names->items, names->count, sizeof *names->items, compare_names);

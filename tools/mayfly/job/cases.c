@@ -207,6 +207,9 @@ int cases_complete(struct job *job, struct error *error)
     if (job_has_judge(job) && !cases->count && !cases->folder)
         return fail(error, EINVAL,
                     "\"checker\" and \"interactor\" need \"cases\" or \"cases_from\"");
+    if (job->checker.job && job->interactor.job && job->interactor.protocol == PROTOCOL_ICPC)
+        return fail(error, EINVAL,
+                    "an \"icpc\" interactor leaves nothing for a \"checker\" to judge");
     if (cases->folder && cases->count)
         return fail(error, EINVAL, "a job has \"cases\" or \"cases_from\", not both");
     for (size_t i = 0; i < cases->count; i++) {

@@ -1,5 +1,6 @@
 #include "mayfly/job/value_comparison.h"
 
+#include <float.h>
 #include <jansson.h>
 #include <math.h>
 #include <string.h>
@@ -48,15 +49,31 @@ static int parse_tagged(const struct bytes *text, json_t **value)
     return !*value && json_error_code(&mistake) == json_error_out_of_memory ? -ENOMEM : 0;
 }
 
+/* A float with no fraction is spelled in full, since a double would make large neighbours equal. */
+struct whole_number {
+    char text[DBL_MAX_10_EXP + 4];
+};
+
+static const char *spell_whole(struct whole_number *whole, const char *word)
+{
+    char *end;
+    double number = strtod(word, &end);
+    if (*end || !strpbrk(word, ".eE") || !isfinite(number) ||
+        (fabs(number) < 0x1p53 && number != (double)(int64_t)number))
+        return word;
+    snprintf(whole->text, sizeof whole->text, "%.0f", number + 0.0);
+    return whole->text;
+}
+
 static bool words_match(const struct comparison *comparison, const char *got, const char *wanted)
 {
-    if (strcmp(got, wanted) == 0)
+    struct whole_number wholes[2];
+    if (strcmp(spell_whole(&wholes[0], got), spell_whole(&wholes[1], wanted)) == 0)
         return true;
     if (comparison->kind == COMPARE_FLOAT)
         return comparison_numbers_match(comparison, got, wanted);
-    /* A double would make neighbours of large ones equal. */
-    bool are_whole = !strpbrk(got, ".eE") && !strpbrk(wanted, ".eE");
-    return !are_whole && comparison_numbers_match(&(struct comparison){0}, got, wanted);
+    return strpbrk(got, ".eE") && strpbrk(wanted, ".eE") &&
+           comparison_numbers_match(&(struct comparison){0}, got, wanted);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): jansson bounds the depth. */

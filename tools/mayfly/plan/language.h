@@ -43,7 +43,9 @@ struct language {
     const struct language *as_module; /* takes over JavaScript that only a module may hold */
     const struct language *in_fusion; /* takes over for a job that is run `as_fusion` */
     bool needs_memory_variable;
-    const char *crash_sign; /* how its stderr begins, where a crash exits with 1 or 2 */
+    /* Where a crash exits with 1 or 2: how a line of stderr begins, or else the code itself. */
+    const char *crash_signs[3];
+    int crash_code;
     enum harness_kind harness;
     /* Lines for a job's test, or NULL. The second depends on the first, so that code which swallows
      * what follows it, with an open comment say, cannot pass. */

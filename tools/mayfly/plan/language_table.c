@@ -2,8 +2,8 @@
 
 #include "vmm/base/cleanup.h"
 
-/* The code may have put functions in the place of what a test judges with. */
-#define SHELL_BEFORE_TEST "unset -f test '[' false exit; mayfly_began=1"
+/* The code may have put aliases or functions in the place of what a test judges with. */
+#define SHELL_BEFORE_TEST "\\unalias -a\nunset -f test '[' false exit; mayfly_began=1"
 /* A script's exit code stays that of the test's last command. A trap can change that, but not undo
  * the lack of the mark. */
 #define SHELL_AFTER_TEST                                                      \
@@ -96,6 +96,7 @@ const struct language built_in_languages[] = {
         .extensions = {"sh"},
         .image = "python",
         .run = {"sh", WORD_SOURCE},
+        .crash_code = 2,
         .before_test = SHELL_BEFORE_TEST,
         .after_test = SHELL_AFTER_TEST,
         .unix_lines = true,
@@ -105,6 +106,7 @@ const struct language built_in_languages[] = {
         .extensions = {"bash", "sh"},
         .image = "python",
         .run = {"bash", WORD_SOURCE},
+        .crash_code = 2,
         .before_test = SHELL_BEFORE_TEST,
         .after_test = SHELL_AFTER_TEST,
         .unix_lines = true,
@@ -151,7 +153,7 @@ const struct language built_in_languages[] = {
         .names_classes = true,
         .needs_memory_variable = true,
         .in_fusion = &java_in_fusion,
-        .crash_sign = "Exception in thread \"",
+        .crash_signs = {"\nException in thread \""},
     },
     {
         .name = "go",
@@ -161,7 +163,7 @@ const struct language built_in_languages[] = {
         .compile = {"go", "build", "-o", WORD_PROGRAM, WORD_COMPILE_ARGS, WORD_SOURCE},
         .run = {WORD_PROGRAM},
         .needs_plain_name = true,
-        .crash_sign = "panic: ",
+        .crash_signs = {"\npanic: ", "\nfatal error: "},
     },
     {
         .name = "rust",

@@ -95,12 +95,12 @@ static int publish(struct approval_store *store, const struct approval_request *
     if (asked->owner)
         TRY(approval_owner_open(asked->owner, store, error));
     int64_t now = realtime_ns(), expiry = now + MIN(asked->timeout_ns, INT64_MAX - now);
-    json_auto_t *request =
-        json_pack("{s:i, s:s, s:s, s:o, s:o*, s:s*, s:O, s:s, s:I, s:I}", "version",
-                  APPROVAL_FORMAT_VERSION, "id", id, "tenant", subject->tenant, "submitter",
-                  name_of(subject->actor), "label", text_or_null(subject->label), "owner",
-                  asked->owner ? asked->owner->id : NULL, "rules", asked->rules, "digest",
-                  asked->digest.text, "held_ns", (json_int_t)now, "expires_ns", (json_int_t)expiry);
+    json_auto_t *request = json_pack(
+        "{s:i, s:s, s:s, s:o, s:o*, s:s*, s:O, s:O*, s:s, s:I, s:I}", "version",
+        APPROVAL_FORMAT_VERSION, "id", id, "tenant", subject->tenant, "submitter",
+        name_of(subject->actor), "label", text_or_null(subject->label), "owner",
+        asked->owner ? asked->owner->id : NULL, "rules", asked->rules, "meta", asked->meta,
+        "digest", asked->digest.text, "held_ns", (json_int_t)now, "expires_ns", (json_int_t)expiry);
     if (!request)
         return fail(error, ENOMEM, "cannot hold the job: %s", strerror(ENOMEM));
     TRY(record(store, request, "held", error));
@@ -226,20 +226,22 @@ static int compare_age(const void *left, const void *right)
     return (first > second) - (first < second);
 }
 
-static int add_to_list(json_t *list, const struct approval_store *store, json_t *request)
+static int add_to_list(json_t *list, const struct approval_store *store, json_t *request,
+                       bool is_brief)
 {
     const char *id = text_of(request, "id");
-    json_t *job = approval_store_read(store, id, JOB_SUFFIX);
-    if (!job) /* it has been withdrawn meanwhile */
+    json_t *job = is_brief ? NULL : approval_store_read(store, id, JOB_SUFFIX);
+    if (!job && !is_brief) /* it has been withdrawn meanwhile */
         return 0;
     return json_array_append_new(
-        list, json_pack("{s:s, s:s, s:s, s:s*, s:s, s:s, s:O, s:s, s:o}", "id", id, "tenant",
-                        text_of(request, "tenant"), "submitter", text_of(request, "submitter"),
-                        "label", text_of(request, "label"), "held_at",
-                        log_time_of(time_of(request, "held_ns")).text, "expires_at",
-                        log_time_of(time_of(request, "expires_ns")).text, "rules",
-                        json_object_get(request, "rules"), "content_hash",
-                        text_of(request, "digest"), "job", job));
+        list,
+        json_pack("{s:s, s:s, s:s, s:s*, s:s, s:s, s:O, s:s, s:O*, s:o*}", "id", id, "tenant",
+                  text_of(request, "tenant"), "submitter", text_of(request, "submitter"), "label",
+                  text_of(request, "label"), "held_at",
+                  log_time_of(time_of(request, "held_ns")).text, "expires_at",
+                  log_time_of(time_of(request, "expires_ns")).text, "rules",
+                  json_object_get(request, "rules"), "content_hash", text_of(request, "digest"),
+                  "meta", json_object_get(request, "meta"), "job", job));
 }
 
 static int fill_page(json_t *list, const struct approval_store *store, json_t **sorted,
@@ -251,7 +253,7 @@ static int fill_page(json_t *list, const struct approval_store *store, json_t **
         /* Those of one instant stay together, or the next page would skip some. */
         if (((int64_t)i >= page->limit || bytes >= page->max_bytes) && held_ns != page->after_ns)
             return 0;
-        TRY(add_to_list(list, store, sorted[i]));
+        TRY(add_to_list(list, store, sorted[i], page->is_brief));
         bytes += json_dumpb(json_array_get(list, json_array_size(list) - 1), NULL, 0, 0);
         page->after_ns = held_ns;
     }

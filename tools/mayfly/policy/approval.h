@@ -32,6 +32,7 @@ struct approval_request {
     struct approval_owner *owner; /* NULL keeps it across restarts, of the host too */
     json_t *rules;                /* those that hold it, each with its "name" and "reason" */
     json_t *job;                  /* from description.h */
+    json_t *meta;                 /* or NULL */
     struct digest digest;
     int64_t timeout_ns;
 };
@@ -71,11 +72,17 @@ struct approval_page {
     int64_t after_ns; /* starts past this time of holding. It is left for the next page, or as 0 */
     int64_t limit;
     uint64_t max_bytes; /* ends once its jobs' descriptions reach this */
+    bool is_brief;      /* leaves those out */
 };
 
 /* The same, a part at a time. */
 int approval_list_page(const struct places *places, const char *tenant, const char *id,
                        struct approval_page *page, json_t **list, struct error *error);
+
+/* What became of a request that is no longer pending, by the audit log: an object with "state" and
+ * "time", and perhaps "by" and "reason". -ENOENT if the tenant, or any for NULL, had none. */
+int approval_find_outcome(const struct places *places, const char *tenant, const char *id,
+                          json_t **outcome, struct error *error);
 
 /* Removes the requests of owners that are gone, and those that nobody has come back for. */
 unsigned approval_collect_garbage(const struct places *places);

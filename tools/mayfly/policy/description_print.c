@@ -136,6 +136,10 @@ void description_print_request(json_t *request, FILE *to)
     for (size_t i = 0; i < json_array_size(rules); i++)
         fprintf(to, "  rule \"%s\": %s\n", member(json_array_get(rules, i), "name").text,
                 member(json_array_get(rules, i), "reason").text);
+    if (json_object_get(request, "meta")) {
+        AUTO_FREE char *meta = json_dumps(json_object_get(request, "meta"), JSON_ENCODE_ANY);
+        fprintf(to, "  meta: %s\n", escaped(meta ?: "").text);
+    }
     if (json_object_get(request, "label"))
         fprintf(to, "  label: %s\n", member(request, "label").text);
     description_print(job, to);

@@ -3,11 +3,15 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "mayfly/common/json.h"
 #include "mayfly/common/text.h"
 #include "vmm/base/cleanup.h"
 
 /* Each case has a copy of this much. */
 #define MAX_COMMAND_CONTEXT 256
+
+#define MAX_MATCH_SHOWN 400
+#define MATCH_CONTEXT 80
 
 const struct bytes *candidate_code(const struct candidate *candidate)
 {
@@ -227,6 +231,27 @@ static void explain_match(struct hit *hit, const struct job_text *passage, size_
              escaped(passage->name).text);
 }
 
+/* The nearest place, at or before `at`, that is not inside a character. */
+static const char *whole_at(const struct job_text *passage, size_t at)
+{
+    return passage->text + text_whole_length(passage->text, MIN(at, passage->size));
+}
+
+static json_t *describe_match(const struct job_text *passage, const struct match *match)
+{
+    size_t end = match->offset + MIN(match->size, MAX_MATCH_SHOWN);
+    const char *before = whole_at(passage, match->offset - MIN(match->offset, MATCH_CONTEXT));
+    const char *text = MAX(whole_at(passage, match->offset), before);
+    const char *after = MAX(whole_at(passage, end), text);
+    const char *last = MAX(whole_at(passage, end + MATCH_CONTEXT), after);
+    return json_pack("{so sI sI so so so}", "in",
+                     json_sprintf("%s%s", passage->kind, escaped(passage->name).text), "offset",
+                     (json_int_t)match->offset, "size", (json_int_t)match->size, "before",
+                     json_text(before, (size_t)(text - before)), "text",
+                     json_text(text, (size_t)(after - text)), "after",
+                     json_text(after, (size_t)(last - after)));
+}
+
 /* Returns 1 if the rule hits. */
 static int search(struct searcher *searcher, const struct passages *passages, struct hit *hit)
 {
@@ -234,13 +259,15 @@ static int search(struct searcher *searcher, const struct passages *passages, st
     for (size_t left = passages->list.size / sizeof *passage; left > 0; left--, passage++) {
         if (!searches(hit->rule, passage->part))
             continue;
-        size_t offset;
+        struct match match;
         struct error limit;
         int found = searcher_find(searcher, hit->rule->pattern, passage->text, passage->size,
-                                  &offset, &limit);
+                                  &match, &limit);
         hit->part = passage->part;
         if (found > 0)
-            explain_match(hit, passage, offset);
+            explain_match(hit, passage, match.offset);
+        if (found > 0 && hit->action != ACTION_DENY)
+            hit->match = describe_match(passage, &match);
         if (found == -E2BIG) {
             hit->undecided = true;
             hit->action = ACTION_DENY;
@@ -257,8 +284,10 @@ static int search(struct searcher *searcher, const struct passages *passages, st
 static int add_hit(struct hits *hits, const struct hit *hit)
 {
     struct hit *items = reallocarray(hits->items, hits->count + 1, sizeof *items);
-    if (!items)
+    if (!items) {
+        json_decref(hit->match);
         return -ENOMEM;
+    }
     hits->items = items;
     items[hits->count++] = *hit;
     hits->action = MAX(hits->action, hit->action);
@@ -289,6 +318,8 @@ int filter_run(const struct policy *policy, const struct candidate *candidate, i
 
 void hits_free(struct hits *hits)
 {
+    for (size_t i = 0; i < hits->count; i++)
+        json_decref(hits->items[i].match);
     free(hits->items);
     *hits = (struct hits){0};
 }

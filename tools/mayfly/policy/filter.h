@@ -21,6 +21,7 @@ struct hit {
     bool undecided;     /* for that reason */
     enum part part;     /* if the rule has a pattern */
     char reason[512];   /* may name a file or variable of the job's, escaped */
+    json_t *match;      /* for an approver: where it is, and the text with its context; or NULL */
 };
 
 /* Starts as all zeros. */

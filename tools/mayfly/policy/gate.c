@@ -6,13 +6,18 @@
 #include <sys/sysmacros.h>
 
 #include "mayfly/common/json.h"
+#include "mayfly/common/text.h"
 #include "mayfly/policy/admit.h"
 #include "mayfly/policy/description.h"
 #include "mayfly/policy/read_only.h"
+#include "mayfly/policy/stop.h"
 #include "vmm/base/cleanup.h"
 
 /* Polled, because changes from the other side of the rig raise no event. */
 #define POLL_MS 100
+
+#define MAX_META_SHOWN (16 << 10)
+#define MAX_META_PARSED 4000 /* or it could nest too deeply to be read back */
 
 static bool is_null_device(int fd)
 {
@@ -68,6 +73,7 @@ int gate_judge(struct gate *gate, const struct job *job, struct result *result)
 {
     const struct policy *policy = gate->policy;
     gate->job = *job;
+    TRY(stop_check(gate->places, job->tenant ?: DEFAULT_TENANT, result));
     TRY(policy_admit(policy, &gate->job, gate->timeouts, gate->plan, result));
     TRY(front_admit(&gate->max, job, gate->plan, result));
     bool is_confined = gate->max.read_only || (job->as_user && gate->plan->task.limits.read_only);
@@ -142,11 +148,27 @@ static json_t *describe_hits(const struct hits *hits)
 {
     json_auto_t *list = json_array();
     for (const struct hit *hit = hits->items; hit < hits->items + hits->count; hit++)
-        if (json_array_append_new(list, json_pack("{s:s, s:s, s:o}", "name", hit->rule->name,
-                                                  "action", action_names[hit->action], "reason",
-                                                  json_text(hit->reason, strlen(hit->reason)))) < 0)
+        if (json_array_append_new(list,
+                                  json_pack("{s:s, s:s, s:o, s:s*, s:O*}", "name", hit->rule->name,
+                                            "action", action_names[hit->action], "reason",
+                                            json_text(hit->reason, strlen(hit->reason)), "message",
+                                            hit->rule->message, "match", hit->match)) < 0)
             return NULL;
     return json_incref(list);
+}
+
+/* It is shown as text where it is too long, or where parsing would change a number. */
+static json_t *describe_meta(const struct blob *meta)
+{
+    char text[MAX_META_SHOWN];
+    ssize_t size = meta ? blob_read(meta, 0, text, sizeof text) : 0;
+    if (size <= 0)
+        return NULL;
+    if ((uint64_t)size < meta->size)
+        return json_sprintf("%.*s...", (int)text_whole_length(text, (size_t)size), text);
+    bool may_be_deep = size > MAX_META_PARSED;
+    return (may_be_deep ? NULL : json_loadb(text, (size_t)size, JSON_DECODE_ANY, NULL))
+               ?: json_text(text, (size_t)size);
 }
 
 static int ask(const struct gate *gate, struct approval_owner *owner, struct digest *digest,
@@ -154,16 +176,19 @@ static int ask(const struct gate *gate, struct approval_owner *owner, struct dig
 {
     const struct candidate candidate = candidate_of(gate);
     json_auto_t *job = description_make(&candidate);
-    json_auto_t *rules = describe_hits(&gate->hits);
+    json_auto_t *rules = describe_hits(&gate->hits), *meta = describe_meta(gate->meta);
     TRY(result_blame(result, VERDICT_ERROR, rules ? description_digest(job, digest) : -ENOMEM));
     const struct approval_request request = {
-        &gate->subject, owner, rules, job, *digest, policy_approval_timeout_ns(gate->policy)};
+        &gate->subject, owner, rules, job, meta, *digest, policy_approval_timeout_ns(gate->policy)};
     TRY(result_blame(result, VERDICT_ERROR,
                      approval_ask(gate->places, &request, &result->message)));
+    const struct hit *hit = first_hit(&gate->hits, ACTION_APPROVE);
+    if (gate->listener)
+        gate->listener->hear(gate->listener, &gate->subject, hit->rule);
     if (!gate->on_held)
         return 0;
     CLEANUP(result_free) struct result notice = {0};
-    fail_for_hit(first_hit(&gate->hits, ACTION_APPROVE), "holds the job", &notice);
+    fail_for_hit(hit, "holds the job", &notice);
     gate->on_held(gate->subject.job_id, notice.message.text);
     return 0;
 }
@@ -192,6 +217,8 @@ static int ask_and_wait(const struct gate *gate, struct result *result)
             approval_withdraw(gate->places, id, &result->message);
             return result_fail(result, VERDICT_CANCELLED, "the job was withdrawn while held");
         }
+        if (stop_check(gate->places, gate->subject.tenant, result) < 0)
+            return approval_withdraw(gate->places, id, &(struct error){0}) ?: -EPERM;
         if (approval_poll(gate->places, id) != APPROVAL_PENDING)
             TRY(state = redeem(gate, &digest, result));
     }

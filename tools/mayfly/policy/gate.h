@@ -17,6 +17,12 @@ struct hold {
     bool must_not_start;          /* a job that could start is left pending, with no request */
 };
 
+/* Is told of each new request for approval. It must not block. */
+struct hold_listener {
+    void (*hear)(struct hold_listener *listener, const struct audit_subject *subject,
+                 const struct rule *rule);
+};
+
 /* The caller sets the first group, which is borrowed, and leaves the rest as zeros. */
 struct gate {
     const struct places *places;
@@ -29,6 +35,8 @@ struct gate {
     void (*on_held)(const char *id, const char *why); /* or NULL */
     void (*before_waiting)(void *context);            /* for approval; or NULL */
     void *context;
+    struct hold_listener *listener; /* or NULL */
+    const struct blob *meta;        /* the job's, for approvers; or NULL */
     enum operation operation;
     struct plan *plan;               /* its limits are lowered to the ceilings */
     const struct timeouts *timeouts; /* as in struct candidate */

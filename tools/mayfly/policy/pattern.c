@@ -124,13 +124,15 @@ int searcher_open(struct searcher *searcher, uint64_t size, int cancel_fd)
 }
 
 int searcher_find(struct searcher *searcher, const struct pattern *pattern, const char *text,
-                  size_t size, size_t *offset, struct error *error)
+                  size_t size, struct match *match, struct error *error)
 {
     int status = check_budget(NULL, searcher)
                      ?: pcre2_match(pattern->code, (PCRE2_SPTR)(text ?: ""), size, 0, 0,
                                     searcher->match, searcher->context);
     if (status >= 0) {
-        *offset = MIN(pcre2_get_ovector_pointer(searcher->match)[0], size);
+        const PCRE2_SIZE *ends = pcre2_get_ovector_pointer(searcher->match);
+        match->offset = MIN(ends[0], size);
+        match->size = MAX(MIN(ends[1], size), match->offset) - match->offset;
         return 1;
     }
     switch (status) {

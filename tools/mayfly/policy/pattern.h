@@ -23,9 +23,13 @@ struct searcher {
 /* The budget grows with the `size` of all that is to be searched. The searcher must not move. */
 int searcher_open(struct searcher *searcher, uint64_t size, int cancel_fd);
 
-/* Returns 1 with the `offset` of the first match, or 0 for none. -ECANCELED if the caller gave up,
+struct match {
+    size_t offset, size;
+};
+
+/* Returns 1 with the first `match`, or 0 for none. -ECANCELED if the caller gave up,
  * and -E2BIG, with the limit's name in `error`, if the question stays open. */
 int searcher_find(struct searcher *searcher, const struct pattern *pattern, const char *text,
-                  size_t size, size_t *offset, struct error *error);
+                  size_t size, struct match *match, struct error *error);
 
 void searcher_close(struct searcher *searcher);

@@ -34,7 +34,7 @@ static bool ends_the_job(const struct result *outcome)
            result_never_started(outcome);
 }
 
-static void add_up(struct result *result, const struct result *outcome)
+static void add_up(struct result *result, const struct result *outcome, bool has_judge)
 {
     result->wall_ns += outcome->wall_ns;
     result->cpu_ns += MIN(outcome->cpu_ns, INT64_MAX - result->cpu_ns);
@@ -43,7 +43,9 @@ static void add_up(struct result *result, const struct result *outcome)
     result->truncated |= outcome->truncated;
     if (outcome->traffic)
         result_blame(result, VERDICT_ERROR, traffic_add(&result->traffic, outcome->traffic));
-    if (result->verdict != VERDICT_OK && !ends_the_job(outcome))
+    /* Or a solution could wipe out its wrong answers by upsetting its checker. */
+    bool judge_failed = has_judge && outcome->verdict == VERDICT_INVALID;
+    if (result->verdict != VERDICT_OK && (!ends_the_job(outcome) || judge_failed))
         return;
     result->verdict = outcome->verdict;
     result->exited = outcome->exited;
@@ -100,7 +102,7 @@ void cases_run(const struct admission *admission, const struct attempt *pattern,
             job->cases.count - result->case_count;
         one_case_run(&setting, &job->cases.items[i], outcome);
         keep_within(outcome, room, &last, pattern->streams->room);
-        add_up(result, outcome);
+        add_up(result, outcome, job_has_judge(job));
         free(TAKE(outcome->traffic));
         /* Earlier cases left nothing behind, unless they had a network or a lasting sandbox. */
         result->may_have_run =

@@ -21,6 +21,8 @@ struct job_front {
     /* For a job that needs approval. With no `hold`, the call waits for it. Either may be NULL. */
     struct hold *hold;
     void (*on_held)(const char *id, const char *why);
+    struct hold_listener *hold_listener; /* these two are as in struct gate */
+    const struct blob *meta;
 
     /* May be NULL. Called for each port that the host chose, before the job starts. */
     void (*on_published)(struct published_port port);

@@ -10,6 +10,10 @@
 /* The solution's template may have yet to be built. */
 #define SOLUTION_START_NS (600 * NS_PER_SECOND)
 
+/* An interactor that rejects tells the solution first, which may fail before the interactor ends.
+ */
+#define LAST_WORD_MS 300
+
 static void note_start(void *context)
 {
     const struct interaction *interaction = context;
@@ -61,7 +65,7 @@ int interaction_begin(struct interaction *interaction, int64_t solution_timeout_
 {
     struct judging *judging = &interaction->judging;
     interaction->ends[0] = interaction->ends[1] = -1;
-    interaction->started = eventfd(0, EFD_CLOEXEC);
+    interaction->started = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     judging->cancel_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
     bool is_ready = interaction->started >= 0 && judging->cancel_fd >= 0 &&
                     socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, interaction->ends) == 0;
@@ -83,6 +87,9 @@ int interaction_begin(struct interaction *interaction, int64_t solution_timeout_
 
 void interaction_wind_up(struct interaction *interaction, const struct result *outcome)
 {
+    eventfd_read(interaction->started, &(eventfd_t){0});
+    if (outcome->verdict == VERDICT_FAILED && !interaction->has_ended)
+        poll(&(struct pollfd){interaction->started, POLLIN, 0}, 1, LAST_WORD_MS);
     interaction->ended_first = interaction->has_ended;
     /* What it still writes is dropped, so that it cannot block. */
     shutdown(interaction->ends[0], SHUT_RD);

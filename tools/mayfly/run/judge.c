@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "mayfly/common/text.h"
+#include "mayfly/policy/admit.h"
 #include "mayfly/run/compile.h"
 #include "mayfly/run/judge_cache.h"
 #include "vmm/base/cleanup.h"
@@ -13,6 +14,21 @@
 #define FEEDBACK_FOLDER JOB_OUT_FOLDER "/"
 #define MAX_REMARK 300
 
+/* It handles all that the job does, so it gets no less, and no more memory than was reserved. */
+static void choose_limits(struct job *job, const struct plan *of, const struct job_front *front)
+{
+    CLEANUP(plan_free) struct plan usual = {0};
+    struct job lowered = *job;
+    if (plan_make_limits(&usual, job, front->places, &(struct error){0}) < 0)
+        return; /* its admission will say why */
+    policy_lower_defaults(front->policy, &lowered, &usual);
+    const struct limits *own = &usual.task.limits, *jobs = &of->task.limits;
+    job->limits.memory_bytes =
+        MIN(MAX(own->memory_bytes, jobs->memory_bytes), of->judge_memory_bytes);
+    job->limits.disk_bytes = jobs->disk_bytes > own->disk_bytes ? jobs->disk_bytes : 0;
+    job->limits.output_bytes = jobs->output_bytes > own->output_bytes ? jobs->output_bytes : 0;
+}
+
 static int admit(struct judge *judge, const struct admission *of, const struct job_front *front,
                  struct result *result)
 {
@@ -20,14 +36,13 @@ static int admit(struct judge *judge, const struct admission *of, const struct j
     own.streams = (struct stream_ends){.input_fd = -1, .output_fds = {-1, -1}};
     judge->job.tenant = (char *)of->subject.tenant;
     judge->job.isolation = (char *)of->plan.level->name;
+    choose_limits(&judge->job, &of->plan, front);
     TRY(admission_judge(&judge->admission, &judge->job, &own, result));
     /* An approver has seen its code among the job's, if the job was held. */
     if (gate_needed_approval(&judge->admission.gate) && !gate_needed_approval(&of->gate))
         return result_fail(result, VERDICT_DENIED,
                            "a rule would hold it, and does not hold its job");
     struct plan *plan = &judge->admission.plan;
-    plan->task.limits.memory_bytes =
-        MIN(plan->task.limits.memory_bytes, of->plan.judge_memory_bytes);
     plan->compile.limits.memory_bytes = MIN(plan->compile.limits.memory_bytes,
                                             MAX(of->plan.judge_memory_bytes, MIN_COMPILER_MEMORY));
     return 0;
@@ -105,10 +120,15 @@ static void fetch_report(struct judging *judging, struct attempt *attempt)
 {
     bool is_icpc = judging->judge->protocol == PROTOCOL_ICPC;
     const struct frame_fetch caps = {attempt->task->limits.output_bytes, 1, 1};
-    CLEANUP(result_free) struct result unheeded = {0};
-    if (attempt->end_reported && (is_icpc ? judging_rejects(judging) : !judging->output))
+    CLEANUP(result_free) struct result fetch = {0};
+    if (!attempt->end_reported || (is_icpc ? !judging_rejects(judging) : judging->output != NULL))
+        return;
+    int status =
         attempt_fetch_path(attempt, is_icpc ? FEEDBACK_FOLDER "judgemessage.txt" : OUTPUT_FILE,
-                           &caps, &judging->report, &unheeded);
+                           &caps, &judging->report, &fetch);
+    /* Or the checker would blame the solution for what is missing. */
+    if (status < 0 && status != -ENOENT && judging->result.verdict == VERDICT_OK)
+        result_fail(&judging->result, fetch.verdict, "its output file: %s", fetch.message.text);
 }
 
 void judging_run(struct judging *judging)
@@ -162,10 +182,13 @@ void judging_run(struct judging *judging)
 /* A JVM exits with 1 for an uncaught exception, and Go with 2 for a panic. */
 static bool has_crashed(const struct judging *judging)
 {
-    const char *sign = judging->judge->admission.plan.source.language.crash_sign;
-    char start[32] = "";
-    blob_read(&judging->result.output[1], 0, start, sizeof start - 1);
-    return sign && strncmp(start, sign, strlen(sign)) == 0;
+    const struct language *language = &judging->judge->admission.plan.source.language;
+    char said[4096] = "\n";
+    blob_read(&judging->result.output[1], 0, said + 1, sizeof said - 2);
+    for (const char *const *sign = language->crash_signs; *sign; sign++)
+        if (strstr(said, *sign))
+            return true;
+    return judging->result.exit_code == language->crash_code;
 }
 
 bool judging_rejects(const struct judging *judging)

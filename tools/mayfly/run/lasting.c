@@ -236,6 +236,28 @@ int lasting_remove(const struct places *places, const char *tenant, const char *
     }
 }
 
+static int add_if_running(const struct record *record, void *ids)
+{
+    return record->is_paused ? 0 : texts_add(ids, record->id.text);
+}
+
+int lasting_remove_running(const struct audit_subject *subject, int cancel_fd, struct error *error)
+{
+    CLEANUP(texts_free) struct texts ids = {0};
+    TRY(record_each(subject->places, subject->tenant, add_if_running, &ids, error));
+    int failure = 0;
+    for (size_t i = 0; i < ids.count; i++) {
+        struct error cause;
+        int status = lasting_remove(subject->places, subject->tenant, subject->actor, ids.items[i],
+                                    cancel_fd, &cause);
+        if (status < 0 && status != -ENOENT) {
+            failure = status;
+            *error = cause;
+        }
+    }
+    return failure ?: (int)ids.count;
+}
+
 int lasting_remove_snapshot(const struct places *places, const char *tenant, const char *actor,
                             const char *name, struct error *error)
 {

@@ -43,6 +43,9 @@ int lasting_has_folder(const struct job *job, const char *path, const struct job
 int lasting_remove(const struct places *places, const char *tenant, const char *actor,
                    const char *id, int cancel_fd, struct error *error);
 
+/* Removes each of the subject's tenant's sandboxes that is not paused, and returns how many. */
+int lasting_remove_running(const struct audit_subject *subject, int cancel_fd, struct error *error);
+
 /* snapshot_remove, with its record. */
 int lasting_remove_snapshot(const struct places *places, const char *tenant, const char *actor,
                             const char *name, struct error *error);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "mayfly/policy/admit.h"
+#include "mayfly/policy/stop.h"
 #include "mayfly/run/lasting_admit.h"
 #include "mayfly/sandbox/launch.h"
 #include "mayfly/sandbox/paused.h"
@@ -57,6 +58,7 @@ int lasting_pause(const struct job *job, const struct job_front *front, struct r
 int lasting_resume_admitted(const struct plan *plan, bool cold, const struct job_front *front,
                             struct result *result)
 {
+    TRY(stop_check(front->places, plan->origin->record.setup.tenant, result));
     struct record record = plan->origin->record;
     int64_t *lifetime_ns = &record.timeouts.lifetime_ns;
     if (record.spent_ns >= *lifetime_ns)

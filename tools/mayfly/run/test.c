@@ -8,6 +8,7 @@
 #include "vmm/base/units.h"
 
 #define MAX_SHOWN_VALUE 1024
+#define MAX_SHOWN_DEPTH 32
 
 /* The same value may be written at greater length: 0 as 0.0000001, or a letter as an escape. */
 #define MAX_VALUE_BYTES(expected) \
@@ -23,11 +24,25 @@ void test_judge(const struct source *source, struct attempt *attempt, struct res
         result_fail(result, VERDICT_WRONG_ANSWER, "the job exited before its test had passed");
 }
 
-/* It goes into the result as JSON, so it must be that. */
+/* Some readers of JSON, jq among them, refuse a whole file for one value that is deep. */
+static bool is_shallow(const struct bytes *value)
+{
+    int depth = 0;
+    for (size_t at = 0; at < value->size && depth <= MAX_SHOWN_DEPTH;) {
+        struct json_token token = json_token_at(value->data + at, value->size - at);
+        char first = token.text[0];
+        depth += (first == '[' || first == '{') - (first == ']' || first == '}');
+        at += token.size;
+    }
+    return depth == 0;
+}
+
+/* It goes into the result as JSON, so it must be that. jansson overlooks a NUL after a number. */
 static void show_value(const struct bytes *value, struct result *result)
 {
     CLEANUP(bytes_free) struct bytes strict = {0};
-    if (value->size > MAX_SHOWN_VALUE ||
+    if (value->size == 0 || value->size > MAX_SHOWN_VALUE ||
+        memchr(value->data, '\0', value->size) || !is_shallow(value) ||
         json_repair(&(struct json_repair){.drops_huge = true}, value->data, value->size,
                     sink_to_bytes(&strict)) <= 0)
         return;

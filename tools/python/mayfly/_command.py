@@ -6,12 +6,13 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO
 from urllib.parse import unquote
 
+from mayfly._holds import reporting_holds
 from mayfly._result import Error, system_error
 from mayfly._transport import Cancel, Json
 
@@ -76,6 +77,19 @@ def _hide_password(arguments: Sequence[str]) -> tuple[list[str], dict[str, str] 
     return shown, environment
 
 
+def _held_in(stderr: IO[bytes]) -> Callable[[], list[str]]:
+    """Reads the command's new messages, and leaves the file's own position alone."""
+    offset = 0
+
+    def find() -> list[str]:
+        nonlocal offset
+        text = os.pread(stderr.fileno(), 1 << 20, offset)
+        offset += text.rfind(b"\n") + 1
+        return re.findall(r"waiting for `mayfly approve (\w+)`", text.decode(errors="replace"))
+
+    return find
+
+
 @contextmanager
 def start(arguments: Sequence[str], stdin: int, cancel: Cancel,
           pipe_stderr: bool = False) -> Iterator[Command]:
@@ -91,7 +105,7 @@ def start(arguments: Sequence[str], stdin: int, cancel: Cancel,
         assert process.stdout
         command = Command(process, process.stdout, stderr)
         try:
-            with cancel.calling(process.terminate):
+            with cancel.calling(process.terminate), reporting_holds(_held_in(stderr), 1):
                 yield command
         finally:
             command.stop()

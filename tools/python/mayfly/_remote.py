@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, suppress
 from urllib.parse import urlencode
 
+from mayfly._holds import reporting_holds
 from mayfly._http import Refusal, Service, Unreachable, headers_for, parse_reply, pause
 from mayfly._job import encode
 from mayfly._pool import run_each
@@ -17,6 +18,7 @@ from mayfly._transport import Cancel, Json, Listener, bytes_of
 DEFAULT_PARALLEL = 8
 # How long a job's call goes on trying once the service has gone, as it does for a restart.
 RESTART_SECONDS = 30
+HOLD_POLL_SECONDS = 60
 # What the command would give as a verdict, the service refuses at the door.
 VERDICTS_BY_CODE = {"invalid_job": "invalid", "too_large": "invalid", "not_found": "invalid",
                     "denied": "denied"}
@@ -86,16 +88,23 @@ class Remote:
                 if name in ("stdout", "stderr"):
                     listener(name, bytes_of(event))
 
+    def _held(self, headers: dict[str, str], cancel: Cancel) -> list[str]:
+        path = f"/v1/jobs?state=pending_approval&idempotency_key={headers['Idempotency-Key']}"
+        page = parse_reply(self._service.request("GET", path, None, headers, cancel))
+        # A service that ignores the key also names no submitter.
+        return [job["job_id"] for job in page.get("jobs", ()) if "submitter" in job]
+
     def _submit(self, route: str, job: Json, listener: Listener | None, cancel: Cancel) -> Json:
         job = {"id": "1", **job}  # as the command names a single job
         body = encode(job)
         headers = {**headers_for(job.get("tenant", self._tenant)),
                    "Idempotency-Key": uuid.uuid4().hex}
         try:
-            if listener:
-                queued = self._post(f"{route}wait=false", body, headers, cancel)
-                self._listen(queued["job_id"], headers, listener, cancel)
-            return self._post(f"{route}wait=true", body, headers, cancel)
+            with reporting_holds(lambda: self._held(headers, cancel), HOLD_POLL_SECONDS):
+                if listener:
+                    queued = self._post(f"{route}wait=false", body, headers, cancel)
+                    self._listen(queued["job_id"], headers, listener, cancel)
+                return self._post(f"{route}wait=true", body, headers, cancel)
         except Refusal as refusal:
             if refusal.code not in VERDICTS_BY_CODE:
                 raise

@@ -118,13 +118,15 @@ static void share_slot(void *task)
 }
 
 static void run_with_retries(struct batch *batch, struct batch_task *task, const struct job *job,
-                             const char *id, struct result *result, struct bytes *answer)
+                             const struct job_label *label, struct result *result,
+                             struct bytes *answer)
 {
     struct hold hold = {.owner = &batch->held_jobs};
     struct job_front front = make_front(batch);
     front.hold = &hold;
     front.on_held = say_held;
-    front.label = id;
+    front.label = label->id;
+    front.meta = &label->meta;
     front.ready = batch->ready;
     front.jobs_waiting = task->jobs_waiting;
     front.between_cases = share_slot;
@@ -152,7 +154,7 @@ void batch_work(struct batch_task *task, void *context)
     if (result_blame(&result, VERDICT_ERROR, status) == 0 && batch->emulated)
         status = result_blame(&result, VERDICT_INVALID, job_check_emulable(&job, &result.message));
     if (status == 0)
-        run_with_retries(batch, task, &job, label.id, &result, &answer);
+        run_with_retries(batch, task, &job, &label, &result, &answer);
     if (task->is_held)
         return;
 

@@ -21,7 +21,7 @@ static const struct command *const commands[] = {
     &resume_command,  &extend_command, &rm_command,     &snapshot_command, &snapshots_command,
     &fork_command,    &port_command,   &image_command,  &policy_command,   &approvals_command,
     &approve_command, &deny_command,   &mcp_command,    &serve_command,    &token_command,
-    &audit_command,   &doctor_command, &gc_command,
+    &tenant_command,  &audit_command,  &doctor_command, &gc_command,
 };
 
 static void print_help(FILE *to)

@@ -85,7 +85,9 @@ static int identify_by_token(struct request *request, const char *header)
     const char *token = header + strlen(BEARER);
     int found = token_check(request->service->store, token + strspn(token, " "), &request->caller,
                             &request->problem.words);
-    return found ?: refuse(request, PROBLEM_UNAUTHORIZED, "the token is unknown or revoked");
+    return found
+               ?: refuse(request, PROBLEM_UNAUTHORIZED,
+                         "the token is unknown or revoked, or has expired");
 }
 
 static int identify_by_peer(struct request *request, enum peer peer)
@@ -133,10 +135,13 @@ int authenticate(struct request *request, int socket)
     TRY(header ? identify_by_token(request, header)
                : identify_by_peer(request, is_forwarded(request) ? PEER_REMOTE : peer_of(socket)));
     TRY(choose_tenant(request));
+    enum role role = request->caller.role;
+    if (access == ACCESS_ANY_ROLE || (access == ACCESS_APPROVER && role == ROLE_REVIEWER))
+        return 0;
     enum role needed = access == ACCESS_ADMIN      ? ROLE_ADMIN
                        : access == ACCESS_APPROVER ? ROLE_APPROVER
                                                    : ROLE_USER;
-    if (request->caller.role < needed)
+    if (role < needed)
         return refuse(request, PROBLEM_FORBIDDEN, "this needs a token with the role %s",
                       role_names[needed]);
     return 0;

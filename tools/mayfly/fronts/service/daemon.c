@@ -16,6 +16,7 @@
 #include "mayfly/fronts/service/http.h"
 #include "mayfly/fronts/service/listener.h"
 #include "mayfly/fronts/service/log.h"
+#include "mayfly/fronts/service/notices.h"
 #include "mayfly/fronts/service/sandbox_index.h"
 #include "mayfly/fronts/service/upkeep.h"
 #include "mayfly/fronts/service/worker.h"
@@ -122,20 +123,24 @@ static int start_listening(struct daemon *daemon, struct error *error)
     return local < 0 ? 0 : http_start(&daemon->servers[1], service, take_fd(&local), NULL, error);
 }
 
-static void announce(struct daemon *daemon)
+static int announce(struct daemon *daemon, struct error *error)
 {
-    const struct service *service = &daemon->service;
+    struct service *service = &daemon->service;
     const char *path = daemon->socket_path.text, *address = daemon->address.text;
-    const char *scheme = service->options->tls_cert ? "https" : "http";
+    struct path url = {""};
+    if (address[0])
+        TRY(path_format(&url, error, "%s://%s", service->options->tls_cert ? "https" : "http",
+                        address));
+    TRY(notices_start(service, service->options->public_url ?: url.text, error));
     struct service_load load = queue_load(service->queue);
     log_event("info", "listening",
               json_pack("{so* so* ss ss sI sI sI}", "socket",
                         path[0] ? json_text(path, strlen(path)) : NULL, "url",
-                        address[0] ? json_sprintf("%s://%s", scheme, address) : NULL, "version",
-                        MAYFLY_VERSION, "isolation", service->level->name, "slots",
-                        (json_int_t)load.slots, "memory_bytes", (json_int_t)load.memory_bytes,
-                        "unfinished_jobs",
+                        address[0] ? json_string(url.text) : NULL, "version", MAYFLY_VERSION,
+                        "isolation", service->level->name, "slots", (json_int_t)load.slots,
+                        "memory_bytes", (json_int_t)load.memory_bytes, "unfinished_jobs",
                         (json_int_t)load.queued + (json_int_t)load.pending_approval));
+    return 0;
 }
 
 static int start(struct daemon *daemon, struct error *error)
@@ -148,6 +153,7 @@ static int start(struct daemon *daemon, struct error *error)
     host_watch_trust(&service->host, service->level);
     TRY(service_load_policy(service, error));
     TRY(service_check(service, error));
+    TRY(notices_open(service, error));
     TRY(take_lock(daemon, error));
     TRY(store_open(&daemon->store, service->places, error));
     TRY(job_store_prepare(&daemon->store, error));
@@ -159,7 +165,7 @@ static int start(struct daemon *daemon, struct error *error)
     TRY(ready_pool_open(&service->ready, (unsigned)options->ready, error));
     TRY(worker_recover(service, error));
     TRY(start_listening(daemon, error));
-    announce(daemon);
+    TRY(announce(daemon, error));
     service->is_working = true;
     return 0;
 }

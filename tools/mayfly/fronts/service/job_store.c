@@ -39,16 +39,16 @@ static struct stored_job job_of(const struct rows *rows)
 
 static json_t *time_at(const struct rows *rows, int column)
 {
-    return rows_integer(rows, column) ? json_time(rows_integer(rows, column)) : json_null();
+    return json_time_or_null(rows_integer(rows, column));
 }
 
 static json_t *summary_of(const struct rows *rows)
 {
-    return json_pack("{ss ss ss ss ss? ss* so so so}", "job_id", rows_text(rows, 1), "state",
+    return json_pack("{ss ss ss ss ss? ss* so so so ss}", "job_id", rows_text(rows, 1), "state",
                      rows_text(rows, 5), "id", rows_text(rows, 10) ?: rows_text(rows, 1), "tenant",
                      rows_text(rows, 2), "verdict", rows_text(rows, 11), "sandbox",
                      rows_text(rows, 4), "created", time_at(rows, 12), "started", time_at(rows, 13),
-                     "finished", time_at(rows, 14));
+                     "finished", time_at(rows, 14), "submitter", rows_text(rows, 3));
 }
 
 static int insert_row(struct store *store, struct stored_job *job, const struct new_job *details,
@@ -135,9 +135,12 @@ int job_store_find(struct store *store, const char *tenant, const char *id, stru
     return summary && !(*summary = summary_of(&rows)) ? -ENOMEM : 0;
 }
 
-#define LIST_JOBS(condition)                                      \
-    SELECT_JOB "WHERE tenant = ?1 AND number < ?2 AND " condition \
-               " AND NOT flags & ?4 AND " JOB_IS_NOT_ERASED " ORDER BY number DESC"
+#define LIST_JOBS(condition)                                                              \
+    SELECT_JOB                                                                            \
+    "WHERE tenant = ?1 AND number < ?2 AND " condition                                    \
+    " AND (?5 IS NULL OR verdict = ?5) AND (?6 IS NULL OR ?6 IN (id, label))"             \
+    " AND (?7 IS NULL OR idempotency_key = ?7) AND NOT flags & ?4 AND " JOB_IS_NOT_ERASED \
+    " ORDER BY number DESC"
 
 static int list_some(struct store *store, struct job_page *page, int64_t count, json_t *array,
                      struct error *error)
@@ -145,7 +148,8 @@ static int list_some(struct store *store, struct job_page *page, int64_t count, 
     CLEANUP(rows_close)
     struct rows rows = database_query(
         &store->lister, error, page->state ? LIST_JOBS("state = ?3") : LIST_JOBS("?3 IS NULL"),
-        "titi", page->tenant, page->before, page->state, (int64_t)JOB_TRANSIENT);
+        "titittt", page->tenant, page->before, page->state, (int64_t)JOB_TRANSIENT, page->verdict,
+        page->id, page->idempotency_key);
     int more;
     for (; (more = rows_next(&rows)) > 0 && count > 0; count--) {
         TRY(json_array_append_new(array, summary_of(&rows)));

@@ -41,7 +41,7 @@ struct stored_job {
     int64_t number; /* rises, and is never used again */
     struct job_id id;
     char tenant[NAME_CAPACITY];
-    char actor[NAME_CAPACITY];
+    char actor[ACTOR_CAPACITY];
     char sandbox[NAME_CAPACITY]; /* or empty */
     enum job_state state;
     int64_t flags;
@@ -85,8 +85,9 @@ int job_store_find(struct store *store, const char *tenant, const char *id, stru
 
 struct job_page {
     const char *tenant;
-    const char *state; /* or NULL */
-    int64_t before;    /* a job's number */
+    const char *state, *verdict, *idempotency_key; /* or NULL */
+    const char *id;                                /* the service's or the caller's, or NULL */
+    int64_t before;                                /* a job's number */
     int64_t limit;
 };
 

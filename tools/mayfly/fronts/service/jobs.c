@@ -122,6 +122,15 @@ static int delete_job(struct request *request)
     return reply_nothing(request);
 }
 
+/* Unlike DELETE, it cannot erase a job that has just finished. */
+static int cancel_job(struct request *request)
+{
+    struct stored_job job;
+    TRY(job_reply_find(request, request->parameters[0], &job, NULL));
+    TRY(job.state == JOB_DONE ? 0 : cancel(request, &job));
+    return reply_nothing(request);
+}
+
 static int get_events(struct request *request)
 {
     return job_reply_events(request, request->parameters[0], &server_sent_events);
@@ -137,7 +146,16 @@ static bool is_state(const char *name)
 
 static int list_jobs(struct request *request)
 {
-    struct job_page page = {request->caller.tenant, request_query(request, "state"), INT64_MAX, 0};
+    struct job_page page = {
+        .tenant = request->caller.tenant,
+        .state = request_query(request, "state"),
+        .verdict = request_query(request, "verdict"),
+        .idempotency_key = request_query(request, "idempotency_key"),
+        .id = request_query(request, "id"),
+        .before = INT64_MAX,
+    };
+    if (page.verdict && verdict_find(page.verdict) == VERDICT_COUNT)
+        return refuse(request, PROBLEM_BAD_REQUEST, "\"verdict\" must be one, such as timeout");
     if (page.state && !is_state(page.state))
         return refuse(request, PROBLEM_BAD_REQUEST,
                       "\"state\" must be pending_approval, queued, running or done");
@@ -152,6 +170,7 @@ const struct route job_routes[] = {
     {"GET", "/v1/jobs", list_jobs, ACCESS_TENANT, 0},
     {"GET", "/v1/jobs/{id}", get_job, ACCESS_TENANT, 0},
     {"DELETE", "/v1/jobs/{id}", delete_job, ACCESS_TENANT, 0},
+    {"POST", "/v1/jobs/{id}/cancel", cancel_job, ACCESS_TENANT, 0},
     {"GET", "/v1/jobs/{id}/events", get_events, ACCESS_TENANT, 0},
     {0},
 };

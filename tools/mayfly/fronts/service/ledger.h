@@ -17,6 +17,7 @@ enum ledger_turn {
     TURN_SUBMIT,
     TURN_ERASE,
     TURN_LIST,
+    TURN_AUDIT,
     TURN_SNAPSHOT,
     TURN_COUNT_SNAPSHOTS,
     LEDGER_TURNS,

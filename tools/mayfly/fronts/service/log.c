@@ -18,6 +18,11 @@ json_t *json_time(int64_t ns)
     return json_sprintf("%s.%03dZ", text, (int)(ns % NS_PER_SECOND / NS_PER_MS));
 }
 
+json_t *json_time_or_null(int64_t ns_or_0)
+{
+    return ns_or_0 ? json_time(ns_or_0) : json_null();
+}
+
 void log_event(const char *level, const char *event, json_t *details)
 {
     json_auto_t *record =

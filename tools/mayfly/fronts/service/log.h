@@ -12,3 +12,4 @@ void log_failure(const char *event, const char *message);
 
 /* A time on the wall clock as the service writes them all: RFC 3339, in UTC, to the millisecond. */
 json_t *json_time(int64_t ns);
+json_t *json_time_or_null(int64_t ns_or_0);

@@ -4,6 +4,7 @@
 
 #include "mayfly/command/emulate.h"
 #include "mayfly/command/options.h"
+#include "mayfly/common/text.h"
 #include "mayfly/fronts/service/daemon.h"
 #include "mayfly/fronts/service/e2b/e2b.h"
 #include "mayfly/fronts/service/log.h"
@@ -47,6 +48,14 @@ static int set_domain(void *field, const char *text, struct error *error)
     return set_text(field, text, error);
 }
 
+static int set_url(void *field, const char *text, struct error *error)
+{
+    bool is_web = strncmp(text, "http://", 7) == 0 || strncmp(text, "https://", 8) == 0;
+    if (!is_web || strchr(text, ' ') || strpbrk(text, "\r\n") || !text_is_utf8(text, strlen(text)))
+        return fail(error, EINVAL, "give a URL that begins with http:// or https://");
+    return set_text(field, text, error);
+}
+
 static int refuse_for_one_job(void *field, const char *text, struct error *error)
 {
     (void)field, (void)text;
@@ -69,6 +78,10 @@ static const struct setting service_settings[] = {
      FIELD(anonymous_remote)},
     {"host-name", 0, NULL, "NAME", "a DNS name that callers with no token use; repeatable",
      set_appended, FIELD(host_names)},
+    {"notify", 0, NULL, "URL", "a chat webhook that is told of each held job", set_url,
+     FIELD(notify)},
+    {"public-url", 0, NULL, "URL", "where people reach the service, for those links", set_url,
+     FIELD(public_url)},
     {"retention", 0, NULL, "TIME", "how long finished jobs are kept (default: 24h)", set_duration,
      FIELD(retention_ns)},
     {"jobs", 'j', NULL, "N", "jobs at once (default: what keeps the CPUs busy)", set_slots,
@@ -106,6 +119,8 @@ static void options_free(struct service_options *options)
     free(options->tls_key);
     free(options->anonymous);
     free(options->e2b_domain);
+    free(options->notify);
+    free(options->public_url);
     texts_free(&options->host_names);
 }
 

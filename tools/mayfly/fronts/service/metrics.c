@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "mayfly/common/version.h"
+#include "mayfly/fronts/service/notices.h"
 #include "mayfly/fronts/service/sandbox_index.h"
 #include "mayfly/fronts/service/service.h"
 #include "mayfly/sandbox/snapshot_store.h"
@@ -108,6 +109,10 @@ void metrics_write_host(FILE *to, struct service *service)
     write_load(to, service);
     write_jobs(to, counters);
     write_requests(to, counters);
+    struct notice_counts notices = notices_count(service);
+    write_one(to, "counter", "jobs_held_total", "Requests for approval.", notices.held);
+    write_one(to, "counter", "notify_failures_total", "Posts to the webhook that failed.",
+              notices.failed_posts);
     write_one(to, "counter", "policy_reloads_total", "Times the policy was read again.",
               counters->policy_reloads);
     write_one(to, "counter", "policy_reload_failures_total",

@@ -26,8 +26,8 @@ static int get_metrics(struct request *request)
     FILE *to = open_memstream(&text, &size);
     if (!to)
         return -ENOMEM;
-    int status = metrics_write_tenant(
-        to, request->service, caller->sees_all ? NULL : caller->tenant, &request->problem.words);
+    int status =
+        metrics_write_tenant(to, request->service, caller_scope(caller), &request->problem.words);
     if (caller->sees_all)
         metrics_write_host(to, request->service);
     if (fclose(to) != 0)

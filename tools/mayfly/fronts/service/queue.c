@@ -269,6 +269,36 @@ void queue_cancel(struct queue *queue, const char *id)
         put(job, &queue->settled);
 }
 
+static void cancel_listed(struct queue *queue, struct job_list *list, const struct queue_lane *lane)
+{
+    for (struct live_job *job = TAILQ_FIRST(list), *next; job; job = next) {
+        next = TAILQ_NEXT(job, link);
+        if (job->lane != lane || job->is_cancelled)
+            continue;
+        job->is_cancelled = true;
+        if (list == &queue->working)
+            interrupt(job);
+        else
+            queue_move(job, &queue->settled);
+    }
+}
+
+void queue_cancel_tenant(struct queue *queue, const char *tenant)
+{
+    LOCKED(&queue->lock);
+    for (struct queue_lane *lane = LIST_FIRST(&queue->lanes); lane; lane = LIST_NEXT(lane, link)) {
+        if (strcmp(lane->tenant, tenant) != 0)
+            continue;
+        cancel_listed(queue, &lane->waiting, lane);
+        for (struct exec_line *line = TAILQ_FIRST(&lane->lines); line;
+             line = TAILQ_NEXT(line, link))
+            cancel_listed(queue, &line->waiting, lane);
+        cancel_listed(queue, &queue->held, lane);
+        cancel_listed(queue, &queue->working, lane);
+    }
+    dispatch_jobs(queue);
+}
+
 void queue_interrupt(struct queue *queue)
 {
     LOCKED(&queue->lock);

@@ -88,6 +88,7 @@ void queue_review_held(struct queue *queue, const char *id);
 
 /* Returns at once. Does nothing if there is no such job. */
 void queue_cancel(struct queue *queue, const char *id);
+void queue_cancel_tenant(struct queue *queue, const char *tenant);
 
 /* Stops every running job, without marking it as cancelled. */
 void queue_interrupt(struct queue *queue);

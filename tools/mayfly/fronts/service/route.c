@@ -7,9 +7,12 @@
 #include "vmm/base/cleanup.h"
 
 const struct route *const route_tables[] = {
-    job_routes,  approval_routes, usage_routes,  sandbox_routes,   process_routes,
-    file_routes, port_routes,     fusion_routes, operation_routes, NULL,
+    job_routes,      approval_routes, usage_routes,  sandbox_routes,   process_routes,
+    file_routes,     port_routes,     fusion_routes, operation_routes, audit_routes,
+    overview_routes, stop_routes,     NULL,
 };
+
+static const struct route *const console_tables[] = {console_routes, NULL};
 
 struct path_segment {
     const char *start;
@@ -71,7 +74,7 @@ int route_find(struct request *request, const char *method, const char *path, ch
     if (e2b_is_for_port(request))
         return take_route(request, &e2b_port_route, &(struct path_segment){0});
     int found = search_tables(request, route_tables, method, path, allowed, capacity)
-                    ?: search_tables(request, e2b_route_tables, method, path, allowed, capacity);
+                    ?: search_tables(request, e2b_route_tables, method, path, allowed, capacity) ?: search_tables(request, console_tables, method, path, allowed, capacity);
     if (found != 0)
         return MIN(found, 0);
     if (allowed[0])

@@ -5,7 +5,8 @@
 
 enum access {
     ACCESS_TENANT,
-    ACCESS_APPROVER,
+    ACCESS_APPROVER, /* or a reviewer */
+    ACCESS_ANY_ROLE,
     ACCESS_ADMIN,
     ACCESS_OPEN, /* needs no token */
 
@@ -34,9 +35,10 @@ struct route {
 #define BODY_FITS_DISK SIZE_MAX /* that of the request's sandbox */
 
 extern const struct route job_routes[], approval_routes[], usage_routes[], sandbox_routes[],
-    process_routes[], file_routes[], port_routes[], fusion_routes[], operation_routes[];
+    process_routes[], file_routes[], port_routes[], fusion_routes[], operation_routes[],
+    audit_routes[], overview_routes[], stop_routes[], console_routes[];
 
-/* Every table but E2B's, ended by NULL. */
+/* Every table but E2B's and the console's, ended by NULL. */
 extern const struct route *const route_tables[];
 
 /* Sets the request's route and parameters. With a wrong method, `allowed` lists the right ones. */

@@ -43,6 +43,8 @@ static const char *const migrations[] = {
     /* From here on a part may be a file. What is in `pieces` stays there until it is erased, so
      * that this needs no time and no room. */
     "ALTER TABLE jobs ADD COLUMN max_result_bytes INTEGER NOT NULL DEFAULT 0",
+
+    "ALTER TABLE tokens ADD COLUMN name TEXT; ALTER TABLE tokens ADD COLUMN expires_ns INTEGER",
 };
 
 static int read_version(struct database *database, struct error *error)

@@ -58,6 +58,7 @@ struct job_front service_front(struct service *service, const struct policy *pol
         .resume = quota_resume_sandbox,
         .resume_context = service,
         .shares_disk = true,
+        .hold_listener = service->hold_listener,
         .cancel_fd = cancel_fd,
         .max.output_bytes = MAX(MAX_OUTPUT_BYTES, service->options->defaults.limits.output_bytes),
     };

@@ -29,6 +29,7 @@ struct service_options {
     uint64_t ready;
     char *e2b_domain; /* or NULL */
     bool e2b_public_ports;
+    char *notify, *public_url; /* or NULL */
 };
 
 struct service {
@@ -49,6 +50,7 @@ struct service {
     struct clients *clients;
     struct accounts *accounts;
     struct ready_pool *ready;
+    struct hold_listener *hold_listener;
 
     pthread_mutex_t reservation_lock;
     struct reservation *reservations;

@@ -10,7 +10,11 @@
 
 #define SECRET_DIGITS 48
 
-const char *const role_names[] = {"user", "approver", "admin"};
+#define SELECT_VALID                                                     \
+    "SELECT id, tenant, role, created_ns, name, expires_ns FROM tokens " \
+    "WHERE revoked_ns IS NULL AND (expires_ns IS NULL OR expires_ns > ?) "
+
+const char *const role_names[] = {"reviewer", "user", "approver", "admin"};
 
 /* With 192 random bits there is nothing to guess, so a salt or a slow hash would add nothing. */
 static struct digest digest_of(const char *text)
@@ -21,20 +25,23 @@ static struct digest digest_of(const char *text)
     return digest_finish(&hash);
 }
 
-int token_add(struct store *store, const char *tenant, enum role role, bool for_e2b,
-              struct token *token, struct error *error)
+int token_add(struct store *store, const struct token_request *asked, struct token *token,
+              struct error *error)
 {
     char id[sizeof token->id], secret[SECRET_DIGITS + 1];
     text_random_id(id, sizeof id - 1);
     text_random_id(secret, SECRET_DIGITS);
     memcpy(token->id, id, sizeof id);
-    snprintf(token->text, sizeof token->text, for_e2b ? "e2b_%s%s" : "mayfly_%s_%s", id, secret);
+    snprintf(token->text, sizeof token->text, asked->for_e2b ? "e2b_%s%s" : "mayfly_%s_%s", id,
+             secret);
     struct digest digest = digest_of(token->text);
-    TRY(WITH_ROOM(store,
-                  database_run(&store->writer, error,
-                               "INSERT INTO tokens (id, digest, tenant, role, created_ns)"
-                               " VALUES (?, ?, ?, ?, ?)",
-                               "tttti", id, digest.text, tenant, role_names[role], realtime_ns())));
+    TRY(WITH_ROOM(
+        store,
+        database_run(&store->writer, error,
+                     "INSERT INTO tokens (id, digest, tenant, role, created_ns, name, expires_ns)"
+                     " VALUES (?, ?, ?, ?, ?, ?, nullif(?, 0))",
+                     "ttttiti", id, digest.text, asked->tenant, role_names[asked->role],
+                     realtime_ns(), asked->name, asked->expires_ns)));
     return 0;
 }
 
@@ -66,15 +73,14 @@ int token_revoke(struct store *store, const char *id, struct revoked_token *revo
 int token_list(struct store *store, json_t *array, struct error *error)
 {
     CLEANUP(rows_close)
-    struct rows rows = database_query(
-        &store->reader, error,
-        "SELECT id, tenant, role, created_ns FROM tokens WHERE revoked_ns IS NULL ORDER BY rowid",
-        "");
+    struct rows rows =
+        database_query(&store->reader, error, SELECT_VALID "ORDER BY rowid", "i", realtime_ns());
     int more;
     while ((more = rows_next(&rows)) > 0) {
-        json_t *token =
-            json_pack("{ss ss ss so}", "id", rows_text(&rows, 0), "tenant", rows_text(&rows, 1),
-                      "role", rows_text(&rows, 2), "created", json_time(rows_integer(&rows, 3)));
+        json_t *token = json_pack("{ss ss ss so ss? so}", "id", rows_text(&rows, 0), "tenant",
+                                  rows_text(&rows, 1), "role", rows_text(&rows, 2), "created",
+                                  json_time(rows_integer(&rows, 3)), "name", rows_text(&rows, 4),
+                                  "expires", json_time_or_null(rows_integer(&rows, 5)));
         if (json_array_append_new(array, token) < 0)
             return fail(error, ENOMEM, "there is no memory to list the tokens");
     }
@@ -85,17 +91,21 @@ static int identify(struct store *store, const char *digest, const char *id, str
                     struct error *error)
 {
     CLEANUP(rows_close)
-    struct rows rows = database_query(
-        &store->reader, error,
-        "SELECT id, tenant, role FROM tokens WHERE (digest = ? OR id = ?) AND revoked_ns IS NULL",
-        "tt", digest, id);
+    struct rows rows =
+        database_query(&store->reader, error, SELECT_VALID "AND (digest = ? OR id = ?)", "itt",
+                       realtime_ns(), digest, id);
     int found = rows_next(&rows);
     if (found <= 0)
         return found;
-    *caller = (struct caller){.role = ROLE_ADMIN};
-    snprintf(caller->actor, sizeof caller->actor, TOKEN_ACTOR_PREFIX "%s", rows_text(&rows, 0));
+    const char *name = rows_text(&rows, 4);
+    *caller = (struct caller){.role = ROLE_ADMIN, .expires_ns = rows_integer(&rows, 5)};
+    snprintf(caller->token_id, sizeof caller->token_id, "%s", rows_text(&rows, 0));
+    snprintf(caller->name, sizeof caller->name, "%s", name ?: "");
+    snprintf(caller->actor, sizeof caller->actor, name ? "%s (token:%s)" : "%stoken:%s", name ?: "",
+             rows_text(&rows, 0));
     snprintf(caller->tenant, sizeof caller->tenant, "%s", rows_text(&rows, 1));
-    while (caller->role > ROLE_USER && strcmp(role_names[caller->role], rows_text(&rows, 2)) != 0)
+    while (caller->role > ROLE_REVIEWER &&
+           strcmp(role_names[caller->role], rows_text(&rows, 2)) != 0)
         caller->role--;
     return 1;
 }

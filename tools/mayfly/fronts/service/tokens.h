@@ -9,7 +9,6 @@
 extern const char *const role_names[ROLE_COUNT];
 
 #define BEARER "Bearer "
-#define TOKEN_ACTOR_PREFIX "token:" /* before its id */
 
 /* "mayfly_ID_SECRET", so that its holder can tell which one to revoke. E2B's clients need the
  * spelling "e2b_IDSECRET". */
@@ -18,8 +17,16 @@ struct token {
     char text[96];
 };
 
-int token_add(struct store *store, const char *tenant, enum role role, bool for_e2b,
-              struct token *token, struct error *error);
+struct token_request {
+    const char *tenant;
+    enum role role;
+    char *name;         /* of the person or program that holds it, or NULL */
+    int64_t expires_ns; /* on the wall clock, or 0 for never */
+    bool for_e2b;
+};
+
+int token_add(struct store *store, const struct token_request *asked, struct token *token,
+              struct error *error);
 
 struct revoked_token {
     char id[13];
@@ -30,7 +37,7 @@ struct revoked_token {
 int token_revoke(struct store *store, const char *id, struct revoked_token *revoked,
                  struct error *error);
 
-/* Appends those that are not revoked, oldest first. */
+/* Appends those that are valid, oldest first. */
 int token_list(struct store *store, json_t *array, struct error *error);
 
 /* Returns 1 and fills `caller` for a token that is valid now, and 0 for any other text. */

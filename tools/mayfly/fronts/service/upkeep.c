@@ -6,6 +6,7 @@
 #include "mayfly/fronts/service/queue.h"
 #include "mayfly/fronts/service/quota.h"
 #include "mayfly/fronts/service/sandbox_usage.h"
+#include "mayfly/fronts/service/stops.h"
 #include "mayfly/fronts/service/storage.h"
 #include "vmm/base/io.h"
 
@@ -36,6 +37,7 @@ static void meter_sandboxes(struct upkeep *upkeep, struct service *service)
 void upkeep_run(struct upkeep *upkeep, struct service *service)
 {
     clients_sweep(service->clients);
+    stops_enforce(service);
     int64_t now = monotonic_ns();
     if (now >= upkeep->chores_due_ns) {
         upkeep->chores_due_ns = now + CHORES_EVERY_NS;

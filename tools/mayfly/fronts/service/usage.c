@@ -45,7 +45,7 @@ static int add_totals(struct request *request, const char *from, const char *to,
         "SELECT tenant, sum(jobs), sum(sandbox_ns / 1000), sum(cpu_ns / 1000) FROM usage"
         " WHERE tenant BETWEEN coalesce(?1, '') AND coalesce(?1, '~') AND day BETWEEN ?2 AND ?3"
         " GROUP BY tenant ORDER BY tenant",
-        "ttt", caller->sees_all ? NULL : caller->tenant, from, to);
+        "ttt", caller_scope(caller), from, to);
     int more;
     while ((more = rows_next(&rows)) > 0)
         TRY(json_array_append_new(totals, json_pack("{ss sI sf sf}", "tenant", rows_text(&rows, 0),

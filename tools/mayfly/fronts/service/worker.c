@@ -146,6 +146,7 @@ static void run(struct work *work, const struct policy *policy)
     front.job_id = stored->id.text;
     front.label = work->label.id;
     front.actor = stored->actor;
+    front.meta = stored->flags & JOB_TRANSIENT ? NULL : &work->label.meta;
     front.hold = &work->hold;
     front.meter = &work->meter;
     front.ready = service->ready;

@@ -5,6 +5,7 @@ const { readFileSync, unlinkSync, writeFileSync } = require("fs");
 
 // JSON.stringify would make null of NaN, refuse a BigInt, and lose what a Map or a Set holds.
 function encode(value) {
+  if (Number.isInteger(value)) return String(BigInt(value));
   if (typeof value === "number" || typeof value === "bigint") return String(value);
   if (value === null || typeof value !== "object") return JSON.stringify(value) ?? "null";
   if (typeof value.toJSON === "function") return encode(value.toJSON());
@@ -35,12 +36,16 @@ function watch({ role, mark, crash_code: crashCode }) {
   process.emit = function (event, ...rest) {
     state.failed ||= event === "uncaughtExceptionMonitor" || event === "unhandledRejection";
     state.idle ||= event === "beforeExit";
-    const heard = emit.call(this, event, ...rest);
-    if (event === "exit" && state.failed && (role === "test" ? !process.exitCode : process.exitCode === 1))
+    if (event !== "exit") return emit.call(this, event, ...rest);
+    // One at a time, since a handler may undo the exit code that came before it.
+    for (const handler of [() => {}, ...process.rawListeners("exit")]) {
+      handler.apply(this, rest);
+      state.failed ||= role === "test" && Boolean(process.exitCode);
+    }
+    if (state.failed && (role === "test" ? !process.exitCode : process.exitCode === 1))
       process.exitCode = crashCode;
-    if (event === "exit" && role === "test" && state.ended && state.idle && !state.failed)
-      writeFileSync(mark, "");
-    return heard;
+    if (role === "test" && state.ended && state.idle && !state.failed) writeFileSync(mark, "");
+    return true;
   };
   return state;
 }

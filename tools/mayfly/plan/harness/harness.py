@@ -38,15 +38,34 @@ def call(namespace: "dict[str, Any]", name: str, mark: str) -> None:
     text = "".join(encode(value, 0))
     with open(mark, "wb") as returned:
         returned.write(text.encode())
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(0)  # a thread that the code left running has no say
+
+
+def passes_pytest() -> bool:
+    """pytest also exits with 0 if the code has had its tests skipped."""
+    import pytest
+    outcomes = set()
+
+    class Plugin:
+        def pytest_runtest_logreport(self, report: "Any") -> None:
+            if report.when == "call":
+                outcomes.add(report.outcome)
+
+    if status := pytest.main(sys.argv, [Plugin()]):
+        sys.exit(int(status))
+    return outcomes == {"passed"}
 
 
 def run(settings: "dict[str, Any]") -> None:
     role, mark, path = settings["role"], settings["mark"], os.path.abspath(sys.argv[0])
     create, close = os.open, os.close
     if role == "pytest":
-        import pytest
-        if status := pytest.main(sys.argv):
-            sys.exit(int(status))
+        if not passes_pytest():
+            return
     else:
         name = os.path.basename(path)[:-3] if settings["as_module"] else "__main__"
         module = sys.modules["__main__"] = sys.modules[name] = type(sys)(name)

@@ -33,15 +33,10 @@ static struct sandbox_token derive(const char *key_id, const char *seed,
     return token;
 }
 
-static const char *key_id_of(const struct request *request)
-{
-    return request->caller.actor + strlen(TOKEN_ACTOR_PREFIX);
-}
-
 struct sandbox_token sandbox_token_of(const struct request *request, const struct record *record,
                                       enum sandbox_token_kind kind)
 {
-    return derive(key_id_of(request), record->seed, kind);
+    return derive(request->caller.token_id, record->seed, kind);
 }
 
 static bool is_same_secret(const char *given, const char *expected)
@@ -52,7 +47,8 @@ static bool is_same_secret(const char *given, const char *expected)
 
 static int refuse_unless_found(struct request *request, int found)
 {
-    return found == 0 ? refuse(request, PROBLEM_UNAUTHORIZED, "the API key is unknown or revoked")
+    return found == 0 ? refuse(request, PROBLEM_UNAUTHORIZED,
+                               "the API key is unknown or revoked, or has expired")
                       : MIN(found, 0);
 }
 
@@ -80,7 +76,7 @@ int e2b_check_again(struct request *request, int64_t *checked_ns)
     if (monotonic_ns() - *checked_ns < NS_PER_SECOND)
         return 0;
     *checked_ns = monotonic_ns();
-    return identify_by_key_id(request, key_id_of(request), &(struct caller){0});
+    return identify_by_key_id(request, request->caller.token_id, &(struct caller){0});
 }
 
 static int name_sandbox(struct request *request, const char *id)
@@ -223,7 +219,7 @@ static int identify_for_port(struct request *request, struct record *record)
     TRY(name_sandbox(request, host.id.text));
     const char *token = request_header(request, "E2B-Traffic-Access-Token");
     if (!token && is_public(request, record)) {
-        request->caller = (struct caller){.actor = "anonymous"};
+        request->caller = (struct caller){.actor = "anonymous", .role = ROLE_USER};
         snprintf(request->caller.tenant, sizeof request->caller.tenant, "%s", record->setup.tenant);
         return 0;
     }
@@ -253,6 +249,8 @@ int e2b_authenticate(struct request *request)
     CLEANUP(record_free) struct record record = {0};
     int status = request->route->access == ACCESS_E2B_KEY ? identify_by_key(request)
                                                           : identify_for_sandbox(request, &record);
+    if (status == 0 && request->caller.role == ROLE_REVIEWER)
+        status = refuse(request, PROBLEM_FORBIDDEN, "a reviewer's token cannot use sandboxes");
     request->caller.role = ROLE_USER;
     if (status < 0)
         request->caller = (struct caller){0}; /* or the log would name one who proved nothing */
