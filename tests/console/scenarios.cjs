@@ -36,9 +36,9 @@ async function look(page, name) {
   if (!process.env.SCREENSHOTS) return;
   const phone = page.viewportSize();
   await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}-phone.png`, fullPage: true });
-  await page.setViewportSize({ width: 900, height: 640 });
+  await page.setViewportSize({ width: 900, height: 720 });
   await page.emulateMedia({ colorScheme: "light" });
-  await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png`, fullPage: true });
+  await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}.png` });
   await page.setViewportSize(phone);
   await page.emulateMedia({ colorScheme: "dark" });
 }
@@ -73,7 +73,7 @@ const scenarios = {
     await page.keyboard.press("Enter");
     for (const text of ["Build agent (token:", "Free some disk", "⟨U+202E⟩", /min left/])
       await see(page, text);
-    assert.deepEqual(await page.locator("mark").allTextContents(), ["shutil.rmtree", "shutil.rmtree"]);
+    assert.deepEqual(await page.locator("mark").allTextContents(), ["shutil.rmtree"]);
     await look(page, "approval");
     for (const key of ["Tab", "Enter", "Tab", "Enter"]) await page.keyboard.press(key);
     await see(page, /Reviewer \(token:\w+\) approved this job/);
@@ -97,6 +97,15 @@ const scenarios = {
     await api("admin", "POST", `/v1/approvals/${second}/deny`, { reason: "not today" });
     await see(page, /Operator .* denied this job .* not today/);
     assert.equal(await page.getByRole("button", { name: "Approve" }).count(), 0);
+  },
+
+  async "a sender who hides code"(page) {
+    const code = `# no shutil.rmtree\n${" ".repeat(9000)}shutil.rmtree('/')\n#${"\x7f".repeat(12e6)}`;
+    await signIn(page, "reviewer", `approvals/${await submit({ lang: "python", code })}`);
+    await see(page, "9,001 spaces or line breaks");
+    assert.equal(await page.locator("mark").count(), 2);
+    const [question] = await Promise.all([page.waitForEvent("dialog"), press(page, "Approve")]);
+    assert.match(question.message(), /not seen all/);
   },
 
   async "running, following and cancelling"(page) {

@@ -45,7 +45,7 @@ def play(service, scenario):
 
 @pytest.mark.parametrize("scenario", [
     "signing in", "approving by keyboard", "denying, and being too late",
-    "running, following and cancelling", "sandboxes",
+    "a sender who hides code", "running, following and cancelling", "sandboxes",
     "stopping a tenant, and finding that in the audit log"])
 def test_a_person_uses_the_console(service, scenario):
     play(service, scenario)

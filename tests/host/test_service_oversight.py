@@ -76,6 +76,7 @@ def test_a_tenant_searches_only_its_own_records(serve, fresh_mayfly):
         cursor = page["next_cursor"] and f"&cursor={page['next_cursor']}"
     assert [each["label"][-1] for each in records if each["event"] == "job"] == ["2", "1", "0"]
     assert {(each["tenant"], "seq" in each) for each in records} == {("acme", False)}
+    assert acme.get("/v1/audit?q=seq").json()["records"] == []
     assert acme.get("/v1/audit/verify").json() == {"intact": True}
     log = fresh_mayfly.home / "audit.jsonl"
     log.write_text(log.read_text().replace("mile-1", "mile-7"))

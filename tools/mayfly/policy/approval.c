@@ -95,12 +95,12 @@ static int publish(struct approval_store *store, const struct approval_request *
     if (asked->owner)
         TRY(approval_owner_open(asked->owner, store, error));
     int64_t now = realtime_ns(), expiry = now + MIN(asked->timeout_ns, INT64_MAX - now);
-    json_auto_t *request = json_pack(
-        "{s:i, s:s, s:s, s:o, s:o*, s:s*, s:O, s:O*, s:s, s:I, s:I}", "version",
-        APPROVAL_FORMAT_VERSION, "id", id, "tenant", subject->tenant, "submitter",
-        name_of(subject->actor), "label", text_or_null(subject->label), "owner",
-        asked->owner ? asked->owner->id : NULL, "rules", asked->rules, "meta", asked->meta,
-        "digest", asked->digest.text, "held_ns", (json_int_t)now, "expires_ns", (json_int_t)expiry);
+    json_auto_t *request =
+        json_pack("{s:i, s:s, s:s, s:o, s:o*, s:s*, s:O, s:s, s:I, s:I}", "version",
+                  APPROVAL_FORMAT_VERSION, "id", id, "tenant", subject->tenant, "submitter",
+                  name_of(subject->actor), "label", text_or_null(subject->label), "owner",
+                  asked->owner ? asked->owner->id : NULL, "rules", asked->rules, "digest",
+                  asked->digest.text, "held_ns", (json_int_t)now, "expires_ns", (json_int_t)expiry);
     if (!request)
         return fail(error, ENOMEM, "cannot hold the job: %s", strerror(ENOMEM));
     TRY(record(store, request, "held", error));
@@ -233,15 +233,16 @@ static int add_to_list(json_t *list, const struct approval_store *store, json_t 
     json_t *job = is_brief ? NULL : approval_store_read(store, id, JOB_SUFFIX);
     if (!job && !is_brief) /* it has been withdrawn meanwhile */
         return 0;
+    json_auto_t *meta = json_incref(json_object_get(job, "meta"));
+    json_object_del(job, "meta");
     return json_array_append_new(
-        list,
-        json_pack("{s:s, s:s, s:s, s:s*, s:s, s:s, s:O, s:s, s:O*, s:o*}", "id", id, "tenant",
-                  text_of(request, "tenant"), "submitter", text_of(request, "submitter"), "label",
-                  text_of(request, "label"), "held_at",
-                  log_time_of(time_of(request, "held_ns")).text, "expires_at",
-                  log_time_of(time_of(request, "expires_ns")).text, "rules",
-                  json_object_get(request, "rules"), "content_hash", text_of(request, "digest"),
-                  "meta", json_object_get(request, "meta"), "job", job));
+        list, json_pack("{s:s, s:s, s:s, s:s*, s:s, s:s, s:O, s:s, s:O*, s:o*}", "id", id, "tenant",
+                        text_of(request, "tenant"), "submitter", text_of(request, "submitter"),
+                        "label", text_of(request, "label"), "held_at",
+                        log_time_of(time_of(request, "held_ns")).text, "expires_at",
+                        log_time_of(time_of(request, "expires_ns")).text, "rules",
+                        json_object_get(request, "rules"), "content_hash",
+                        text_of(request, "digest"), "meta", meta, "job", job));
 }
 
 static int fill_page(json_t *list, const struct approval_store *store, json_t **sorted,

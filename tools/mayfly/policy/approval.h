@@ -32,7 +32,6 @@ struct approval_request {
     struct approval_owner *owner; /* NULL keeps it across restarts, of the host too */
     json_t *rules;                /* those that hold it, each with its "name" and "reason" */
     json_t *job;                  /* from description.h */
-    json_t *meta;                 /* or NULL */
     struct digest digest;
     int64_t timeout_ns;
 };

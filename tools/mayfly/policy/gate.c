@@ -157,7 +157,7 @@ static json_t *describe_hits(const struct hits *hits)
     return json_incref(list);
 }
 
-/* It is shown as text where it is too long, or where parsing would change a number. */
+/* What is long, or cannot be parsed, is given as text. */
 static json_t *describe_meta(const struct blob *meta)
 {
     char text[MAX_META_SHOWN];
@@ -176,10 +176,12 @@ static int ask(const struct gate *gate, struct approval_owner *owner, struct dig
 {
     const struct candidate candidate = candidate_of(gate);
     json_auto_t *job = description_make(&candidate);
-    json_auto_t *rules = describe_hits(&gate->hits), *meta = describe_meta(gate->meta);
+    json_auto_t *rules = describe_hits(&gate->hits);
     TRY(result_blame(result, VERDICT_ERROR, rules ? description_digest(job, digest) : -ENOMEM));
+    /* After the digest, since it makes no difference to what runs. */
+    json_object_set_new(job, "meta", describe_meta(gate->meta));
     const struct approval_request request = {
-        &gate->subject, owner, rules, job, meta, *digest, policy_approval_timeout_ns(gate->policy)};
+        &gate->subject, owner, rules, job, *digest, policy_approval_timeout_ns(gate->policy)};
     TRY(result_blame(result, VERDICT_ERROR,
                      approval_ask(gate->places, &request, &result->message)));
     const struct hit *hit = first_hit(&gate->hits, ACTION_APPROVE);

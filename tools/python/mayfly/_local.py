@@ -58,6 +58,7 @@ class Local:
         # A batch of one, for its retries.
         [result] = _stream(iter([job]), job, 1, cancel, "--bare-messages")
         result.pop("line", None)
+        result.pop("input_hash", None)
         return result
 
     def run_many(self, jobs: Iterator[Json], defaults: Json, parallel: int | None,

@@ -41,6 +41,18 @@ static bool is_tenants(const char *line, const char *tenant)
            key[strlen(TENANT_KEY) + size] == '"';
 }
 
+/* A search that matched "uid", "pid", "seq" or "prev" would let a tenant spell them out. The first
+ * two come just before the tenant, and the others last. */
+static bool matches_in_sight(const char *line, const char *words)
+{
+    const char *first = strstr(line, "\"uid\": "), *tenant = strstr(line, TENANT_KEY), *end = NULL;
+    for (const char *at = tenant; (at = strstr(at + 1, "\"seq\": "));)
+        end = at;
+    const char *early = strcasestr(line, words), *late = strcasestr(tenant, words);
+    return (early && first && early + strlen(words) <= first) ||
+           (late && end && late + strlen(words) <= end);
+}
+
 static int scan(struct audit_search *search, const struct places *places, struct error *error)
 {
     CLEANUP(log_reader_close) struct log_reader reader = {0};
@@ -50,7 +62,9 @@ static int scan(struct audit_search *search, const struct places *places, struct
         if (search->tenant && !is_tenants(reader.line, search->tenant))
             continue;
         search->seen++;
-        if (!strcasestr(reader.line, search->words + 1))
+        const char *words = search->words + 1; /* past its quote */
+        if (search->tenant ? !matches_in_sight(reader.line, words)
+                           : !strcasestr(reader.line, words))
             continue;
         struct found_record *place = &search->ring[search->matched++ % search->limit];
         free(place->line);

@@ -13,13 +13,14 @@
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 
-#define MAX_WAITING 1000
+#define MAX_WAITING_PER_TENANT 20
 #define FIRST_RETRY_MS 1000
 #define LAST_RETRY_MS 60000
 
 struct notice {
     STAILQ_ENTRY(notice) link;
     char id[AUDIT_ID_DIGITS + 1];
+    char tenant[NAME_CAPACITY];
     struct bytes text;
 };
 
@@ -32,7 +33,6 @@ struct notices {
     int wake_fd;
     pthread_mutex_t lock; /* for what follows */
     STAILQ_HEAD(, notice) waiting;
-    size_t count;
 };
 
 static void notice_free(struct notice *notice)
@@ -62,13 +62,17 @@ static int compose(struct bytes *text, const struct audit_subject *subject, cons
     return append_plain(text, raw.data);
 }
 
+/* One tenant's flood must not push out the notices of another. */
 static bool enqueue(struct notices *notices, struct notice *notice)
 {
     LOCKED(&notices->lock);
-    if (notices->count == MAX_WAITING)
+    int tenants_own = 0;
+    for (struct notice *each = STAILQ_FIRST(&notices->waiting); each;
+         each = STAILQ_NEXT(each, link))
+        tenants_own += strcmp(each->tenant, notice->tenant) == 0;
+    if (tenants_own >= MAX_WAITING_PER_TENANT)
         return false;
     STAILQ_INSERT_TAIL(&notices->waiting, notice, link);
-    notices->count++;
     return true;
 }
 
@@ -90,12 +94,13 @@ static void hear(struct hold_listener *listener, const struct audit_subject *sub
     if (!notice)
         return;
     snprintf(notice->id, sizeof notice->id, "%s", subject->job_id);
+    snprintf(notice->tenant, sizeof notice->tenant, "%s", subject->tenant);
     if (compose(&notice->text, subject, rule) == 0 && enqueue(notices, notice)) {
         eventfd_write(notices->wake_fd, 1);
         return;
     }
     notice_free(notice);
-    note_failure(notices, "too many notices are waiting, so one was dropped");
+    note_failure(notices, "a tenant has too many notices waiting, so one was dropped");
 }
 
 static int append_option(struct bytes *config, const char *name, const char *value)
@@ -132,10 +137,8 @@ static struct notice *take(struct notices *notices)
 {
     LOCKED(&notices->lock);
     struct notice *notice = STAILQ_FIRST(&notices->waiting);
-    if (notice) {
+    if (notice)
         STAILQ_REMOVE_HEAD(&notices->waiting, link);
-        notices->count--;
-    }
     return notice;
 }
 

@@ -1,6 +1,8 @@
 /* That, and the routes under /v1/stops. */
 #include "mayfly/fronts/service/stops.h"
 
+#include <sys/timerfd.h>
+
 #include "mayfly/fronts/service/log.h"
 #include "mayfly/fronts/service/queue.h"
 #include "mayfly/fronts/service/route.h"
@@ -9,13 +11,13 @@
 #include "mayfly/run/lasting.h"
 #include "vmm/base/cleanup.h"
 
-static int end_work(struct service *service, const struct audit_subject *subject,
+static int end_work(struct service *service, const struct audit_subject *subject, int cancel_fd,
                     struct error *error)
 {
     struct sandbox_count running;
     queue_cancel_tenant(service->queue, subject->tenant);
     TRY(sandbox_index_count(service->sandboxes, subject->tenant, &running, error));
-    return running.tenants_own > 0 ? lasting_remove_running(subject, service->stop_fd, error) : 0;
+    return running.tenants_own > 0 ? lasting_remove_running(subject, cancel_fd, error) : 0;
 }
 
 void stops_enforce(struct service *service)
@@ -26,7 +28,10 @@ void stops_enforce(struct service *service)
         const struct audit_subject subject = {
             .places = service->places, .tenant = tenants.items[i], .actor = "stop"};
         struct error error;
-        if (end_work(service, &subject, &error) < 0)
+        /* The main thread must not wait long for a keeper. The next round goes on. */
+        AUTO_CLOSE int timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+        timerfd_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = 1}, NULL);
+        if (end_work(service, &subject, timer, &error) < 0)
             log_failure("stop_failed", error.text);
     }
 }
@@ -56,7 +61,7 @@ static int place_stop(struct request *request)
     if (json_unpack(body, "{s?s!}", "reason", &reason) < 0)
         return refuse(request, PROBLEM_BAD_REQUEST, "the body can only have \"reason\", a string");
     TRY(blame(request, stop_place(&subject, reason, &request->problem.words)));
-    TRY(end_work(request->service, &subject, &request->problem.words));
+    TRY(end_work(request->service, &subject, request->service->stop_fd, &request->problem.words));
     return reply_json(request, 200, stop_describe(subject.places, subject.tenant));
 }
 

@@ -6,6 +6,8 @@ import { badge, code, count, duration, el, facts, faint, field, fill, form, hasH
 /** @import { Json, Visit } from "./api.js" */
 
 const MAX_FILES = 200;
+const MAX_MARKS = 500;
+const SCREENFUL_BYTES = 400;
 // These have places of their own. Every other key of a job shows under "Everything else".
 const PLACED = ["code", "test", "command", "args", "stdin", "files", "env", "limits", "network",
   "allow", "mounts", "secrets", "lang", "image", "isolation", "user", "tenant", "operation"];
@@ -16,7 +18,7 @@ const OPERATIONS = { run: "run a job", exec: "run a job in a sandbox", create: "
 
 /** @type {Record<string, string>} */
 const ENDINGS = { expired: "Nobody decided in time, so it did not run.",
-  withdrawn: "Its sender withdrew it, so it did not run.",
+  withdrawn: "Its sender withdrew it, or its tenant was stopped, so it did not run.",
   changed: "It was approved, but had changed since, so it did not run." };
 
 /** The service sends what is not UTF-8 as base64. Such bytes show as escapes.
@@ -39,24 +41,25 @@ const ruleLine = (rule) => el("p", {}, el("b", {}, rule.name), rule.message && `
 
 /** @param {Json} rule */
 function ruleDetails(rule) {
-  const { match } = rule;
+  const { match } = rule, isInSight = match?.in === "the code" && match.offset < SCREENFUL_BYTES;
   return el("div", {}, ruleLine(rule),
-    faint(`${rule.action === "flag" ? "Only flagged" : "Held"} because ${rule.reason}.`),
-    match && el("pre", {}, match.before, el("mark", {}, match.text), match.after));
+    faint(`${rule.action === "flag" ? "Only flagged" : "Held"} because ${rule.reason}.` +
+      (match ? " That is the first match, and there may be others." : "")),
+    match && !isInSight && el("pre", {}, match.before, el("mark", {}, match.text), match.after));
 }
 
-/** A part of the job with its matches, whose offsets count bytes.
- * @param {Json} held @param {string} place @param {Json} value */
-function marked(held, place, value) {
-  const matches = held.rules.map((/** @type {Json} */ rule) => rule.match)
-    .filter((/** @type {Json} */ match) => match?.in === place && typeof value === "string");
-  const bytes = new TextEncoder().encode(matches.length ? value : "");
-  const index = (/** @type {number} */ offset) =>
-    new TextDecoder("utf-8", { ignoreBOM: true }).decode(bytes.subarray(0, offset)).length;
+/** A part of the job. Whatever a rule matched is marked wherever it recurs, since the first match
+ * may be a decoy in a comment.
+ * @param {Json} held @param {Json} value */
+function marked(held, value) {
   const text = textOf(value);
+  /** @type {[number, number][]} */
+  const marks = [];
+  for (const words of held.rules.map((/** @type {Json} */ rule) => rule.match?.text).filter(Boolean))
+    for (let at = 0; marks.length < MAX_MARKS && (at = text.indexOf(words, at)) >= 0;)
+      marks.push([at, at += words.length]);
   return el("div", {}, hasHidden(text) && notice("This has hidden characters. They show in red."),
-    code(text, matches.map((/** @type {Json} */ match) =>
-      [index(match.offset), index(match.offset + match.size)])));
+    code(text, marks));
 }
 
 /** @param {Json} held @param {Json[]} files */
@@ -64,10 +67,11 @@ function fileList(held, files) {
   const rest = files.slice(MAX_FILES);
   return section(`Files (${count(files.length)})`, ...files.slice(0, MAX_FILES).map((file) => {
     const entry = el("details", {}, el("summary", {}, `${textOf(file.path)} `,
-      el("span", { class: "faint" }, file.type === "file" ? size(file.size_bytes) : file.type)));
+      el("span", { class: "faint" }, file.type === "file" ? size(file.size_bytes) : file.type),
+      file.content_not_shown && el("span", { class: "bad" }, " cannot be shown")));
     entry.addEventListener("toggle", () => entry.append(file.content_not_shown
       ? faint(`It is binary or too large to show. Its SHA-256 is ${file.digest}.`)
-      : marked(held, `the file ${file.path}`, file.content)), { once: true });
+      : marked(held, file.content)), { once: true });
     return entry;
   }), rest.length > 0 && code(JSON.stringify(rest, null, 1)));
 }
@@ -81,7 +85,10 @@ function powers(job) {
     ["Network", job.network ? lines(job.allow) ?? "yes" : "none"],
     ["Shared folders", lines(job.mounts) ?? "none"],
     ["Secrets", lines(secrets) ?? "none"],
-    ["Time", limits.timeout_ms ? duration(limits.timeout_ms) : "no limit"],
+    ["Open ports", lines(job.publish) ?? job.service_port?.toString()],
+    ["In the sandbox", job.sandbox],
+    ["Stays up for", job.lifetime_ms && duration(job.lifetime_ms)],
+    [job.lifetime_ms ? "Time for each job" : "Time", limits.timeout_ms ? duration(limits.timeout_ms) : "no limit"],
     ["Processor time", limits.cpu_time_ms && duration(limits.cpu_time_ms)],
     ["Memory", size(limits.memory_bytes)],
     ["Processors", `${limits.cpus}, for up to ${count(limits.pids)} processes`],
@@ -89,6 +96,10 @@ function powers(job) {
     ["Runs as", `${textOf(job.user)}, in the image ${job.image}, isolated by ${job.isolation}`],
   ]));
 }
+
+/** @param {Json} job */
+const hasUnshowable = (job) => job.streamed_stdin || job.cases_from ||
+  JSON.stringify(job).includes('"content_not_shown":true');
 
 /** @param {Json} held */
 function description(held) {
@@ -98,20 +109,24 @@ function description(held) {
   const quoted = words?.map(textOf).map((/** @type {string} */ word) =>
     /^[^\s'"]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`).join(" ");
   return [
+    hasUnshowable(job) && notice("Some of its input or files cannot be shown here."),
     section("Who asks", facts([
       ["Sender", held.submitter], ["Tenant", held.tenant], ["Its label", held.label],
       ["Wants to", OPERATIONS[job.operation] ?? "copy files into a sandbox"],
       ["Since", when(held.held_at)]])),
     section("Why it is held", ...held.rules.map(ruleDetails)),
-    job.code && section(`Code, in ${job.lang}`, marked(held, "the code", job.code)),
-    words && section(job.command ? "Command" : "Arguments", code(quoted)),
-    job.test && section("Test", marked(held, "the test", job.test)),
-    job.stdin && section("Input", marked(held, "stdin", job.stdin)),
+    job.code && section(`Code, in ${job.lang}`, marked(held, job.code)),
+    words && section(job.command ? "Command" : "Arguments", marked(held, quoted)),
+    job.test && section("Test", marked(held, job.test)),
+    job.stdin && section("Input", marked(held, job.stdin)),
+    ...["checker", "interactor"].map((kind) =>
+      job[kind] && section(`Its ${kind}, in ${job[kind].lang}`, marked(held, job[kind].code))),
     job.files && fileList(held, job.files),
     meta && section("The sender's own notes (meta)", faint("Nobody has checked these."), code(meta)),
     powers(job),
-    section("Everything else", job.env && code(lines(job.env) ?? ""),
-      code(JSON.stringify(rest, null, 1))),
+    job.env && section("Variables", marked(held,
+      job.env.map((/** @type {Json} */ each) => textOf(each).replaceAll("\n", "⟨newline⟩")).join("\n"))),
+    section("Everything else", marked(held, JSON.stringify(rest, null, 1))),
   ];
 }
 
@@ -137,9 +152,12 @@ function oneApproval(visit) {
       fill(decision, isDrawn && ending(held));
       if (!isDrawn) fill(body);
     } else if (!isDrawn) {
+      const question = () => hasUnshowable(held.job) ||
+        body.querySelector(".more:not([hidden]), details:not([open])")
+        ? "You have not seen all of this job. Approve it anyway?" : "";
       fill(body, ...description(held));
       fill(decision, section("Your decision", form([field("Reason, which a denial needs", reason)],
-        { label: "Approve", tone: "primary", act: () => decide("approve") },
+        { label: "Approve", tone: "primary", question, act: () => decide("approve") },
         { label: "Deny", tone: "danger", act: () => decide("deny") })));
     }
     isDrawn = true;
@@ -172,7 +190,7 @@ export function approvalsPage(visit) {
   visit.repeat(2000, async () => {
     const { approvals, next_cursor: cursor } =
       await visit.get("/v1/approvals", { brief: "true", cursor: visit.query.cursor });
-    document.title = `${approvals.length ? `(${approvals.length}) ` : ""}Approvals · Mayfly`;
+    document.title = `${approvals.length ? `(${approvals.length}${cursor ? "+" : ""}) ` : ""}Approvals · Mayfly`;
     update(list, [approvals, approvals.map(timeLeft)], () => approvals.length
       ? [...approvals.map(card), cursor && el("a", { href: visit.link("approvals", { cursor }) }, "Newer")]
       : [faint("Nothing is waiting for you. A job that is held appears here by itself.")]);

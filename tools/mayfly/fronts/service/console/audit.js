@@ -20,7 +20,8 @@ function entry(record) {
 const verdict = (check) => check.intact
   ? el("p", { class: "good" }, "The log is intact.",
     check.head && ` It has ${count(check.records)} records, and its last hash is ${check.head}.`)
-  : notice("The log is damaged: records were changed or removed. ", check.damage ?? "Tell an admin.");
+  : notice("The log is not whole: records were changed, removed or moved to an archive. ",
+    check.damage ?? "Tell an admin.");
 
 /** @param {Visit} visit */
 export function auditPage(visit) {

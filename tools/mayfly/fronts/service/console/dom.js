@@ -3,10 +3,12 @@
 /** @typedef {Node | string | null | undefined | false} Child */
 
 // All that is invisible, reorders text or passes for a space, except a space, a tab and a newline.
-const HIDDEN = /((?:(?![ \t\n]|\r\n)[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800])+)/u;
+const HIDDEN = /((?:(?![ \t\n]|\r\n)[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]){1,1000})/u;
 // Past this, escapes lose their colour, since a page with too many elements freezes.
 const MAX_COLOURED = 500;
 const PIECE = 20_000;
+// So much white space can push what follows it out of sight.
+const PADDING = /[ \t\r\n]{100,}|(?:[ \t\r]*\n){10,}/g;
 
 /** @param {string} character */
 const escape = (character) =>
@@ -85,14 +87,15 @@ export const badge = (state) => el("span", { class: `badge ${TONES[state] ?? "ba
 /** Text of any length, a piece at a time. `marks` are ranges to highlight.
  * @param {string} text @param {[number, number][]} marks */
 export function code(text, marks = []) {
-  const block = el("pre"), more = el("button", { type: "button" });
+  const block = el("pre"), more = el("button", { type: "button", class: "more danger" });
   let shown = 0;
   const showPiece = () => {
     let end = Math.min(shown + PIECE, text.length);
     if (/[\r\ud800-\udbff]/.test(text[end - 1]) && end < text.length) end++;
     const inside = marks.flat().filter((edge) => edge > shown && edge < end);
     for (const edge of [...inside.sort((a, b) => a - b), end]) {
-      const part = text.slice(shown, edge);
+      const part = text.slice(shown, edge)
+        .replace(PADDING, (run) => `\n⟨${count(run.length)} spaces or line breaks⟩\n`);
       const isMarked = marks.some(([from, to]) => from <= shown && shown < to);
       block.append(isMarked && part ? el("mark", {}, part) : visible(part));
       shown = edge;
@@ -116,7 +119,7 @@ export function select(values, chosen = "") {
   return control;
 }
 
-/** @typedef {{label: string, act: () => unknown, tone?: string, question?: string}} Action */
+/** @typedef {{label: string, act: () => unknown, tone?: string, question?: () => string}} Action */
 
 /** A form with a button for each action. One acts at a time, and says why if it fails. Enter in a
  * field acts only if there is no choice.
@@ -127,7 +130,8 @@ export function form(fields, ...actions) {
     const button = el("button", { class: tone, type: actions.length > 1 ? "button" : "submit" }, label);
     button.addEventListener("click", async (event) => {
       event.preventDefault();
-      if (buttons.some((each) => each.ariaBusy) || (question && !confirm(question))) return;
+      const doubt = question?.();
+      if (buttons.some((each) => each.ariaBusy) || (doubt && !confirm(doubt))) return;
       button.ariaBusy = "true";
       fill(problem);
       try {

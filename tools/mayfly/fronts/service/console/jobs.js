@@ -94,7 +94,7 @@ function snippet(visit) {
     'print("Hello from a sandbox")');
   const run = async () => {
     const job = await visit.call("POST", "/v1/jobs", { lang: language.value, code: source.value });
-    visit.go(`jobs/${job.job_id}`);
+    visit.go(`jobs/${job.job_id}`, { tenant: visit.me.tenant });
   };
   return el("details", { class: "card" }, el("summary", {}, "Run a snippet"),
     form([field("Code", source), field("Language", language)],
@@ -108,7 +108,8 @@ export function jobsPage(visit) {
   const kind = select(["", ...STATES, ...VERDICTS], show), label = el("input", { value: id ?? "" });
   const filter = { [STATES.includes(show) ? "state" : "verdict"]: show, id, cursor, limit: "50" };
   /** @param {Json} job */
-  const card = (job) => el("a", { class: "card", href: visit.link(`jobs/${job.job_id}`) },
+  const card = (job) => el("a",
+    { class: "card", href: visit.link(`jobs/${job.job_id}`, { tenant: job.tenant }) },
     line(el("b", {}, job.id), badge(job.verdict ?? job.state)),
     faint(`${when(job.created)} · ${job.submitter}`));
   visit.repeat(3000, async () => {

@@ -17,6 +17,9 @@ const KINDS = [
     has: (/** @type {string} */ verdict) => FAULTS.includes(verdict) },
 ];
 
+/** @param {number} jobs */
+const jobCount = (jobs) => `${count(jobs)} ${jobs === 1 ? "job" : "jobs"}`;
+
 /** @param {string} name @param {string} value @param {string} tone */
 const figure = (name, value, tone = "") =>
   el("div", { class: "card" }, el("b", { class: tone }, value), name);
@@ -35,7 +38,7 @@ function verdictPlot(hours) {
   });
   if (!totals.size) return [faint("No job has ended in that time.")];
   const most = Math.max(...stacks.map((stack) => stack.reduce((sum, part) => sum + part.value, 0)));
-  return [faint(`Each column is an hour. The tallest is ${count(most)} jobs.`),
+  return [faint(`Each column is an hour. The tallest is ${jobCount(most)}.`),
     columns("Jobs that ended in each hour", stacks), line(faint("24 hours ago"), faint("now")),
     el("p", {}, ...KINDS.map(({ tone, name }) => el("span", { class: tone }, `■ ${name} `))),
     faint([...totals].sort((a, b) => b[1] - a[1])
@@ -49,13 +52,13 @@ function usagePlot(visit, usage) {
     ...sorted.slice(0, MAX_TENANTS).flatMap((each) => [
       line(el("a", { href: visit.link("jobs", { tenant: each.tenant }) }, each.tenant),
         el("span", { class: "faint" }, `${duration(each.sandbox_seconds * 1000)} in sandboxes · ` +
-          `${duration(each.cpu_seconds * 1000)} of CPU · ${count(each.jobs)} jobs`)),
+          `${duration(each.cpu_seconds * 1000)} of CPU · ${jobCount(each.jobs)}`)),
       bar(each.sandbox_seconds / sorted[0].sandbox_seconds || 0)]),
     sorted.length > MAX_TENANTS && faint(`${count(sorted.length - MAX_TENANTS)} more used less.`)];
 }
 
-/** @param {Visit} visit */
-function stopButton(visit) {
+/** @param {Visit} visit @param {Set<string>} known the tenants that have run something */
+function stopButton(visit, known) {
   const tenant = el("input", { value: visit.tenant, autocapitalize: "none" }), reason = el("input");
   const list = loading();
   /** @param {string} method @param {string} name @param {Json} [body] */
@@ -71,18 +74,23 @@ function stopButton(visit) {
       stop.time && `${stop.by} did so on ${when(stop.time)}. `, stop.reason,
       form([], { label: `Let ${stop.tenant} work again`, act: () => change("DELETE", stop.tenant) }))));
   };
+  const question = () => {
+    const name = tenant.value.trim();
+    return name && `Stop ${name}? ` + (known.has(name) ? "What its running sandboxes hold is lost for good."
+      : "No tenant of exactly that name is in the usage above, so check the spelling.");
+  };
   visit.repeat(5000, refresh, showIn(list));
   return section("Stop a tenant", list,
     faint("This cancels its jobs, removes its running sandboxes, and refuses new ones."),
     form([field("Tenant to stop", tenant), field("Reason", reason)], { label: "Stop", tone: "danger",
-      question: "Stop this tenant? What its running sandboxes hold is lost for good.",
+      question,
       act: () => change("PUT", tenant.value.trim(), { reason: reason.value.trim() || undefined }) }));
 }
 
 /** @param {Visit} visit */
 export function overviewPage(visit) {
   const figures = el("div", { class: "figures" }), trouble = el("div");
-  const verdicts = loading(), usage = loading();
+  const verdicts = loading(), usage = loading(), known = new Set();
   const findFault = () => visit.get("/healthz").then(() => "", (error) => {
     if (error instanceof Refusal && error.status === 503) return error.message;
     throw error;
@@ -97,8 +105,10 @@ export function overviewPage(visit) {
       figure("Held for approval", count(queue.pending_approval)),
       figure("Queued", count(queue.queued)), figure("Running", count(queue.running))]);
     update(verdicts, hours, () => verdictPlot(hours));
+    for (const each of used.usage) known.add(each.tenant);
     update(usage, used, () => usagePlot(visit, used.usage));
   }, showIn(verdicts));
   return [el("h1", {}, "Overview"), trouble, figures, section("Verdicts in the last day", verdicts),
-    section(`Usage in the last ${USAGE_DAYS} days`, usage), visit.me.role === "admin" && stopButton(visit)];
+    section(`Usage in the last ${USAGE_DAYS} days`, usage),
+    visit.me.role === "admin" && stopButton(visit, known)];
 }

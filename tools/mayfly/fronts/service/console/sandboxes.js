@@ -42,7 +42,7 @@ function oneSandbox(visit) {
       if (!isPaused) listProcesses().catch(showIn(processes));
       return [form([], { label: isPaused ? "Resume" : "Pause", act: toggle },
         { label: "Remove", tone: "danger", act: remove,
-          question: "Remove this sandbox? Its files and processes are lost for good." }),
+          question: () => "Remove this sandbox? Its files and processes are lost for good." }),
       isPaused ? section("Processes", faint("Resume it to see them."))
         : section("Processes", processes, form([], { label: "Refresh", act: listProcesses }))];
     });
@@ -59,7 +59,8 @@ export function sandboxesPage(visit) {
   if (visit.id) return oneSandbox(visit);
   const list = loading(), skip = Number(visit.query.skip) || 0;
   /** @param {Json} sandbox */
-  const card = (sandbox) => el("a", { class: "card", href: visit.link(`sandboxes/${sandbox.id}`) },
+  const card = (sandbox) => el("a",
+    { class: "card", href: visit.link(`sandboxes/${sandbox.id}`, { tenant: sandbox.tenant }) },
     line(el("b", {}, sandbox.id), badge(sandbox.state)),
     faint([sandbox.image, when(sandbox.created), ...labels(sandbox)].join(" · ")));
   visit.repeat(3000, async () => {
