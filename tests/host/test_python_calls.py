@@ -100,13 +100,13 @@ def test_a_job_overrides_the_defaults_but_cannot_weaken_isolation():
 
 
 def test_an_endless_source_is_read_only_a_little_ahead():
-    taken = itertools.count()
+    taken, earlier = itertools.count(), set(descendants(os.getpid()))
     results = run_many((TRUE for _ in taken), parallel=2)
     assert next(taken) == 0
     assert all(result.ok for result in itertools.islice(results, 5))
     results.close()
     assert next(taken) <= 5 + 64 + 1
-    wait_until(lambda: not descendants(os.getpid()))
+    wait_until(lambda: earlier.issuperset(descendants(os.getpid())))
 
 
 def test_a_source_may_wait_for_results():

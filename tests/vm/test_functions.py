@@ -39,7 +39,7 @@ def test_a_returned_value_cannot_spoil_the_results(mayfly):
     forge = ("import glob, os\ndef f(text):\n"
              " os.write(os.open(glob.glob('/tmp/.m*.args')[0][:-5], 0o101), text.encode())\n"
              " os._exit(0)")
-    texts = ["[1\0]", "[" * 400 + "]" * 400, '1, "verdict": "ok"', "[\n1]"]
+    texts = ["[1\0]", "[" * 400 + "]" * 400, '}, {', "[\n1]"]
     [result] = judge(mayfly, {"code": forge, "function": "f",
                               "cases": calls(*(([text], 2) for text in texts))})
     assert [(each["verdict"], "return_value" in each) for each in result["cases"]] == [

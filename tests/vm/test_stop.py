@@ -36,8 +36,9 @@ def test_a_stop_ends_everything_and_lasts_until_it_is_lifted(service, mayfly):
     assert service.using(tenant="other").submit(shell_job("risky"))
     assert service.delete("/v1/stops/default").status == 204
     assert service.run(shell_job("true"))["verdict"] == "ok"
-    records = service.get("/v1/audit?q=%22stop").json()["records"]
-    assert [each["action"] for each in records[:2]] == ["stop_lift", "stop"]
+    records = service.get("/v1/audit?q=stop").json()["records"]
+    assert [each["action"] for each in records if each["event"] == "action"][:2] == [
+        "stop_lift", "stop"]
 
 
 def test_a_stop_from_the_command_line_reaches_the_service(service, mayfly, level):

@@ -3,8 +3,9 @@
 import json
 from collections.abc import Mapping
 
-from contest import HELLO_OUTPUT, Group, Measure, Stage, Target
+from contest import HELLO_OUTPUT, BenchError, Group, Measure, Stage, Target
 
+GCC_IMAGE = "bench/gcc"
 CASES = 100
 CALLS = 20
 SOURCE = "#include <bits/stdc++.h>\nint main() { int n; std::cin >> n; std::cout << 2 * n; }"
@@ -16,7 +17,12 @@ def contenders(stage: Stage) -> dict[str, Measure]:
         path.write_text(json.dumps(job))
         return stage.timed(stage.mayfly, "batch", path, "-j", "1", expect=expect)
 
-    program = {"lang": "cpp", "code": SOURCE, "compile_timeout": 600}
+    if not (stage.build / GCC_IMAGE).exists():
+        raise BenchError("the gcc image is missing; run `make bench-images`")
+    own = stage.folder / "home/images/default"
+    own.mkdir(parents=True, exist_ok=True)
+    (own / "cpp").symlink_to(stage.build / GCC_IMAGE)
+    program = {"lang": "cpp", "image": "cpp", "code": SOURCE, "compile_timeout": 600}
     cases = [{"stdin": str(n), "expected_stdout": str(2 * n)} for n in range(CASES)]
     calls = [{"args": [n], "expected": 2 * n} for n in range(CALLS)]
     function = {"lang": "python", "code": "def f(n): return 2 * n", "function": "f", "cases": calls}
@@ -33,4 +39,4 @@ def contenders(stage: Stage) -> dict[str, Measure]:
 
 GROUP = Group(f"{CASES} cases of C++, and {CALLS} calls of a Python function", contenders,
               targets=(Target("cases", "compile and true", 1.3), Target("function", "python", 1)),
-              rounds=2)
+              rounds=2, files=(GCC_IMAGE,))

@@ -13,7 +13,7 @@ def contenders(stage: Stage) -> dict[str, Measure]:
     # The rig has no network, so the image is built before it starts.
     images = stage.build / IMAGES
     if not images.exists():
-        raise BenchError("the numpy image is missing; run `make bench-numpy-image`")
+        raise BenchError("the numpy image is missing; run `make bench-images`")
     shutil.copytree(images, stage.folder / "home/images", symlinks=True, dirs_exist_ok=True)
     script = stage.folder / "use_numpy.py"
     script.write_text(SCRIPT)

@@ -20,8 +20,14 @@ profile: all
 
 NUMPY_IMAGE := $(BUILD)/bench/numpy/images/default/numpy
 
-.PHONY: bench-numpy-image
-bench bench-numpy-image: $(NUMPY_IMAGE)
+GCC_IMAGE := $(BUILD)/bench/gcc/image.json
+
+.PHONY: bench-images
+bench bench-images: $(NUMPY_IMAGE) $(GCC_IMAGE)
+
+$(GCC_IMAGE): rootfs/gcc.recipe $(IMAGE_SCRIPTS)
+	@built=$$(tools/cached image-gcc --source $^ -- rootfs/build gcc) && \
+		install -D -m 644 -t $(@D) "$$built/rootfs.erofs" "$$built/image.json"
 
 $(NUMPY_IMAGE): | all
 	MAYFLY_HOME=$(BUILD)/bench/numpy $(BIN)/mayfly image build numpy --apt python3-numpy --preload numpy

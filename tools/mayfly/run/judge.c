@@ -127,8 +127,13 @@ static void fetch_report(struct judging *judging, struct attempt *attempt)
         attempt_fetch_path(attempt, is_icpc ? FEEDBACK_FOLDER "judgemessage.txt" : OUTPUT_FILE,
                            &caps, &judging->report, &fetch);
     /* Or the checker would blame the solution for what is missing. */
-    if (status < 0 && status != -ENOENT && judging->result.verdict == VERDICT_OK)
+    if (status == -ENOENT || judging->result.verdict != VERDICT_OK)
+        return;
+    if (status < 0)
         result_fail(&judging->result, fetch.verdict, "its output file: %s", fetch.message.text);
+    else if (judging->report.count == 0)
+        result_fail(&judging->result, VERDICT_OUTPUT_LIMIT,
+                    "its output file is larger than the job's \"max_output\"");
 }
 
 void judging_run(struct judging *judging)
