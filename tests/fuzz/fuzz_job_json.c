@@ -1,13 +1,14 @@
 /* A job's JSON, as a tenant may send it. The input is the text itself. */
 #include <string.h>
 
+#include "mayfly/common/json_tokens.h"
 #include "mayfly/common/text.h"
 #include "mayfly/job/job_json.h"
 #include "mayfly/job/result_json.h"
 #include "tests/fuzz/target.h"
 #include "vmm/base/cleanup.h"
 
-#define RESULT_KEYS 14
+#define RESULT_KEYS 15
 #define ANY_JSON (JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL)
 
 /* `meta` goes into the result as it is, so it must not be able to add a line or a key. */
@@ -48,9 +49,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size)
     if (status < 0)
         return 0;
     check_job(&job);
-    /* The outer object is not read by jansson, so what passes must be JSON to jansson too. */
+    /* The outer object is not read by jansson, so what passes must be JSON to jansson too, once
+     * what Python writes has been repaired. */
+    CLEANUP(bytes_free) struct bytes strict = {0};
+    REQUIRE(json_repair(&(struct json_repair){.drops_huge = true}, text, size,
+                        sink_to_bytes(&strict)) > 0);
     json_error_t mistake;
-    json_auto_t *whole = json_loadb(text, size, ANY_JSON, &mistake);
+    json_auto_t *whole = json_loadb(strict.data, strict.size, ANY_JSON, &mistake);
     REQUIRE(json_is_object(whole) || json_error_code(&mistake) == json_error_stack_overflow);
     return 0;
 }

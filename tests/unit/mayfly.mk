@@ -14,7 +14,7 @@ test_job_json_LIBS = $(MAYFLY_LIBRARIES)
 test_json_writer_SOURCES = $(wildcard tools/mayfly/common/*.c) tools/mayfly/job/comparison.c
 test_json_writer_LIBS = $(MAYFLY_LIBRARIES)
 test_approval_SOURCES = $(wildcard tools/mayfly/common/*.c tools/mayfly/policy/approval*.c) \
-	$(addprefix tools/mayfly/audit/,audit.c chain.c log.c)
+	$(addprefix tools/mayfly/audit/,audit.c chain.c log.c reader.c)
 test_approval_LIBS = $(MAYFLY_LIBRARIES)
 test_log_time_SOURCES = $(wildcard tools/mayfly/common/*.c) \
 	$(addprefix tools/mayfly/audit/,chain.c log.c)

@@ -21,7 +21,8 @@ def contenders(stage: Stage) -> dict[str, Measure]:
         raise BenchError("the gcc image is missing; run `make bench-images`")
     own = stage.folder / "home/images/default"
     own.mkdir(parents=True, exist_ok=True)
-    (own / "cpp").symlink_to(stage.build / GCC_IMAGE)
+    (own / ".0123456789abcdef").symlink_to(stage.build / GCC_IMAGE)  # as the store names it
+    (own / "cpp").symlink_to(".0123456789abcdef")
     program = {"lang": "cpp", "image": "cpp", "code": SOURCE, "compile_timeout": 600}
     cases = [{"stdin": str(n), "expected_stdout": str(2 * n)} for n in range(CASES)]
     calls = [{"args": [n], "expected": 2 * n} for n in range(CALLS)]
