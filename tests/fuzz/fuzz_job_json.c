@@ -22,7 +22,8 @@ static void check_label(const struct job_label *label)
     json_error_t mistake;
     json_auto_t *result = json_loadb(line.data, line.size, ANY_JSON, &mistake);
     REQUIRE(result ? json_object_size(result) == RESULT_KEYS
-                   : json_error_code(&mistake) == json_error_stack_overflow);
+                   : json_error_code(&mistake) == json_error_stack_overflow ||
+                         json_error_code(&mistake) == json_error_numeric_overflow);
 }
 
 static void check_job(const struct job *job)

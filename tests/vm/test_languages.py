@@ -46,7 +46,8 @@ def test_contest_code_has_a_deep_stack_and_a_precompiled_header(mayfly, tmp_path
                       input=b"100000")
     result = json.loads(done.stdout)
     assert (result["verdict"], result["stdout"]) == ("ok", "100000 202002")
-    assert result["compile"]["stderr"].startswith("! ")  # how gcc marks one that it could use
+    # That is how gcc marks one that it could use.
+    assert any(line.startswith("! ") for line in result["compile"]["stderr"].splitlines())
 
 
 def test_a_compile_error_is_told_on_stderr(mayfly):

@@ -20,7 +20,8 @@ static int set_case_name(void *field, const char *text, struct error *error)
 /* They are then fit for a read-only job too. */
 static int confine_files(struct file_list *files, struct error *error)
 {
-    for (struct listed_file *file = files->items; file < files->items + files->count; file++) {
+    for (size_t i = 0; i < files->count; i++) {
+        struct listed_file *file = &files->items[i];
         if ((!path_is_within(file->path, JOB_FOLDER) && !path_is_within(file->path, "/tmp")) ||
             strstr(file->path, "/../"))
             return fail(error, EINVAL,
