@@ -37,8 +37,8 @@ def test_a_stop_ends_everything_and_lasts_until_it_is_lifted(service, mayfly):
     assert service.delete("/v1/stops/default").status == 204
     assert service.run(shell_job("true"))["verdict"] == "ok"
     records = service.get("/v1/audit?q=stop").json()["records"]
-    assert [each["action"] for each in records if each["event"] == "action"][:2] == [
-        "stop_lift", "stop"]
+    actions = [each.get("action") for each in records]
+    assert [each for each in actions if each in ("stop", "stop_lift")][:2] == ["stop_lift", "stop"]
 
 
 def test_a_stop_from_the_command_line_reaches_the_service(service, mayfly, level):

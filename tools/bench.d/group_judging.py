@@ -8,7 +8,7 @@ from contest import HELLO_OUTPUT, BenchError, Group, Measure, Stage, Target
 GCC_IMAGE = "bench/gcc"
 CASES = 100
 CALLS = 20
-SOURCE = "#include <bits/stdc++.h>\nint main() { int n; std::cin >> n; std::cout << 2 * n; }"
+SOURCE = '#include <cstdio>\nint main() { int n; scanf("%d", &n); printf("%d", 2 * n); }'
 
 
 def contenders(stage: Stage) -> dict[str, Measure]:
