@@ -37,7 +37,9 @@ def findings(mayfly, **options):
 
 
 def cgroups_of(warden):
-    return list(Path("/sys/fs/cgroup").glob(f"**/mayfly-sandbox-*-{warden}"))
+    # Unlike a glob, this overlooks those that go meanwhile.
+    return [Path(folder) for folder, _, _ in os.walk("/sys/fs/cgroup")
+            if Path(folder).match(f"mayfly-sandbox-*-{warden}")]
 
 
 def start_sleeper(mayfly, *options):

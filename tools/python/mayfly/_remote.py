@@ -24,7 +24,7 @@ VERDICTS_BY_CODE = {"invalid_job": "invalid", "too_large": "invalid", "not_found
                     "denied": "denied"}
 NEVER_RAN: Json = {"exit_code": None, "signal": None, "stdout": "", "stderr": "",
                    "truncated": False, "wall_ms": 0, "cpu_ms": 0, "peak_memory_bytes": 0,
-                   "isolation": None, "start": None}
+                   "peak_rss_bytes": None, "isolation": None, "start": None}
 
 
 def _will_pass(refusal: Refusal) -> bool:

@@ -11,6 +11,7 @@ def error_result(message: str) -> bytes:
     return json.dumps({
         "id": "", "verdict": "error", "exit_code": None, "signal": None, "stdout": "", "stderr": "",
         "truncated": False, "wall_ms": 0.0, "cpu_ms": 0.0, "peak_memory_bytes": 0,
+        "peak_rss_bytes": None,
         "isolation": None, "start": None, "message": message, "meta": None,
     }).encode() + b"\n"
 
