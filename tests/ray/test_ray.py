@@ -12,7 +12,7 @@ pytestmark = pytest.mark.hang_guard(300)
 
 OPTIONS = [*map(str, SMALL), "-e", "WHO=all"]
 # The driver, which answers invalid lines, is never in a rig.
-UNSTEADY = ("wall_ms", "cpu_ms", "peak_memory_bytes", "emulated")
+UNSTEADY = ("wall_ms", "cpu_ms", "peak_memory_bytes", "peak_rss_bytes", "emulated")
 
 
 def write_jobs(folder, jobs):

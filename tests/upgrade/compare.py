@@ -33,14 +33,17 @@ def schema_losses(released, today, path=""):
     if isinstance(released, dict) and isinstance(today, dict):
         for key, value in released.items():
             is_prose = key in ("description", "summary", "title") and isinstance(value, str)
-            if key in today and not is_prose:
+            if key == "required" and isinstance(value, list) and "/requestBody/" in path:
+                # A request that needs less still takes all that clients send.
+                yield from (f"{path} now needs {new}" for new in {*today.get(key, ())} - {*value})
+            elif key in today and not is_prose:
                 yield from schema_losses(value, today[key], f"{path}/{key}")
             elif not is_prose:
                 yield f"{path}/{key} is gone"
     elif isinstance(released, list):
         choices = today if isinstance(today, list) else [today]
         for item in released:
-            if all(any(schema_losses(item, choice)) for choice in choices):
+            if all(any(schema_losses(item, choice, path)) for choice in choices):
                 yield f"{path} has lost {item!r:.200}"
     elif released != today and not (isinstance(today, list) and released in today):
         yield f"{path} was {released!r}, and is {today!r:.200}"
