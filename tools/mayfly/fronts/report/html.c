@@ -4,6 +4,7 @@
 #include <sodium/utils.h>
 #include <string.h>
 
+#include "guest/protocol/embed.h"
 #include "mayfly/common/text.h"
 #include "vmm/base/cleanup.h"
 
@@ -11,11 +12,7 @@
 #define MAX_ESCAPE_GROWTH 4 /* one byte becomes \x1b */
 #define MIN_BAR_PERCENT 0.6 /* so that one job among a million shows */
 
-extern const char report_style[];
-__asm__(".pushsection .rodata\n"
-        "report_style: .incbin \"tools/mayfly/fronts/report/page.css\"\n"
-        ".byte 0\n"
-        ".popsection");
+EMBED_FILE(report_style, "tools/mayfly/fronts/report/page.css");
 
 void html_begin(FILE *to, const char *title)
 {

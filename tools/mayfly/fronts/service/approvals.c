@@ -46,14 +46,12 @@ static int decide(struct request *request, bool approve)
 {
     const char *id = request->parameters[0];
     json_auto_t *body = NULL;
-    TRY(request_json(request, &body));
     struct approval_decision decision = {
         .approve = approve,
         .approver = request->caller.actor,
         .tenant = caller_scope(&request->caller),
     };
-    if (json_unpack(body, "{s?s!}", "reason", &decision.reason) < 0)
-        return refuse(request, PROBLEM_BAD_REQUEST, "the body can only have \"reason\", a string");
+    TRY(request_reason(request, &body, &decision.reason));
     int status = approval_decide(request->service->places, id, &decision, &request->problem.words);
     if (status == -ENOENT)
         return refuse(request, PROBLEM_NOT_FOUND, "no such job is waiting for approval");

@@ -1,14 +1,11 @@
 /* /healthz, /metrics and /openapi.json */
+#include "guest/protocol/embed.h"
 #include "mayfly/fronts/service/health.h"
 #include "mayfly/fronts/service/metrics.h"
 #include "mayfly/fronts/service/route.h"
 #include "vmm/base/cleanup.h"
 
-extern const char openapi_text[], openapi_end[];
-__asm__(".pushsection .rodata\n"
-        "openapi_text: .incbin \"tools/mayfly/fronts/service/openapi.json\"\n"
-        "openapi_end:\n"
-        ".popsection");
+EMBED_FILE(openapi_text, "tools/mayfly/fronts/service/openapi.json");
 
 static int get_health(struct request *request)
 {
@@ -38,8 +35,7 @@ static int get_metrics(struct request *request)
 
 static int get_openapi(struct request *request)
 {
-    return reply_constant(request, "application/json", openapi_text,
-                          (size_t)((uintptr_t)openapi_end - (uintptr_t)openapi_text));
+    return reply_constant(request, "application/json", openapi_text, EMBEDDED_SIZE(openapi_text));
 }
 
 const struct route operation_routes[] = {

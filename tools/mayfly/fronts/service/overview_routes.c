@@ -21,6 +21,15 @@ static int get_caller(struct request *request)
                                 stop_describe(request->service->places, caller->tenant)));
 }
 
+/* Each row is a name and its count. */
+static int add_counts(struct rows *rows, json_t *counts)
+{
+    int more;
+    while ((more = rows_next(rows)) > 0)
+        TRY(json_object_set_new(counts, rows_text(rows, 0), json_integer(rows_integer(rows, 1))));
+    return more;
+}
+
 static int count_unfinished(struct request *request, json_t *counts)
 {
     CLEANUP(rows_close)
@@ -29,10 +38,7 @@ static int count_unfinished(struct request *request, json_t *counts)
                        "SELECT state, count(*) FROM jobs INDEXED BY jobs_by_end"
                        " WHERE finished_ns IS NULL AND (?1 IS NULL OR tenant = ?1) GROUP BY state",
                        "t", caller_scope(&request->caller));
-    int more;
-    while ((more = rows_next(&rows)) > 0)
-        TRY(json_object_set_new(counts, rows_text(&rows, 0), json_integer(rows_integer(&rows, 1))));
-    return more;
+    return add_counts(&rows, counts);
 }
 
 /* An hour at a time, so that others get their turn at the database. */
@@ -45,10 +51,7 @@ static int add_hour(struct request *request, int64_t start_ns, json_t *hours)
         "SELECT verdict, count(*) FROM jobs INDEXED BY jobs_by_end WHERE finished_ns >= ?2"
         " AND finished_ns < ?3 AND (?1 IS NULL OR tenant = ?1) GROUP BY verdict",
         "tii", caller_scope(&request->caller), start_ns, start_ns + HOUR_NS);
-    int more;
-    while ((more = rows_next(&rows)) > 0)
-        TRY(json_object_set_new(counts, rows_text(&rows, 0), json_integer(rows_integer(&rows, 1))));
-    TRY(more);
+    TRY(add_counts(&rows, counts));
     return json_array_append_new(
         hours, json_pack("{so sO}", "start", json_time(start_ns), "verdicts", counts));
 }

@@ -152,6 +152,14 @@ int request_one_value(struct request *request, const char *key, const char *shap
                          read_scalar(set, field, value, &request->problem.words));
 }
 
+int request_reason(struct request *request, json_t **body, const char **reason)
+{
+    TRY(request_json(request, body));
+    if (json_unpack(*body, "{s?s!}", "reason", reason) < 0)
+        return refuse(request, PROBLEM_BAD_REQUEST, "the body can only have \"reason\", a string");
+    return 0;
+}
+
 void request_return_memory(struct request *request)
 {
     bytes_evict(&request->body);

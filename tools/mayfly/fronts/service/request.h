@@ -73,6 +73,10 @@ int request_json(struct request *request, json_t **object);
 int request_one_value(struct request *request, const char *key, const char *shape, setter *set,
                       void *field);
 
+/* For a body that is empty or {"reason": TEXT}. With none, `reason` stays as it is. It borrows from
+ * `body`, which the caller releases. */
+int request_reason(struct request *request, json_t **body, const char **reason);
+
 /* Waits until there is memory to parse and judge the body. Refuses JSON with so many values that it
  * would take far more memory parsed than as text. */
 int request_make_room_for_json(struct request *request);

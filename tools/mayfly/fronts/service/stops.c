@@ -57,9 +57,7 @@ static int place_stop(struct request *request)
     const struct audit_subject subject = subject_of(request);
     json_auto_t *body = NULL;
     const char *reason = NULL;
-    TRY(request_json(request, &body));
-    if (json_unpack(body, "{s?s!}", "reason", &reason) < 0)
-        return refuse(request, PROBLEM_BAD_REQUEST, "the body can only have \"reason\", a string");
+    TRY(request_reason(request, &body, &reason));
     TRY(blame(request, stop_place(&subject, reason, &request->problem.words)));
     TRY(end_work(request->service, &subject, request->service->stop_fd, &request->problem.words));
     return reply_json(request, 200, stop_describe(subject.places, subject.tenant));
