@@ -125,6 +125,12 @@ pid_t cgroup_fork(const struct cgroup *cgroup)
     return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
 }
 
+int cgroup_move(const struct cgroup *cgroup, pid_t pid)
+{
+    return write_small_file(cgroup ? cgroup->folder : AT_FDCWD,
+                            cgroup ? "cgroup.procs" : CGROUP_ROOT "/cgroup.procs", "%d", pid);
+}
+
 /* Reads the number that follows `key`, or 0 if there is none. */
 static uint64_t read_figure(int fd, const char *key)
 {

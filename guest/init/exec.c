@@ -17,14 +17,17 @@
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 
+/* See kernel-config/speed.patch. Any other kernel refuses it. */
+#define PR_DEFER_TEARDOWN 0x4d460001
+
 static int place_descriptors(const struct process *process, const struct spawn_options *options)
 {
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         if (dup2(process->child_ends[stream], stream) < 0)
             return -errno;
-    /* The session's own descriptors are older, so no source is among these first few numbers. */
+    /* No source has one of these numbers, which are below or above the session's own. */
     for (size_t i = 0; i < options->extra_fd_count; i++)
-        if (dup2(options->extra_fds[i], STREAM_COUNT + (int)i) < 0)
+        if (dup2(options->extra_fds[i], options->first_extra_fd + (int)i) < 0)
             return -errno;
     if (setsid() < 0 || (process->on_terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0))
         return -errno;
@@ -105,6 +108,8 @@ void exec_command(const struct process *process, const struct job_command *comma
     require(options, group_enter(&process->group), "set the limits of", name);
     require(options, seal_cgroups(hosted), "set the limits of", name);
     require(options, restore_defaults(options, hosted), "set the limits of", name);
+    if (options->ends_with_machine && !hosted)
+        prctl(PR_DEFER_TEARDOWN, 0, 0, 0, 0);
     if (options->read_only) {
         require(options, make_root_read_only(hosted), "make the root read-only for", name);
         /* Or sudo could mount it writable again. */

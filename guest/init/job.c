@@ -145,7 +145,7 @@ static int drain(struct running_job *job, int stream)
 }
 
 int job_attend(struct channel *channel, struct process *process, struct kept *kept,
-               const struct frame_start *start, int64_t started_ns)
+               const struct runner *runner, const struct frame_start *start, int64_t started_ns)
 {
     struct running_job job = {.channel = channel,
                               .limits = {.process = process, .start = start, .kept = kept},
@@ -160,7 +160,8 @@ int job_attend(struct channel *channel, struct process *process, struct kept *ke
     TRY(drain(&job, STDERR_FILENO));
     if (kept && (start->flags & START_SEND_CELL))
         TRY(kept_send_cell(kept, channel));
+    uint64_t peak = kept ? 0 : process->peak_rss_bytes;
     struct frame_job_exit report = {job_describe_exit(&job.limits, wall_ns),
-                                    kept ? 0 : process->peak_rss_bytes};
+                                    peak - MIN(runner_unused_bytes(runner), peak / 2)};
     return channel_queue(channel, FRAME_EXIT, &report, sizeof report);
 }

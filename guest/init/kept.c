@@ -149,7 +149,8 @@ static int spawn(struct kept *kept, const struct job_command *command, const str
     const struct spawn_options options = {.read_only = kept->read_only,
                                           .dies_first = true,
                                           .extra_fds = extra_fds,
-                                          .extra_fd_count = ARRAY_LENGTH(extra_fds)};
+                                          .extra_fd_count = ARRAY_LENGTH(extra_fds),
+                                          .first_extra_fd = STREAM_COUNT};
     TRY(process_spawn(&kept->process, &python, user, &options, error));
     note_pid(kept, kept->process.pid);
     return 0;

@@ -27,11 +27,13 @@ struct process {
 
 struct spawn_options {
     bool read_only;
-    bool dies_first;       /* when a lasting sandbox runs out of memory */
-    const int *failure_fd; /* if not NULL, gets a byte if the command cannot be run */
-    uint64_t stack_bytes;  /* 0 for the usual size */
-    const int *extra_fds;  /* these become descriptors 3, 4... */
+    bool dies_first;        /* when a lasting sandbox runs out of memory */
+    const int *failure_fd;  /* if not NULL, gets a byte if the command cannot be run */
+    uint64_t stack_bytes;   /* 0 for the usual size */
+    bool ends_with_machine; /* so nobody waits for its memory to be freed */
+    const int *extra_fds;   /* these get the numbers from `first_extra_fd` on */
     size_t extra_fd_count;
+    int first_extra_fd;
 };
 
 /* Makes all that does not depend on the command: with pipes, or a terminal if `window` is given.

@@ -1,31 +1,24 @@
 #include "guest/init/runner.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include "guest/protocol/embed.h"
 #include "guest/runners/handover.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 
-#define INTERPRETER "python3"
-
 /* Well within what exec takes, so that a runner never accepts what a fresh start would refuse. */
 #define MAX_HANDED_OVER ((size_t)120 * 1024)
 
-EMBED_FILE(python_runner, "python.so");
-
-/* Beginnings of the variables that the loader, libc or Python read as they start. */
+/* Beginnings of the variables that the loader, libc or any interpreter reads as it starts. */
 static const char *const start_up_variables[] = {
-    "PYTHON", "_PYTHON", "__PYVENV", "SETUPTOOLS_", "LD_", "GLIBC_", "MALLOC_",
-    "LC_",    "LANG",    "LOCPATH=", "GCONV_PATH=", "TZ",  "HOME=",  "PATH=",
+    "LD_",         "GLIBC_", "MALLOC_", "LC_",   "LANG", "LOCPATH=",
+    "GCONV_PATH=", "TZ",     "HOME=",   "PATH=", NULL,
 };
-
-/* With these, even a runner that started with them would differ from a fresh interpreter. */
-static const char *const ruling_out_variables[] = {"LD_PRELOAD", "PYTHONINSPECT", "PYTHONPATH"};
 
 /* The end of what a runner wrote as it warmed up. */
 struct last_words {
@@ -45,36 +38,53 @@ static int add_all(struct text_list *list, char *const *texts, size_t count)
     return 0;
 }
 
-/* If the library does not take hold, this command does nothing and exits. */
-static int compose(struct job_command *command, const struct job_command *setting)
+static int compose(struct job_command *command, const struct runner_kind *kind,
+                   const struct job_command *setting)
 {
-    char *const arguments[] = {INTERPRETER, "-c", ""};
-    TRY(add_all(&command->arguments, arguments, ARRAY_LENGTH(arguments)));
+    for (const char *const *word = kind->command; *word; word++)
+        TRY(text_list_add(&command->arguments, *word, strlen(*word)));
     TRY(add_all(&command->arguments, setting->arguments.items, setting->arguments.count));
     TRY(add_all(&command->environment, setting->environment.items, setting->environment.count));
-    TRY(text_list_add(&command->environment, RUNNER_PRELOAD, strlen(RUNNER_PRELOAD)));
+    TRY(text_list_add(&command->environment, kind->loading_variable,
+                      strlen(kind->loading_variable)));
     return command_set_workdir(command, setting->workdir, strlen(setting->workdir));
+}
+
+static bool write_embedded(int fd, struct embedded_file file)
+{
+    return fd >= 0 && write_all(fd, file.start, (size_t)(file.end - file.start)) == 0;
+}
+
+static bool place_script(const struct runner_kind *kind)
+{
+    AUTO_CLOSE int fd = open(kind->script_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0444);
+    return write_embedded(fd, kind->script);
 }
 
 static int spawn(struct runner *runner, struct process *process, const struct user *user,
                  struct error *error)
 {
+    const struct runner_kind *kind = runner->kind;
     int pair[2];
     AUTO_CLOSE int library = memfd_create("mayfly-runner", MFD_CLOEXEC);
-    if (library < 0 || write_all(library, python_runner, EMBEDDED_SIZE(python_runner)) < 0 ||
+    if (!write_embedded(library, kind->library) || (kind->script_path && !place_script(kind)) ||
+        (runner->unused_fd = memfd_create("mayfly-runner", MFD_CLOEXEC)) < 0 ||
+        ftruncate(runner->unused_fd, sizeof(uint64_t)) < 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
         return fail_errno(error, "cannot set up the runner");
-    AUTO_CLOSE int ours = pair[0];
+    runner->socket = pair[0];
     AUTO_CLOSE int theirs = pair[1];
-    const int extra_fds[] = {[RUNNER_SOCKET_FD - STREAM_COUNT] = theirs,
-                             [RUNNER_LIBRARY_FD - STREAM_COUNT] = library};
-    const struct spawn_options options = {.extra_fds = extra_fds,
-                                          .extra_fd_count = ARRAY_LENGTH(extra_fds)};
+    const int extra_fds[] = {[RUNNER_SOCKET_FD - RUNNER_FIRST_FD] = theirs,
+                             [RUNNER_UNUSED_FD - RUNNER_FIRST_FD] = runner->unused_fd,
+                             [RUNNER_LIBRARY_FD - RUNNER_FIRST_FD] = library};
+    const struct spawn_options options = {.ends_with_machine = true,
+                                          .extra_fds = extra_fds,
+                                          .extra_fd_count = ARRAY_LENGTH(extra_fds),
+                                          .first_extra_fd = RUNNER_FIRST_FD};
     TRY(process_spawn(process, &runner->command, user, &options, error));
     struct text_list *environment = &runner->command.environment;
     environment->count--;
     free(TAKE(environment->items[environment->count]));
-    runner->socket = take_fd(&ours);
     return 0;
 }
 
@@ -106,7 +116,7 @@ static const char *last_line(struct last_words *words)
 }
 
 /* What the runner prints until then is not the job's output. */
-static bool await_warmth(int socket, const struct process *process, struct last_words *errors)
+static bool await_byte(int socket, const struct process *process, struct last_words *errors)
 {
     struct last_words ignored = {0};
     struct pollfd watched[] = {
@@ -126,25 +136,32 @@ static bool await_warmth(int socket, const struct process *process, struct last_
     return read(socket, &ready, 1) == 1;
 }
 
+/* Memory stays charged to the cgroup in which it was first touched. */
+static bool await_warmth(int socket, const struct process *process, struct last_words *errors)
+{
+    return await_byte(socket, process, errors) && cgroup_move(NULL, process->pid) == 0 &&
+           write_all(socket, "", 1) == 0 && await_byte(socket, process, errors) &&
+           cgroup_move(&process->group.v2, process->pid) == 0;
+}
+
 int runner_start(struct runner *runner, const char *name, struct process *process,
                  const struct job_command *setting, const struct user *user, struct error *error)
 {
-    if (strcmp(name, "python") != 0)
+    const struct runner_kind *kind = runner_kind_find(name);
+    if (!kind)
         return fail(error, EINVAL, "there is no runner named '%s'", name);
-    for (size_t i = 0; i < ARRAY_LENGTH(ruling_out_variables); i++)
-        if (command_variable(setting, ruling_out_variables[i]))
+    for (const char *const *variable = kind->ruling_out_variables; *variable; variable++)
+        if (command_variable(setting, *variable))
             return 0;
-    if (compose(&runner->command, setting) < 0)
+    *runner = (struct runner){.kind = kind, .socket = -1, .unused_fd = -1};
+    if (compose(&runner->command, kind, setting) < 0)
         return fail(error, ENOMEM, "no memory for the runner's command");
     TRY(spawn(runner, process, user, error));
 
     struct last_words errors = {0};
     runner->has_preloads = setting->arguments.count > 0;
     runner->is_waiting = await_warmth(runner->socket, process, &errors);
-    if (runner->is_waiting)
-        return 0;
-    close_fd(&runner->socket);
-    if (runner->has_preloads)
+    if (!runner->is_waiting && runner->has_preloads)
         return fail(error, EINVAL, "cannot preload the image's modules: %s", last_line(&errors));
     return 0;
 }
@@ -156,12 +173,18 @@ bool runner_depends_on(const char *path)
     return !is_data || strstr(path, "/../") || strstr(path, "/site-packages");
 }
 
-static bool is_read_at_start(const char *variable)
+static bool starts_with_any(const char *text, const char *const *prefixes)
 {
-    for (size_t i = 0; i < ARRAY_LENGTH(start_up_variables); i++)
-        if (starts_with(variable, start_up_variables[i]))
-            return true;
-    return false;
+    while (*prefixes && !starts_with(text, *prefixes))
+        prefixes++;
+    return *prefixes != NULL;
+}
+
+/* A preloaded module may have read any. */
+static bool was_read_at_start(const struct runner *runner, const char *variable)
+{
+    return runner->has_preloads || starts_with_any(variable, start_up_variables) ||
+           starts_with_any(variable, runner->kind->start_up_variables);
 }
 
 static bool contains(const struct text_list *list, const char *text)
@@ -172,12 +195,12 @@ static bool contains(const struct text_list *list, const char *text)
     return false;
 }
 
-/* Whether `other` has each variable of `list` that matters. A preloaded module may have read any.
- */
-static bool covers(const struct text_list *other, const struct text_list *list, bool all_matter)
+/* Whether `other` has each variable of `list` that matters. */
+static bool covers(const struct runner *runner, const struct text_list *other,
+                   const struct text_list *list)
 {
     for (size_t i = 0; i < list->count; i++)
-        if ((all_matter || is_read_at_start(list->items[i])) && !contains(other, list->items[i]))
+        if (was_read_at_start(runner, list->items[i]) && !contains(other, list->items[i]))
             return false;
     return true;
 }
@@ -216,11 +239,11 @@ bool runner_can_serve(const struct runner *runner, const struct job_command *com
     const struct text_list *present = &runner->command.environment;
     return runner->is_waiting && (start->flags & START_USE_RUNNER) &&
            !(start->flags & needs_own_process) && arguments->count >= 2 &&
-           strcmp(arguments->items[0], INTERPRETER) == 0 && arguments->items[1][0] != '-' &&
+           strcmp(arguments->items[0], runner->kind->command[0]) == 0 &&
+           arguments->items[1][0] != '-' &&
            strcmp(command->workdir, runner->command.workdir) == 0 &&
            packed_size(arguments) + packed_size(wanted) <= MAX_HANDED_OVER &&
-           covers(present, wanted, runner->has_preloads) &&
-           covers(wanted, present, runner->has_preloads);
+           covers(runner, present, wanted) && covers(runner, wanted, present);
 }
 
 int runner_hand_over(struct runner *runner, const struct job_command *command, int input_fd,
@@ -248,10 +271,22 @@ int runner_hand_over(struct runner *runner, const struct job_command *command, i
     return 0;
 }
 
+uint64_t runner_unused_bytes(const struct runner *runner)
+{
+    uint64_t bytes;
+    return runner->is_waiting && pread(runner->unused_fd, &bytes, sizeof bytes, 0) == sizeof bytes
+               ? bytes
+               : 0;
+}
+
 void runner_close(struct runner *runner)
 {
-    if (runner->is_waiting)
-        close(runner->socket);
+    if (!runner->kind)
+        return;
+    close_fd(&runner->socket);
+    close_fd(&runner->unused_fd);
+    if (runner->kind->script_path)
+        unlink(runner->kind->script_path);
     command_clear(&runner->command);
     *runner = (struct runner){0};
 }

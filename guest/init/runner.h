@@ -3,12 +3,15 @@
 #pragma once
 
 #include "guest/init/process.h"
+#include "guest/init/runner_kinds.h"
 
 /* Starts as `{0}`. */
 struct runner {
+    const struct runner_kind *kind;
     bool is_waiting;
     bool has_preloads;
     int socket;
+    int unused_fd;
     struct job_command command; /* that it was started with, less its own additions */
 };
 
@@ -25,10 +28,12 @@ bool runner_depends_on(const char *path);
 bool runner_can_serve(const struct runner *runner, const struct job_command *command,
                       const struct frame_start *start);
 
-/* Lets the runner's process go on as the job. */
-/* `input_fd` becomes its stdin, unless that is -1. */
+/* Lets the runner's process go on as the job. `input_fd` becomes its stdin, unless that is -1. */
 int runner_hand_over(struct runner *runner, const struct job_command *command, int input_fd,
                      struct error *error);
+
+/* How much of its resident memory holds modules that the job never imported. */
+uint64_t runner_unused_bytes(const struct runner *runner);
 
 /* The process is the caller's to close. */
 void runner_close(struct runner *runner);

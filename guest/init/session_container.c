@@ -67,6 +67,7 @@ int session_start_container(struct session *session, const struct frame *frame)
     if (session->process.container_action == CONTAINER_CREATE)
         TRY(session_blame_request(session, crun_start(&session->error)));
     TRY(channel_queue(&session->channel, FRAME_STARTED, NULL, 0));
-    TRY(job_attend(&session->channel, &session->process, NULL, &start, monotonic_ns()));
+    TRY(job_attend(&session->channel, &session->process, NULL, &session->runner, &start,
+                   monotonic_ns()));
     return session_reply_done(session);
 }

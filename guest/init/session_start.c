@@ -69,6 +69,7 @@ static int launch(struct session *session, const struct frame_start *start, int6
     const struct spawn_options options = {
         .read_only = start->flags & START_READ_ONLY,
         .dies_first = (start->flags & (START_LASTING | START_DETACHED)) == START_LASTING,
+        .ends_with_machine = !(start->flags & START_LASTING),
         .stack_bytes = start->flags & START_LARGE_STACK ? start->memory_bytes : 0,
     };
     if (start->flags & START_DETACHED)
@@ -130,7 +131,8 @@ int session_start(struct session *session, const struct frame *frame)
     int is_detached = (session->kept ? call_kept : launch)(session, &start, &started_ns);
     if (is_detached != 0)
         return is_detached < 0 ? is_detached : supervise(session, &start);
-    TRY(job_attend(&session->channel, process, session->kept, &start, started_ns));
+    TRY(job_attend(&session->channel, process, session->kept, &session->runner, &start,
+                   started_ns));
     session_remove_temporary_files(session);
     if (process->lingers)
         linger_begin(process);

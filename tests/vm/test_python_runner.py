@@ -5,6 +5,8 @@ from textwrap import dedent
 
 import pytest
 
+from support.import_scripts import IMPORT_SCRIPTS
+
 IS_WARM = "'mayfly-runner' in open('/proc/self/maps').read()"
 
 NOISY = """
@@ -156,3 +158,32 @@ def test_a_zip_application_runs(mayfly, tmp_path):
         archive.writestr("__main__.py", "print(__file__)")
     (tmp_path / "x.py").write_bytes(b"#!/usr/bin/python3\n" + packed.getvalue())
     assert run_both_ways(mayfly) == (0, "/job/x.py/__main__.py\n")
+
+
+# tests/host/test_python_imports.py has all of these scripts.
+@pytest.mark.parametrize("name", ["the_usual_imports", "a_file_in_place_of_what_a_module_needs"])
+def test_modules_that_were_imported_ahead_match_fresh_ones(mayfly, tmp_path, name):
+    source, text = IMPORT_SCRIPTS[name]
+    (tmp_path / "x.py").write_text(dedent(source))
+    assert text in run_both_ways(mayfly)[1]
+
+
+def test_a_common_module_is_handed_over_with_a_seed_of_its_own(mayfly, tmp_path):
+    (tmp_path / "x.py").write_text(dedent("""
+        import sys
+        events = set()
+        sys.addaudithook(lambda event, _: events.add(event))
+        import json, random
+        print("exec" in events, random.random())
+        """))
+    first, second = (mayfly.output("x.py").split() for _ in range(2))
+    assert first[0] == second[0] == "False" and first[1] != second[1]
+
+
+@pytest.mark.parametrize("imports", ["sys", "dataclasses, datetime, fractions, json, typing"])
+def test_modules_that_a_script_leaves_alone_do_not_count_as_its_memory(mayfly, tmp_path, imports):
+    (tmp_path / "x.py").write_text(f"import {imports}")
+    warm = mayfly.result("x.py").expect("ok")
+    fresh = mayfly.result("--in", "x.py", "--", "python3", "x.py").expect("ok")
+    assert warm["peak_rss_bytes"] == pytest.approx(fresh["peak_rss_bytes"], rel=0.2)
+    assert warm["peak_memory_bytes"] < 12 << 20

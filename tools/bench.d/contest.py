@@ -56,6 +56,15 @@ class Stage:
         path.write_text(HELLO_CODE + "\n")
         return path
 
+    def add_image(self, name: str, folder: str) -> None:
+        """Puts an image that `make bench-images` has left in the build into the store."""
+        if not (self.build / folder / "image.json").exists():
+            raise BenchError(f"{self.build / folder} is missing; run `make bench-images`")
+        store, version = self.folder / "home/images/default", f".{os.urandom(8).hex()}"
+        store.mkdir(parents=True, exist_ok=True)
+        (store / version).symlink_to(self.build / folder)
+        (store / name).symlink_to(version)
+
     def output(self, *arguments: str) -> str:
         """What `mayfly` prints. It must succeed."""
         done = subprocess.run([self.mayfly, *arguments], stdin=subprocess.DEVNULL, text=True,

@@ -22,5 +22,5 @@ def contenders(stage: Stage) -> dict[str, Measure]:
 
 
 GROUP = Group(f"{JOBS} one-line Python jobs", contenders,
-              targets=(Target("batch", "no sandbox", 0.75),), rounds=5,
+              targets=(Target("batch", "no sandbox", 0.6),), rounds=5,
               programs=("xargs",))

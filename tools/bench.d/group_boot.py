@@ -13,5 +13,5 @@ def contenders(stage: Stage) -> dict[str, Measure]:
 
 
 GROUP = Group("a boot to a finished true", contenders,
-              targets=(Target("cold", "QEMU microvm", 0.8),), rounds=10,
+              targets=(Target("cold", "QEMU microvm", 0.7),), rounds=10,
               programs=(QEMU,), files=QEMU_FILES)

@@ -36,5 +36,6 @@ def contenders(stage: Stage) -> dict[str, Measure]:
 
 
 GROUP = Group(f"every {STEP}st HumanEval job", contenders,
-              targets=(Target("batch", "bubblewrap", 1), Target("batch", "runsc", 1)), rounds=2,
-              programs=("xargs", "grep", "bwrap", "runsc"), files=(str(DATA),))
+              targets=(Target("batch", "bubblewrap", 0.6), Target("batch", "runsc", 1)),
+              rounds=2, programs=("xargs", "grep", "bwrap", "runsc"),
+              files=(str(DATA),))

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 
-from contest import HELLO_OUTPUT, BenchError, Group, Measure, Stage, Target
+from contest import HELLO_OUTPUT, Group, Measure, Stage, Target
 
 GCC_IMAGE = "bench/gcc"
 CASES = 100
@@ -17,12 +17,7 @@ def contenders(stage: Stage) -> dict[str, Measure]:
         path.write_text(json.dumps(job))
         return stage.timed(stage.mayfly, "batch", path, "-j", "1", expect=expect)
 
-    if not (stage.build / GCC_IMAGE).exists():
-        raise BenchError("the gcc image is missing; run `make bench-images`")
-    own = stage.folder / "home/images/default"
-    own.mkdir(parents=True, exist_ok=True)
-    (own / ".0123456789abcdef").symlink_to(stage.build / GCC_IMAGE)  # as the store names it
-    (own / "cpp").symlink_to(".0123456789abcdef")
+    stage.add_image("cpp", GCC_IMAGE)
     program = {"lang": "cpp", "image": "cpp", "code": SOURCE, "compile_timeout": 600}
     cases = [{"stdin": str(n), "expected_stdout": str(2 * n)} for n in range(CASES)]
     calls = [{"args": [n], "expected": 2 * n} for n in range(CALLS)]

@@ -24,4 +24,4 @@ def contenders(stage: Stage) -> dict[str, Measure]:
 
 
 GROUP = Group("a one-line Python script, among idle clones of its own size", contenders,
-              targets=(Target(f"{MANY} at 8G", f"{FEW} at 256M", 1.2),), rounds=3)
+              targets=(Target(f"{MANY} at 8G", f"{FEW} at 256M", 1.1),), rounds=3)

@@ -12,4 +12,4 @@ def contenders(stage: Stage) -> dict[str, Measure]:
 
 
 GROUP = Group("a one-line Python script", contenders,
-              targets=(Target("warm", "no sandbox", 1.0),), rounds=30)
+              targets=(Target("warm", "no sandbox", 0.5),), rounds=30)

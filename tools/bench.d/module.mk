@@ -20,14 +20,21 @@ profile: all
 
 NUMPY_IMAGE := $(BUILD)/bench/numpy/images/default/numpy
 
-GCC_IMAGE := $(BUILD)/bench/gcc/image.json
+BUILT_IN_IMAGES := $(BUILD)/bench/gcc/image.json $(BUILD)/bench/node/image.json
 
 .PHONY: bench-images
-bench bench-images: $(NUMPY_IMAGE) $(GCC_IMAGE)
+bench bench-images: $(NUMPY_IMAGE) $(BUILT_IN_IMAGES) $(BUILD)/bench/node-files
 
-$(GCC_IMAGE): rootfs/gcc.recipe $(IMAGE_SCRIPTS)
-	@built=$$(tools/cached image-gcc --source $^ -- rootfs/build gcc) && \
+$(BUILT_IN_IMAGES): $(BUILD)/bench/%/image.json: rootfs/%.recipe $(IMAGE_SCRIPTS)
+	@built=$$(tools/cached image-$* --source $^ -- rootfs/build $*) && \
 		install -D -m 644 -t $(@D) "$$built/rootfs.erofs" "$$built/image.json"
+
+# Without npm's thousands of files, which the rig would have to copy. Node itself loads the rest.
+$(BUILD)/bench/node-files: $(BUILD)/bench/node/image.json
+	@rm -rf $@ && fsck.erofs --extract=$@ $(<D)/rootfs.erofs
+	@find $@/usr/share $@/usr/share/nodejs -mindepth 1 -maxdepth 1 ! -name nodejs ! -name 'acorn*' \
+		! -name cjs-module-lexer ! -name undici -exec rm -rf {} +
+	@touch $@
 
 $(NUMPY_IMAGE): | all
 	MAYFLY_HOME=$(BUILD)/bench/numpy $(BIN)/mayfly image build numpy --apt python3-numpy --preload numpy

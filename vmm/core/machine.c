@@ -119,11 +119,13 @@ static int restore(struct machine *machine, const struct options *options, const
     TRY(ram_restore(&machine->ram, snapshot.memory_bytes, fd, &snapshot.extents, error));
     struct page_list expected;
     expected.count = 0;
-    if (options->watch_pages)
+    if (options->watch_pages) {
         page_watch_begin(&machine->ram);
-    else
+    } else {
         page_list_read(&expected, fd, snapshot.file_size, snapshot.memory_bytes);
-    page_list_copy_ahead(&expected, &machine->ram);
+        page_list_size_pages(&expected, &machine->ram);
+        page_list_copy_ahead(&expected, &machine->ram);
+    }
     TRY(assemble(machine, options, fds, snapshot.cpus, fd, snapshot.disk, error));
     TRY(restore_state(machine, state, snapshot.state_size, error));
     /* Last, since restoring a vCPU drops its page tables. */

@@ -69,6 +69,23 @@ int page_list_write(const struct page_list *list, int fd, struct error *error)
     return 0;
 }
 
+void page_list_size_pages(const struct page_list *list, const struct ram *ram)
+{
+    const struct page_run *run = list->runs;
+    uint64_t start = 0;
+    for (uint32_t i = 0; i <= ram->restored.count; i++) {
+        const struct ram_extent *next = i < ram->restored.count
+                                            ? &ram->restored.each[i]
+                                            : &(struct ram_extent){ram->size, 0, 0};
+        for (; run < list->runs + list->count && run->first * PAGE < next->start; run++) {
+            ram_prefer_huge_pages(ram, start, run->first * PAGE);
+            start = MAX(start, (run->first + (uint64_t)run->count) * PAGE);
+        }
+        ram_prefer_huge_pages(ram, start, next->start);
+        start = next->start + next->size;
+    }
+}
+
 void page_list_copy_ahead(const struct page_list *list, const struct ram *ram)
 {
     for (const struct page_run *run = list->runs; run < list->runs + list->count; run++)

@@ -31,6 +31,9 @@ void page_list_read(struct page_list *list, int fd, uint64_t offset, uint64_t me
 
 int page_list_write(const struct page_list *list, int fd, struct error *error);
 
+/* Asks for huge pages wherever neither the snapshot nor the list has a page. */
+void page_list_size_pages(const struct page_list *list, const struct ram *ram);
+
 /* Makes this process's own copies of the pages that will be written. It is cheapest before there is
  * a VM to tell of each. */
 void page_list_copy_ahead(const struct page_list *list, const struct ram *ram);

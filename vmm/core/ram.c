@@ -13,6 +13,9 @@
 #define HUGE_PAGE (2 * MIB)
 #define MIN_GAP_PAGES 64
 
+/* Linux hands out untouched memory from low addresses up, so a small job stays within this. */
+#define SMALL_PAGE_MARGIN (4 * MIB)
+
 static int map_zeros(struct ram *ram, uint64_t size, int advice, struct error *error)
 {
     uint8_t *mapping = mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE,
@@ -53,6 +56,14 @@ int ram_restore(struct ram *ram, uint64_t size, int fd, const struct ram_extents
     }
     ram->restored = *extents;
     return 0;
+}
+
+void ram_prefer_huge_pages(const struct ram *ram, uint64_t start, uint64_t end)
+{
+    start = roundup(start + SMALL_PAGE_MARGIN, HUGE_PAGE);
+    end -= end % HUGE_PAGE;
+    if (start < end)
+        madvise(ram->host + start, end - start, MADV_HUGEPAGE);
 }
 
 void ram_destroy(struct ram *ram)

@@ -38,6 +38,10 @@ int ram_create(struct ram *ram, uint64_t size, struct error *error);
 int ram_restore(struct ram *ram, uint64_t size, int fd, const struct ram_extents *extents,
                 struct error *error);
 
+/* For a range of restored RAM that nothing has touched, or is expected to. A guest that goes far
+ * into it then takes one fault for each huge page, where the host has those. */
+void ram_prefer_huge_pages(const struct ram *ram, uint64_t start, uint64_t end);
+
 void ram_destroy(struct ram *ram);
 
 /* Writes the pages that are not zero to `fd` from *offset on, and moves that past the last. Zero

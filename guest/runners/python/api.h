@@ -1,5 +1,5 @@
-/* The part of Python's C interface that the runner uses. It is declared here, with every struct
- * opaque, so that one build serves whichever CPython from 3.10 on an image has. */
+/* The part of Python's C interface that the runner uses. It is declared here, with only structs
+ * that never change, so that one build serves whichever CPython from 3.10 on an image has. */
 #pragma once
 
 #include <stdio.h>
@@ -19,8 +19,16 @@ typedef struct {
     _Alignas(16) char opaque[4096];
 } PyConfig;
 
+typedef struct {
+    const char *name;
+    PyObject *(*function)(PyObject *self, PyObject *arguments);
+    int flags;
+    const char *doc;
+} PyMethodDef;
+
 enum {
-    Py_file_input = 257
+    METH_VARARGS = 1,
+    Py_file_input = 257,
 };
 
 extern PyObject *PyExc_SystemExit;
@@ -45,10 +53,15 @@ PyObject *PySys_GetObject(const char *name);
 
 PyObject *PyDict_New(void);
 PyObject *PyDict_GetItemString(PyObject *dict, const char *key);
+PyObject *PyDict_GetItem(PyObject *dict, PyObject *key);
+int PyDict_SetItemString(PyObject *dict, const char *key, PyObject *value);
 int PyDict_DelItemString(PyObject *dict, const char *key);
 PyObject *PyBytes_FromStringAndSize(const char *bytes, ssize_t size);
 long PyLong_AsLong(PyObject *number);
+PyObject *PyTuple_GetItem(PyObject *tuple, ssize_t index);
+PyObject *PyCMethod_New(PyMethodDef *definition, PyObject *self, PyObject *module, PyObject *type);
 
+PyObject *PyObject_Call(PyObject *callable, PyObject *arguments, PyObject *keywords);
 PyObject *PyObject_CallFunction(PyObject *callable, const char *format, ...);
 PyObject *PyObject_CallMethod(PyObject *object, const char *name, const char *format, ...);
 int PyObject_IsTrue(PyObject *object);

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "guest/protocol/embed.h"
+#include "guest/runners/python/calls.h"
+#include "guest/runners/python/preimport.h"
 
 /* Python's exit code when it cannot flush its standard streams. */
 #define FLUSH_FAILED 120
@@ -15,23 +17,7 @@ static PyObject *support(const struct interpreter *interpreter, const char *name
     return PyDict_GetItemString(interpreter->support, name);
 }
 
-/* Consumes the result of a call. An exception counts as false. */
-static bool is_true(PyObject *result)
-{
-    bool truth = result && PyObject_IsTrue(result) == 1;
-    Py_DecRef(result);
-    PyErr_Clear();
-    return truth;
-}
-
-/* Consumes the result of a call, and leaves its exception set. */
-static bool succeeded(PyObject *result)
-{
-    Py_DecRef(result);
-    return result != NULL;
-}
-
-bool interpreter_warm_up(struct interpreter *interpreter, int argc, char **argv)
+bool interpreter_start(struct interpreter *interpreter, int argc, char **argv)
 {
     PyConfig config;
     PyConfig_InitPythonConfig(&config);
@@ -39,13 +25,17 @@ bool interpreter_warm_up(struct interpreter *interpreter, int argc, char **argv)
         PyStatus_Exception(Py_InitializeFromConfig(&config)))
         return false;
     PyConfig_Clear(&config);
+    calls_prepare();
+    interpreter->support = run_in_new_namespace(support_source);
+    return interpreter->support &&
+           succeeded_or_printed(PyObject_CallFunction(support(interpreter, "preload"), NULL));
+}
 
-    PyObject *own = interpreter->support = PyDict_New();
-    if (!own || !succeeded(PyRun_StringFlags(support_source, Py_file_input, own, own, NULL)) ||
-        !succeeded(PyObject_CallFunction(support(interpreter, "warm_up"), NULL))) {
-        PyErr_Print();
+bool interpreter_warm_up(struct interpreter *interpreter, uint64_t *unused_bytes)
+{
+    if (!preimport_modules(unused_bytes) ||
+        !succeeded_or_printed(PyObject_CallFunction(support(interpreter, "warm_up"), NULL)))
         return false;
-    }
     /* Takes the script's globals back out of the frozen objects, so that the collector sees them.
      */
     interpreter->globals = PyModule_GetDict(PyImport_AddModule("__main__"));
@@ -54,7 +44,8 @@ bool interpreter_warm_up(struct interpreter *interpreter, int argc, char **argv)
     return true;
 }
 
-bool interpreter_adopt(const struct interpreter *interpreter, const struct runner_request *request)
+bool interpreter_adopt(const struct interpreter *interpreter, const struct runner_request *request,
+                       const struct script *script)
 {
     const struct handover *sizes = &request->handover;
     PyObject *arguments = PyBytes_FromStringAndSize(request->texts, sizes->argument_bytes);
@@ -62,8 +53,8 @@ bool interpreter_adopt(const struct interpreter *interpreter, const struct runne
         PyBytes_FromStringAndSize(request->texts + sizes->argument_bytes,
                                   sizes->environment_changed ? sizes->variable_bytes : 0);
     return is_true(PyObject_CallFunction(support(interpreter, "adopt"), "NNyyi", arguments,
-                                         changed_environment, request->script_path,
-                                         request->script_folder, request->has_new_stdin));
+                                         changed_environment, script->path, script->folder,
+                                         request->has_new_stdin));
 }
 
 /* Like Python after a script: whatever goes wrong here is ignored. */
@@ -88,21 +79,10 @@ static void thaw(const struct interpreter *interpreter)
     PyErr_Restore(type, value, traceback);
 }
 
-/* A script that leaves a tracer or profiler on would see the calls into support.py. */
-static bool is_watched(const struct interpreter *interpreter)
-{
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    bool watched = is_true(PyObject_CallFunction(support(interpreter, "get_tracer"), NULL)) ||
-                   is_true(PyObject_CallFunction(support(interpreter, "get_profiler"), NULL));
-    PyErr_Restore(type, value, traceback);
-    return watched;
-}
-
 /* Clears the exception if it is a SystemExit with a plain code, and gives that code. */
 static bool take_plain_exit(const struct interpreter *interpreter, int *code)
 {
-    if (!PyErr_ExceptionMatches(PyExc_SystemExit) || is_watched(interpreter))
+    if (!PyErr_ExceptionMatches(PyExc_SystemExit) || is_traced())
         return false;
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
@@ -134,7 +114,7 @@ static void finish_threads_and_exit_handlers(const struct interpreter *interpret
 static int shut_down(const struct interpreter *interpreter, int code)
 {
     finish_threads_and_exit_handlers(interpreter);
-    if (!is_watched(interpreter) &&
+    if (!is_traced() &&
         is_true(PyObject_CallFunction(support(interpreter, "nothing_is_left_to_do"), NULL)))
         return code;
     thaw(interpreter);
@@ -148,12 +128,12 @@ static void forget(PyObject *globals, const char *name)
 }
 
 /* PyRun_SimpleFile would do this, but on SystemExit it goes straight to a full shutdown. */
-int interpreter_run(const struct interpreter *interpreter, const struct runner_request *request)
+int interpreter_run(const struct interpreter *interpreter, const struct script *script)
 {
     PyObject *globals = interpreter->globals;
     Py_IncRef(globals);
-    bool completed = succeeded(PyRun_FileExFlags(request->script, request->script_path,
-                                                 Py_file_input, globals, globals, true, NULL));
+    bool completed = succeeded(
+        PyRun_FileExFlags(script->file, script->path, Py_file_input, globals, globals, true, NULL));
     flush_streams();
 
     int code = completed ? 0 : 1;

@@ -1,9 +1,8 @@
 /* The warm Python runner: a library that is preloaded into the image's own python3, and takes the
  * place of its main(). Being C, it leaves no frame, module or descriptor for a script to see. */
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
 
 #include "guest/runners/python/interpreter.h"
 
@@ -15,17 +14,18 @@ static int runner_main(int argc, char **argv, char **environment)
 {
     (void)environment;
     unsetenv("LD_PRELOAD");
-    close(RUNNER_LIBRARY_FD);
-    fcntl(RUNNER_SOCKET_FD, F_SETFD, FD_CLOEXEC);
 
     struct interpreter interpreter;
     struct runner_request request = {0};
-    if (!interpreter_warm_up(&interpreter, argc, argv) || !request_await(&request))
+    if (!request_begin(&request) || !interpreter_start(&interpreter, argc, argv) ||
+        !request_announce_start() || !interpreter_warm_up(&interpreter, request.unused_bytes) ||
+        !request_await(&request))
         return EXIT_FAILURE;
-    if (!request_open_script(&request) || !request_show_in_proc(&request) ||
-        !interpreter_adopt(&interpreter, &request))
+    struct script script;
+    if (!script_open(&script, request.texts + strlen(request.texts) + 1) ||
+        !request_show_in_proc(&request) || !interpreter_adopt(&interpreter, &request, &script))
         request_start_afresh(&request);
-    return interpreter_run(&interpreter, &request);
+    return interpreter_run(&interpreter, &script);
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): libc's name for it */

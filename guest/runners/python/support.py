@@ -22,7 +22,6 @@ for added in set(sys.modules) - START_UP_MODULES:
 
 # interpreter.c calls these directly.
 thaw = gc.unfreeze
-get_tracer, get_profiler = sys.gettrace, sys.getprofile
 run_exit_handlers = atexit._run_exitfuncs
 
 FILE_TYPES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
@@ -31,15 +30,6 @@ PROXY_TYPES = (_weakref.ProxyType, _weakref.CallableProxyType)
 # Their weak references have callbacks that only keep their own books.
 BOOKKEEPING_MODULES = ("weakref", "_weakrefset", "importlib._bootstrap", "_frozen_importlib")
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
-
-# Most scripts import some of these. Having them in the page cache spares each clone the disk.
-COMMON_MODULES = """
-    __future__ base64 bisect collections/__init__ collections/abc contextlib copy copyreg
-    dataclasses datetime decimal enum fnmatch fractions functools hashlib heapq json/__init__
-    json/decoder json/encoder json/scanner keyword linecache numbers operator pathlib random
-    re/__init__ re/_casefix re/_compiler re/_constants re/_parser reprlib string struct textwrap
-    token tokenize traceback types typing warnings weakref _weakrefset
-""".split()
 
 
 class Witness:
@@ -71,10 +61,6 @@ def fill_page_cache() -> None:
     for path in mapped:
         if path.startswith(b"/"):
             read_ahead(os.fsdecode(path))
-    for module in COMMON_MODULES:
-        folder, name = os.path.split(f"{STANDARD_LIBRARY}/{module}")
-        if os.path.exists(f"{folder}/{name}.py"):
-            read_ahead(f"{folder}/__pycache__/{name}.{sys.implementation.cache_tag}.pyc")
 
 
 def variables_set_since_exec() -> dict[bytes, bytes]:
@@ -84,7 +70,7 @@ def variables_set_since_exec() -> dict[bytes, bytes]:
     return {name: value for name, value in os.environb.items() if name + b"=" + value not in given}
 
 
-def warm_up() -> None:
+def preload() -> None:
     preloads = sys.argv[1:]
     del sys.argv[1:]
     for name in preloads:
@@ -93,6 +79,9 @@ def warm_up() -> None:
     Template.shadowable = frozenset(
         name.partition(".")[0] for name in Template.modules - START_UP_MODULES)
     Template.own_variables = variables_set_since_exec()
+
+
+def warm_up() -> None:
     fill_page_cache()
     sys.stdout.flush()
     sys.stderr.flush()

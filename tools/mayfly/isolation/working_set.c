@@ -9,24 +9,33 @@
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
-#define SCRIPT JOB_FOLDER "/main.py"
+struct sample_script {
+    char *command[2];
+    char *code;
+};
+
+static struct sample_script python_sample = {{"python3", JOB_FOLDER "/main.py"}, "print(6 * 7)\n"};
+static struct sample_script node_sample = {{"node", JOB_FOLDER "/main.js"}, "console.log(6 * 7)\n"};
 
 static int describe(struct task *task, const struct sandbox_spec *spec, struct link *link)
 {
-    static char code[] = "print(6 * 7)\n", path[] = SCRIPT, python[] = "python3", plain[] = "true";
-    static char *script_command[] = {python, path}, *plain_command[] = {plain};
+    static char *plain_command[] = {"true"};
     if (!spec->image->runner) {
         task->argv = spec->container ? spec->image->cmd
                                      : (struct texts){.items = plain_command,
                                                       .count = ARRAY_LENGTH(plain_command)};
         return task_describe(task, link);
     }
-    task->argv = (struct texts){.items = script_command, .count = ARRAY_LENGTH(script_command)};
+    struct sample_script *sample =
+        strcmp(spec->image->runner, "node") == 0 ? &node_sample : &python_sample;
+    task->argv = (struct texts){.items = sample->command, .count = ARRAY_LENGTH(sample->command)};
     task->flags = START_USE_RUNNER;
     TRY(task_describe(task, link));
     const struct listed_file script = {
-        .path = path, .content = {.data = code, .size = strlen(code)}, .mode = 0644};
-    return upload_own_file(&(struct upload){.link = link, .max_bytes = sizeof code}, &script);
+        .path = sample->command[1],
+        .content = {.data = sample->code, .size = strlen(sample->code)},
+        .mode = 0644};
+    return upload_own_file(&(struct upload){.link = link, .max_bytes = KIB}, &script);
 }
 
 int working_set_variables(const struct sandbox_spec *spec, struct texts *env, struct result *result)

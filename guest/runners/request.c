@@ -1,19 +1,16 @@
-#include "guest/runners/python/request.h"
+#include "guest/runners/request.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
 
 #define CANNOT_RUN 126
-
-/* A ZIP file ends with a record that begins so, and then a comment of up to 64 KiB. */
-#define ZIP_END_MARK "PK\5\6"
-#define ZIP_END_REACH (22 + 65535)
 
 static bool read_layout(struct memory_layout *layout)
 {
@@ -36,6 +33,22 @@ static bool read_layout(struct memory_layout *layout)
     return true;
 }
 
+bool request_begin(struct runner_request *request)
+{
+    close(RUNNER_LIBRARY_FD);
+    AUTO_CLOSE int unused = RUNNER_UNUSED_FD;
+    request->unused_bytes =
+        mmap(NULL, sizeof *request->unused_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, unused, 0);
+    return request->unused_bytes != MAP_FAILED && fcntl(RUNNER_SOCKET_FD, F_SETFD, FD_CLOEXEC) == 0;
+}
+
+bool request_announce_start(void)
+{
+    char answer;
+    return write_all(RUNNER_SOCKET_FD, "", 1) == 0 &&
+           read_exactly(RUNNER_SOCKET_FD, &answer, 1) == 0;
+}
+
 bool request_await(struct runner_request *request)
 {
     AUTO_CLOSE int socket = RUNNER_SOCKET_FD;
@@ -50,54 +63,6 @@ bool request_await(struct runner_request *request)
     size_t size = (size_t)handover->argument_bytes + handover->variable_bytes;
     request->texts = malloc(size);
     return request->texts && read_exactly(socket, request->texts, size) == 0;
-}
-
-/* Compiled files have "\r\n" after a two-byte version. Source that happens to just starts afresh.
- */
-static bool holds_source(int fd, const char *name)
-{
-    struct stat status;
-    const char *extension = strrchr(name, '.');
-    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
-        (extension && strcmp(extension, ".pyc") == 0))
-        return false;
-    char head[4] = {0};
-    size_t size = (size_t)MIN(status.st_size, ZIP_END_REACH);
-    AUTO_FREE char *tail = malloc(size + 1);
-    return tail && pread(fd, head, sizeof head, 0) >= 0 && memcmp(head + 2, "\r\n", 2) != 0 &&
-           pread(fd, tail, size, status.st_size - (off_t)size) == (ssize_t)size &&
-           !memmem(tail, size, ZIP_END_MARK, strlen(ZIP_END_MARK));
-}
-
-static char *make_absolute(const char *name)
-{
-    if (name[0] == '/')
-        return strdup(name);
-    char folder[PATH_MAX];
-    char *path;
-    return getcwd(folder, sizeof folder) && asprintf(&path, "%s/%s", folder, name) >= 0 ? path
-                                                                                        : NULL;
-}
-
-static char *real_folder(const char *name)
-{
-    char path[PATH_MAX];
-    if (!realpath(name, path))
-        return NULL;
-    size_t length = (size_t)(strrchr(path, '/') - path);
-    return strndup(path, MAX(length, 1));
-}
-
-bool request_open_script(struct runner_request *request)
-{
-    const char *name = request->texts + strlen(request->texts) + 1;
-    AUTO_CLOSE int fd = open(name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0 || !holds_source(fd, name))
-        return false;
-    request->script_path = make_absolute(name);
-    request->script_folder = real_folder(name);
-    request->script = fdopen(take_fd(&fd), "rb");
-    return request->script_path && request->script_folder && request->script;
 }
 
 bool request_show_in_proc(const struct runner_request *request)
@@ -130,11 +95,17 @@ static char **unpack(char *texts, size_t count)
     return list;
 }
 
-void request_start_afresh(const struct runner_request *request)
+char **request_variables(const struct runner_request *request)
 {
     const struct handover *handover = &request->handover;
-    char **arguments = unpack(request->texts, handover->argument_count);
-    char **variables = unpack(request->texts + handover->argument_bytes, handover->variable_count);
+    return unpack(request->texts + handover->argument_bytes, handover->variable_count);
+}
+
+void request_start_afresh(const struct runner_request *request)
+{
+    char **arguments = unpack(request->texts, request->handover.argument_count);
+    char **variables = request_variables(request);
+    *request->unused_bytes = 0;
     if (arguments && variables)
         execvpe(request->texts, arguments, variables);
     dprintf(STDERR_FILENO, "mayfly: cannot run %s: %s\n", request->texts, strerror(errno));

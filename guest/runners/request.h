@@ -1,9 +1,7 @@
-/* The job that the agent hands to the runner, and what the process must change to become it. */
+/* A runner's side of handover.h, and what its process must change to become the job. */
 #pragma once
 
-#include <limits.h>
 #include <stdbool.h>
-#include <stdio.h>
 
 #include "guest/runners/handover.h"
 
@@ -13,23 +11,27 @@ struct memory_layout {
 };
 
 struct runner_request {
+    uint64_t *unused_bytes; /* the content of RUNNER_UNUSED_FD */
     struct memory_layout layout;
     struct handover handover;
     char *texts; /* the arguments, then the environment; never freed, like those of exec */
     bool has_new_stdin;
-    FILE *script;
-    char *script_path;   /* absolute, but otherwise as it was given */
-    char *script_folder; /* with links resolved */
 };
 
-/* Does what can be done ahead, tells the agent that the runner is warm, and waits for the job. */
-bool request_await(struct runner_request *request);
+/* Takes over the agent's descriptors. */
+bool request_begin(struct runner_request *request);
 
-/* False unless the script is a readable file of source: Python has other ways to run the rest. */
-bool request_open_script(struct runner_request *request);
+/* Steps 1 and 2. */
+bool request_announce_start(void);
+
+/* Tells the agent that the runner is warm, and waits for the job. */
+bool request_await(struct runner_request *request);
 
 /* Shows the job's arguments and environment in /proc/self. */
 bool request_show_in_proc(const struct runner_request *request);
+
+/* The job's environment in the form of `environ`, or NULL. */
+char **request_variables(const struct runner_request *request);
 
 /* Replaces this process with a fresh interpreter for the job. */
 _Noreturn void request_start_afresh(const struct runner_request *request);

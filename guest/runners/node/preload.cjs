@@ -1,0 +1,46 @@
+// The warm Node runner. Node loads this file before its script, as NODE_OPTIONS tells it to, and
+// waits here until the job comes. The job's script then starts in the usual way.
+"use strict";
+const Module = require("module");
+
+const LIBRARY = "/proc/self/fd/63"; // RUNNER_LIBRARY in handover.h
+const COMMON_MODULES = ["assert", "child_process", "fs/promises", "net", "os", "perf_hooks",
+  "readline", "stream", "tty", "util", "vm"];
+
+// V8 compiles a function at its first call. The standard streams stay as they are, because Node
+// makes a pipe non-blocking when it is first used.
+function warmUp() {
+  COMMON_MODULES.forEach((name) => require(name));
+  const sink = { write() {} };
+  new console.Console({ stdout: sink, ignoreErrors: false }).log("%s", "", 0, [{ key: "" }]);
+}
+
+// The wall clock has jumped since Node started, and the monotonic one has not.
+function moveTimeOrigin() {
+  const origin = Date.now() - performance.now();
+  const owner = Object.hasOwn(performance, "timeOrigin") ? performance
+    : Object.getPrototypeOf(performance);
+  const { get } = Object.getOwnPropertyDescriptor(owner, "timeOrigin");
+  Object.defineProperty(owner, "timeOrigin", get ? { get: () => origin } : { value: origin });
+}
+
+// Node may have read the script's name already. A bound function adds no frame to a stack trace.
+function redirectMain(script) {
+  const usual = Object.getOwnPropertyDescriptor(Module, "runMain");
+  Object.defineProperty(Module, "runMain", {
+    get: () => Object.defineProperty(Module, "runMain", usual).runMain.bind(Module, script),
+  });
+}
+
+delete require.cache[__filename];
+// Each worker thread loads this file again.
+if (require("worker_threads").isMainThread) {
+  const addon = { exports: {} };
+  process.dlopen(addon, LIBRARY);
+  warmUp();
+  moveTimeOrigin();
+  const [script, ...rest] = addon.exports().split("\0").slice(1, -1);
+  process.argv = [process.execPath, require("path").resolve(script)].concat(rest);
+  moveTimeOrigin();
+  redirectMain(process.argv[1]);
+}

@@ -1,0 +1,181 @@
+"""Imports common standard modules in the template, hides them, and hands each over on demand.
+
+preimport.c runs this in a namespace of its own. A module is handed over only if importing it now
+would give what it gave in the template. Otherwise Python imports it as usual.
+"""
+
+import builtins
+import sys
+from os import sysconf
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Importing these reads no variable, stream or thread, so it does not matter when that happens.
+COMMON_MODULES = """
+    __future__ array bisect collections.abc contextlib copy dataclasses datetime decimal enum
+    fractions functools heapq itertools json math operator random re string struct textwrap
+    traceback typing
+""".split()
+
+modules = sys.modules
+bootstrap: "Any" = modules["_frozen_importlib"]
+path_finder: "Any" = modules["_frozen_importlib_external"].PathFinder
+import_lock: "Any" = bootstrap._ImportLockContext()
+
+
+class Record:
+    """What the import of one module did."""
+
+    def __init__(self) -> None:
+        self.imports: list[str] = []  # in order, with those that failed
+        self.bindings: list[tuple[str, str, object]] = []  # from MODULE import NAME, and its value
+        self.joins_parent = False  # it is a submodule that its package does not import
+        self.size = 0
+
+
+waiting: dict[str, Record] = {}
+template_modules: "dict[str, Any]" = {}
+template_path = list(sys.path)
+
+
+def import_settings() -> tuple[object, ...]:
+    return builtins.__import__, id(sys.modules), list(sys.meta_path), list(sys.path_hooks)
+
+
+template_settings = import_settings()
+
+
+def resident_bytes() -> int:
+    with open("/proc/self/statm", "rb", buffering=0) as figures:
+        return int(figures.read().split()[1]) * sysconf("SC_PAGE_SIZE")
+
+
+class Recorder:
+    """Stands in for two of Python's functions while the modules are imported."""
+
+    def __init__(self) -> None:
+        self.original_import, self.original_load = builtins.__import__, bootstrap._find_and_load
+        self.loading: dict[str, Record] = {}
+        self.known = set(modules)
+        self.resident = resident_bytes()
+
+    def note_aliases(self, record: Record) -> None:
+        """These are entries that a module has put in sys.modules by itself."""
+        if not self.known.issuperset(modules):
+            aliases = [name for name in modules if name not in self.known]
+            self.known.update(aliases)
+            record.imports += aliases
+            waiting.update((name, Record()) for name in aliases)
+
+    def run_import(self, name: str, namespace: "Any" = None, local: "Any" = None,
+                   names: "Any" = (), level: int = 0) -> object:
+        record = next(reversed(self.loading.values()))
+        self.note_aliases(record)
+        source = bootstrap._resolve_name(name, namespace["__package__"], level) if level else name
+        record.imports.append(source)
+        module = self.original_import(name, namespace, local, names, level)
+        members = vars(module)
+        for member in members.get("__all__", members) if names == ("*",) else names or ():
+            if f"{source}.{member}" in modules:
+                record.imports.append(f"{source}.{member}")
+            elif member in members:
+                record.bindings.append((source, member, members[member]))
+        return module
+
+    def load(self, name: str, importer: object) -> object:
+        if name in modules:
+            return self.original_load(name, importer)
+        record = self.loading[name] = Record()
+        self.known.add(name)
+        try:
+            module = self.original_load(name, importer)
+        finally:
+            del self.loading[name]
+        self.note_aliases(record)
+        record.joins_parent = "." in name and name.rpartition(".")[0] not in self.loading
+        before, self.resident = self.resident, resident_bytes()
+        record.size = self.resident - before
+        waiting[name] = record
+        return module
+
+
+def import_all() -> int:
+    """Gives the bytes that the modules take."""
+    recorder = Recorder()
+    setattr(builtins, "__import__", recorder.run_import)
+    bootstrap._find_and_load = recorder.load
+    for name in COMMON_MODULES:
+        try:
+            bootstrap._gcd_import(name)
+        except ImportError:  # an image may leave out a part of the library
+            pass
+    setattr(builtins, "__import__", recorder.original_import)
+    bootstrap._find_and_load = recorder.original_load
+
+    template_modules.update(modules)
+    for name, record in waiting.items():
+        record.imports = list(dict.fromkeys(record.imports))
+        del modules[name]
+        if record.joins_parent:
+            parent, _, child = name.rpartition(".")
+            delattr(template_modules[parent], child)
+    return sum(record.size for record in waiting.values())
+
+
+def plan(name: str, seen: set[str], order: list[str]) -> bool:
+    """Lists what importing `name` would load. False if the script has changed any of that."""
+    if "." in name and not plan(name.rpartition(".")[0], seen, order):
+        return False
+    if name in seen:
+        return True
+    seen.add(name)
+    if name in modules:
+        return modules[name] is template_modules.get(name)
+    record = waiting.get(name)
+    if record is None:
+        return name not in template_modules
+    for other in record.imports:
+        if not plan(other, seen, order):
+            return False
+    for source, member, value in record.bindings:
+        if source in modules and modules[source].__dict__.get(member) is not value:
+            return False
+    order.append(name)
+    return True
+
+
+def is_shadowed(names: set[str]) -> bool:
+    if [folder for folder in sys.path if folder in template_path] != template_path:
+        return True
+    added = [folder for folder in sys.path if folder not in template_path]
+    for name in names:
+        if ("." not in name and name not in modules and name not in sys.builtin_module_names
+                and path_finder.find_spec(name, added)):
+            return True
+    return False
+
+
+def hand_over(name: str) -> int:
+    """Gives the bytes of the modules that it has put in sys.modules."""
+    seen: set[str] = set()
+    order: list[str] = []
+    size = 0
+    with import_lock:
+        try:
+            if (import_settings() != template_settings or not plan(name, seen, order)
+                    or is_shadowed(seen)):
+                return 0
+        except Exception:  # the script has broken something, and the usual import will tell
+            return 0
+        if "random" in order:
+            template_modules["random"].seed()
+        for each in order:
+            record = waiting.pop(each)
+            if record.joins_parent:
+                parent, _, child = each.rpartition(".")
+                setattr(template_modules[parent], child, template_modules[each])
+            size += record.size
+        modules.update({each: template_modules[each] for each in order})
+    return size
