@@ -67,6 +67,8 @@ PyObject *PyObject_CallMethod(PyObject *object, const char *name, const char *fo
 int PyObject_IsTrue(PyObject *object);
 void PyObject_GC_Track(void *object);
 void PyObject_GC_UnTrack(void *object);
+void *PyObject_Malloc(size_t size);
+void PyObject_Free(void *block);
 void Py_IncRef(PyObject *object);
 void Py_DecRef(PyObject *object);
 

@@ -5,6 +5,7 @@
 
 #include "guest/protocol/embed.h"
 #include "guest/runners/python/calls.h"
+#include "guest/runners/python/heap.h"
 #include "guest/runners/python/preimport.h"
 
 /* Python's exit code when it cannot flush its standard streams. */
@@ -41,6 +42,7 @@ bool interpreter_warm_up(struct interpreter *interpreter, uint64_t *unused_bytes
     interpreter->globals = PyModule_GetDict(PyImport_AddModule("__main__"));
     PyObject_GC_UnTrack(interpreter->globals);
     PyObject_GC_Track(interpreter->globals);
+    heap_close_holes();
     return true;
 }
 

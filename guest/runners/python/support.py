@@ -89,6 +89,11 @@ def warm_up() -> None:
     gc.collect()
     gc.freeze()
     Template.witness = Witness()
+    # This maps the code that every job needs, which spares each clone those faults.
+    with open(os.devnull, "w") as nowhere:
+        exec("print(6 * 7, file=nowhere)", {"nowhere": nowhere})
+    del nowhere
+    nothing_is_left_to_do()
 
 
 def replace_environment(packed: bytes) -> None:
