@@ -34,7 +34,7 @@ $(BUILD)/bench/node-files: $(BUILD)/bench/node/image.json
 	@rm -rf $@ && fsck.erofs --extract=$@ $(<D)/rootfs.erofs
 	@find $@/usr/share $@/usr/share/nodejs -mindepth 1 -maxdepth 1 ! -name nodejs ! -name 'acorn*' \
 		! -name cjs-module-lexer ! -name undici -exec rm -rf {} +
-	@touch $@
+	@rm -rf $@/usr/lib/python* && touch $@
 
 $(NUMPY_IMAGE): | all
 	MAYFLY_HOME=$(BUILD)/bench/numpy $(BIN)/mayfly image build numpy --apt python3-numpy --preload numpy

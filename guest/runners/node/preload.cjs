@@ -18,8 +18,8 @@ function warmUp() {
 // The wall clock has jumped since Node started, and the monotonic one has not.
 function moveTimeOrigin() {
   const origin = Date.now() - performance.now();
-  const owner = Object.hasOwn(performance, "timeOrigin") ? performance
-    : Object.getPrototypeOf(performance);
+  let owner = performance;
+  while (!Object.hasOwn(owner, "timeOrigin")) owner = Object.getPrototypeOf(owner);
   const { get } = Object.getOwnPropertyDescriptor(owner, "timeOrigin");
   Object.defineProperty(owner, "timeOrigin", get ? { get: () => origin } : { value: origin });
 }
