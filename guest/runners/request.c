@@ -42,9 +42,19 @@ bool request_begin(struct runner_request *request)
     return request->unused_bytes != MAP_FAILED && fcntl(RUNNER_SOCKET_FD, F_SETFD, FD_CLOEXEC) == 0;
 }
 
-bool request_announce_start(void)
+static uint64_t resident_bytes(void)
+{
+    char text[128];
+    const char *second = read_small_file(AT_FDCWD, "/proc/self/statm", text, sizeof text) > 0
+                             ? strchr(text, ' ')
+                             : NULL;
+    return second ? strtoull(second, NULL, 10) * (uint64_t)getpagesize() : 0;
+}
+
+bool request_announce_start(struct runner_request *request)
 {
     char answer;
+    request->started_bytes = resident_bytes();
     return write_all(RUNNER_SOCKET_FD, "", 1) == 0 &&
            read_exactly(RUNNER_SOCKET_FD, &answer, 1) == 0;
 }
@@ -54,6 +64,7 @@ bool request_await(struct runner_request *request)
     AUTO_CLOSE int socket = RUNNER_SOCKET_FD;
     struct handover *handover = &request->handover;
     AUTO_CLOSE int input = -1;
+    *request->unused_bytes = MAX(resident_bytes(), request->started_bytes) - request->started_bytes;
     if (!read_layout(&request->layout) || write_all(socket, "", 1) < 0 ||
         receive_with_fds(socket, handover, sizeof *handover, &input, 1) != sizeof *handover)
         return false;

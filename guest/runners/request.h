@@ -12,6 +12,7 @@ struct memory_layout {
 
 struct runner_request {
     uint64_t *unused_bytes; /* the content of RUNNER_UNUSED_FD */
+    uint64_t started_bytes; /* resident at step 1 */
     struct memory_layout layout;
     struct handover handover;
     char *texts; /* the arguments, then the environment; never freed, like those of exec */
@@ -22,7 +23,7 @@ struct runner_request {
 bool request_begin(struct runner_request *request);
 
 /* Steps 1 and 2. */
-bool request_announce_start(void);
+bool request_announce_start(struct runner_request *request);
 
 /* Tells the agent that the runner is warm, and waits for the job. */
 bool request_await(struct runner_request *request);

@@ -115,7 +115,7 @@ static void load_page_list(const uint8_t *edits, size_t size)
     REQUIRE(file_read_at(fd, bytes, sizeof bytes, 0) == 0);
     apply_edits(bytes, sizeof bytes, edits, size);
     REQUIRE(file_write_at(fd, bytes, sizeof bytes, 0) == 0);
-    page_list_read(&list, fd, 0, MIN_MEMORY);
+    page_list_read(&list, fd, 0, size % 2, MIN_MEMORY);
     REQUIRE(size > 0 || list.count == 2);
     for (uint32_t i = 0; i < list.count; i++)
         REQUIRE((uint64_t)list.runs[i].first + list.runs[i].count <= pages);

@@ -19,7 +19,7 @@
 #include "vmm/base/host.h"
 #include "vmm/base/io.h"
 
-#define MAX_ARGUMENTS 38
+#define MAX_ARGUMENTS 40
 #define MAX_FDS 17
 #define SEND_TIMEOUT_SECONDS 30
 
@@ -92,6 +92,8 @@ static void describe_machine(struct monitor_launch *launch, const struct monitor
     }
     if (config->no_io_uring)
         add_word(launch, "--no-io-uring");
+    if (config->page_list > 0)
+        add_number(launch, "--page-list", "", config->page_list);
     if (config->watch_pages)
         add_word(launch, "--watch-pages");
     if (config->paused)

@@ -33,6 +33,7 @@ struct monitor_config {
     const struct file_link *file_server; /* or NULL */
     const int *tap_fd;                   /* for a network card, or NULL */
     bool no_io_uring;                    /* use pread and pwrite even where io_uring works */
+    unsigned page_list;                  /* which of the snapshot's to map ahead */
     bool watch_pages;                    /* for monitor_list_pages */
     bool paused;                         /* the guest runs nothing until monitor_connect */
     bool may_share_namespaces;           /* see struct spawn */
@@ -73,8 +74,8 @@ int monitor_connect(struct monitor *monitor, uint32_t port, struct error *error)
  * caller syncs and names the file. */
 int monitor_snapshot(struct monitor *monitor, int fd, bool stops, struct error *error);
 
-/* Lists the pages that a restored guest has touched, and adds the list to the end of `snapshot_fd`,
- * the file that it was restored from. Later machines then map those pages ahead. */
+/* Lists the pages that a restored guest has touched, and adds the list, after any others, to
+ * `snapshot_fd`, the file that it was restored from. Later machines then map those pages ahead. */
 int monitor_list_pages(struct monitor *monitor, int snapshot_fd, struct error *error);
 
 /* Waits up to `timeout_ms` for the machine to end. If it has, fills `end` and a one-line `cause`,

@@ -30,6 +30,7 @@ const char options_help[] =
     "  --vsock PATH|fd:N       a listening socket that takes \"CONNECT <port>\\n\"\n"
     "  --control fd:N          the owner's socket; the monitor exits when it closes\n"
     "  --snapshot-to FILE      written on SIGUSR1\n"
+    "  --page-list N           which of the snapshot's lists of pages to map; default: 0\n"
     "  --watch-pages           let the owner ask which pages the guest has touched\n"
     "  --paused                run nothing until the owner's first request\n"
     "  --kvm FILE              default: /dev/kvm\n"
@@ -58,6 +59,7 @@ enum flag {
     FLAG_SNAPSHOT_TO,
     FLAG_KVM,
     FLAG_NO_IO_URING,
+    FLAG_PAGE_LIST,
     FLAG_WATCH_PAGES,
     FLAG_PAUSED,
     FLAG_HELP = 'h',
@@ -83,6 +85,7 @@ static const struct option flags[] = {
     {"snapshot-to", required_argument, NULL, FLAG_SNAPSHOT_TO},
     {"kvm", required_argument, NULL, FLAG_KVM},
     {"no-io-uring", no_argument, NULL, FLAG_NO_IO_URING},
+    {"page-list", required_argument, NULL, FLAG_PAGE_LIST},
     {"watch-pages", no_argument, NULL, FLAG_WATCH_PAGES},
     {"paused", no_argument, NULL, FLAG_PAUSED},
     {"help", no_argument, NULL, FLAG_HELP},
@@ -129,12 +132,13 @@ static int set_memory(struct options *options, const char *text, struct error *e
     return 0;
 }
 
-static int set_cpus(struct options *options, const char *text, struct error *error)
+static int set_count(unsigned *value, const char *flag, const char *text, unsigned min,
+                     unsigned max, struct error *error)
 {
     uint64_t count;
-    if (parse_count(text, 1, MONITOR_MAX_CPUS, &count, error) < 0)
-        return fail_within(error, -EINVAL, "--cpus");
-    options->cpus = (unsigned)count;
+    if (parse_count(text, min, max, &count, error) < 0)
+        return fail_within(error, -EINVAL, "%s", flag);
+    *value = (unsigned)count;
     return 0;
 }
 
@@ -181,7 +185,9 @@ static int apply(struct options *options, int flag, const char *word, struct err
     case FLAG_MEMORY:
         return set_memory(options, optarg, error);
     case FLAG_CPUS:
-        return set_cpus(options, optarg, error);
+        return set_count(&options->cpus, "--cpus", optarg, 1, MONITOR_MAX_CPUS, error);
+    case FLAG_PAGE_LIST:
+        return set_count(&options->page_list, "--page-list", optarg, 0, MAX_PAGE_LISTS - 1, error);
     case FLAG_READ_ONLY_DISK:
         return add_disk(options, DISK_READ_ONLY, optarg, error);
     case FLAG_DISK:

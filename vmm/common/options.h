@@ -14,6 +14,7 @@
  *   --vsock PATH | fd:N                               a listening socket for "CONNECT <port>\n"
  *   --control fd:N                                    see vmm/api/control.h
  *   --snapshot-to FILE                                written on SIGUSR1
+ *   --page-list N                                     see vmm/core/page_list.h
  *   --watch-pages                                     allows CONTROL_LIST_PAGES
  *   --paused                                          until the owner's first request
  *   --kvm FILE                                        default: /dev/kvm
@@ -29,6 +30,7 @@
 #include "vmm/base/units.h"
 
 #define MAX_DISKS 8
+#define MAX_PAGE_LISTS 16
 #define MIN_MEMORY (32 * MIB)
 #define DEFAULT_MEMORY (256 * MIB)
 #define MAX_MEMORY (128 * GIB)
@@ -63,6 +65,7 @@ struct options {
     const char *control;
     const char *snapshot_to;
     const char *kvm;
+    unsigned page_list;
     bool no_io_uring;
     bool watch_pages;
     bool paused;

@@ -122,7 +122,8 @@ static int restore(struct machine *machine, const struct options *options, const
     if (options->watch_pages) {
         page_watch_begin(&machine->ram);
     } else {
-        page_list_read(&expected, fd, snapshot.file_size, snapshot.memory_bytes);
+        page_list_read(&expected, fd, snapshot.file_size, options->page_list,
+                       snapshot.memory_bytes);
         page_list_size_pages(&expected, &machine->ram);
         page_list_copy_ahead(&expected, &machine->ram);
     }

@@ -21,15 +21,20 @@ struct kvm_pre_fault_memory {
 
 static const uint8_t magic[8] = {'M', 'A', 'Y', 'F', 'L', 'Y', 'P', 'L'};
 
+/* The number of runs in the list at `offset`, or -1 if there is no list. */
+static int count_runs(int fd, uint64_t offset)
+{
+    uint8_t header[PAGE_LIST_HEADER_SIZE];
+    struct state_reader reader = {.data = header, .size = sizeof header, .offset = sizeof magic};
+    if (file_read_at(fd, header, sizeof header, offset) < 0 ||
+        memcmp(header, magic, sizeof magic) != 0 || state_get_u32(&reader) != VERSION)
+        return -1;
+    uint32_t count = state_get_u32(&reader);
+    return count <= PAGE_LIST_MAX_RUNS ? (int)count : -1;
+}
+
 static bool get_runs(struct page_list *list, struct state_reader *reader, uint64_t ram_pages)
 {
-    uint8_t start[sizeof magic];
-    state_get_bytes(reader, start, sizeof start);
-    if (memcmp(start, magic, sizeof magic) != 0 || state_get_u32(reader) != VERSION)
-        return false;
-    list->count = state_get_u32(reader);
-    if (list->count > PAGE_LIST_MAX_RUNS)
-        return false;
     uint64_t end = 0, total = 0;
     for (struct page_run *run = list->runs; run < list->runs + list->count; run++) {
         run->first = state_get_u32(reader);
@@ -43,12 +48,20 @@ static bool get_runs(struct page_list *list, struct state_reader *reader, uint64
     return !reader->failed && end <= ram_pages && total <= PAGE_LIST_MAX_PAGES;
 }
 
-void page_list_read(struct page_list *list, int fd, uint64_t offset, uint64_t memory_bytes)
+void page_list_read(struct page_list *list, int fd, uint64_t offset, unsigned index,
+                    uint64_t memory_bytes)
 {
+    uint64_t runs_offset = 0;
+    list->count = 0;
+    for (int count, i = 0; i <= (int)index && (count = count_runs(fd, offset)) >= 0; i++) {
+        list->count = (uint32_t)count;
+        runs_offset = offset + PAGE_LIST_HEADER_SIZE;
+        offset = runs_offset + (uint64_t)count * PAGE_LIST_RUN_SIZE;
+    }
     uint8_t bytes[CONTROL_PAGE_LIST_SIZE];
-    ssize_t size = pread(fd, bytes, sizeof bytes, (off_t)offset);
-    struct state_reader reader = {.data = bytes, .size = (size_t)MAX(size, 0)};
-    if (!get_runs(list, &reader, memory_bytes / PAGE))
+    struct state_reader reader = {.data = bytes, .size = (size_t)list->count * PAGE_LIST_RUN_SIZE};
+    if (file_read_at(fd, bytes, reader.size, runs_offset) < 0 ||
+        !get_runs(list, &reader, memory_bytes / PAGE))
         list->count = 0;
 }
 

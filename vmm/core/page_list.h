@@ -10,7 +10,9 @@
 #include "vmm/arch/vm.h"
 #include "vmm/core/ram.h"
 
-#define PAGE_LIST_MAX_RUNS ((CONTROL_PAGE_LIST_SIZE - 16) / 8)
+#define PAGE_LIST_HEADER_SIZE 16
+#define PAGE_LIST_RUN_SIZE 8
+#define PAGE_LIST_MAX_RUNS ((CONTROL_PAGE_LIST_SIZE - PAGE_LIST_HEADER_SIZE) / PAGE_LIST_RUN_SIZE)
 #define PAGE_LIST_MAX_PAGES 8192
 
 /* `first` counts pages of RAM, as an extent's start counts bytes. */
@@ -26,8 +28,10 @@ struct page_list {
     struct page_run runs[PAGE_LIST_MAX_RUNS];
 };
 
-/* Gives an empty list where there is none at `offset`, or no sound one. */
-void page_list_read(struct page_list *list, int fd, uint64_t offset, uint64_t memory_bytes);
+/* Reads one of the lists that follow each other from `offset`: that of `index`, or else the last.
+ * Gives an empty list where there is none, or no sound one. */
+void page_list_read(struct page_list *list, int fd, uint64_t offset, unsigned index,
+                    uint64_t memory_bytes);
 
 int page_list_write(const struct page_list *list, int fd, struct error *error);
 

@@ -65,7 +65,7 @@ __attribute__((visibility("default"))) napi_value napi_register_module_v1(napi_e
 
 napi_value napi_register_module_v1(napi_env env, napi_value exports)
 {
-    if (!find_engine() || !request_begin(&request) || !request_announce_start() ||
+    if (!find_engine() || !request_begin(&request) || !request_announce_start(&request) ||
         napi_create_function(env, "awaitJob", NAPI_AUTO_LENGTH, await_job, NULL, &exports))
         _exit(EXIT_FAILURE);
     return exports;

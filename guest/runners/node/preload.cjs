@@ -4,7 +4,8 @@
 const Module = require("module");
 
 const LIBRARY = "/proc/self/fd/63"; // RUNNER_LIBRARY in handover.h
-const COMMON_MODULES = ["assert", "child_process", "fs/promises", "net", "os", "perf_hooks",
+// Not `assert`, which opens stderr as it loads.
+const COMMON_MODULES = ["child_process", "fs/promises", "net", "os", "perf_hooks",
   "readline", "stream", "tty", "util", "vm"];
 
 // V8 compiles a function at its first call. The standard streams stay as they are, because Node

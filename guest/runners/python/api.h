@@ -55,6 +55,7 @@ PyObject *PyDict_New(void);
 PyObject *PyDict_GetItemString(PyObject *dict, const char *key);
 PyObject *PyDict_GetItem(PyObject *dict, PyObject *key);
 int PyDict_SetItemString(PyObject *dict, const char *key, PyObject *value);
+void PyDict_Clear(PyObject *dict);
 int PyDict_DelItemString(PyObject *dict, const char *key);
 PyObject *PyBytes_FromStringAndSize(const char *bytes, ssize_t size);
 long PyLong_AsLong(PyObject *number);

@@ -77,6 +77,7 @@ static void thaw(const struct interpreter *interpreter)
 {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
+    preimport_release();
     Py_DecRef(PyObject_CallFunction(support(interpreter, "thaw"), NULL));
     PyErr_Restore(type, value, traceback);
 }

@@ -18,8 +18,8 @@ static int runner_main(int argc, char **argv, char **environment)
     struct interpreter interpreter;
     struct runner_request request = {0};
     if (!request_begin(&request) || !interpreter_start(&interpreter, argc, argv) ||
-        !request_announce_start() || !interpreter_warm_up(&interpreter, request.unused_bytes) ||
-        !request_await(&request))
+        !request_announce_start(&request) ||
+        !interpreter_warm_up(&interpreter, request.unused_bytes) || !request_await(&request))
         return EXIT_FAILURE;
     struct script script;
     if (!script_open(&script, request.texts + strlen(request.texts) + 1) ||

@@ -4,6 +4,7 @@
 
 #include "guest/protocol/embed.h"
 #include "guest/runners/python/calls.h"
+#include "guest/runners/python/heap.h"
 
 EMBED_FILE(preimport_source, "guest/runners/python/preimport.py");
 
@@ -17,24 +18,21 @@ static PyObject *find(const char *name)
     return PyDict_GetItemString(own, name);
 }
 
-/* Consumes the result of a call that gives a number of bytes. */
-static bool take_size(PyObject *result, uint64_t *bytes)
-{
-    *bytes = result ? (uint64_t)MAX(PyLong_AsLong(result), 0) : 0;
-    return succeeded(result);
-}
-
 /* Takes the place of importlib's function. Being C, it adds no frame to an import's traceback. */
 static PyObject *find_and_load(PyObject *self, PyObject *arguments)
 {
     (void)self;
     PyObject *name = PyTuple_GetItem(arguments, 0);
-    uint64_t bytes = 0;
-    if (!name || (PyDict_GetItem(find("waiting"), name) && !is_traced() &&
-                  !take_size(PyObject_CallFunction(find("hand_over"), "(O)", name), &bytes)))
+    if (!name)
         return NULL;
-    if (bytes > 0)
-        *unused -= MIN(bytes, *unused);
+    if (PyDict_GetItem(find("records"), name) && !is_traced()) {
+        PyObject *size = PyObject_CallFunction(find("hand_over"), "(O)", name);
+        if (!size)
+            return NULL;
+        long bytes = PyLong_AsLong(size);
+        Py_DecRef(size);
+        *unused -= MIN((uint64_t)MAX(bytes, 0), *unused);
+    }
     return PyObject_Call(original, arguments, NULL);
 }
 
@@ -42,15 +40,22 @@ bool preimport_modules(uint64_t *unused_bytes)
 {
     static PyMethodDef definition = {IMPORT_FUNCTION, find_and_load, METH_VARARGS, NULL};
     unused = unused_bytes;
-    if (!(own = run_in_new_namespace(preimport_source)))
+    if (!(own = run_in_new_namespace(preimport_source)) ||
+        !succeeded_or_printed(PyObject_CallFunction(find("import_all"), NULL)))
         return false;
-    if (!take_size(PyObject_CallFunction(find("import_all"), NULL), unused)) {
-        PyErr_Print();
+    heap_close_holes();
+    if (!succeeded_or_printed(PyObject_CallFunction(find("gather_records"), NULL)))
         return false;
-    }
     PyObject *importlib = PyModule_GetDict(find("bootstrap"));
     Py_IncRef(original = PyDict_GetItemString(importlib, IMPORT_FUNCTION));
     PyObject *replacement = PyCMethod_New(&definition, NULL, NULL, NULL);
     return original && replacement &&
            PyDict_SetItemString(importlib, IMPORT_FUNCTION, replacement) == 0;
+}
+
+void preimport_release(void)
+{
+    PyDict_Clear(find("records"));
+    PyDict_Clear(find("template_modules"));
+    PyDict_Clear(find("recorded"));
 }

@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Imports them, and from then on hands each over when it is imported. `*unused_bytes` always says
- * how much memory is held by those that are left. */
+/* Imports them, and from then on hands each over when it is imported, which takes its size off
+ * `*unused_bytes`. */
 bool preimport_modules(uint64_t *unused_bytes);
+
+/* Lets go of every module, so that Python's shutdown frees them in the usual order. */
+void preimport_release(void);

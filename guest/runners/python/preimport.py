@@ -19,6 +19,8 @@ COMMON_MODULES = """
     traceback typing
 """.split()
 
+BUILT_IN = frozenset(sys.builtin_module_names)
+
 modules = sys.modules
 bootstrap: "Any" = modules["_frozen_importlib"]
 path_finder: "Any" = modules["_frozen_importlib_external"].PathFinder
@@ -28,14 +30,18 @@ import_lock: "Any" = bootstrap._ImportLockContext()
 class Record:
     """What the import of one module did."""
 
+    __slots__ = "imports", "bindings", "joins_parent", "size", "is_waiting"
+
     def __init__(self) -> None:
         self.imports: list[str] = []  # in order, with those that failed
-        self.bindings: list[tuple[str, str, object]] = []  # from MODULE import NAME, and its value
+        self.bindings: "list[tuple[str, str, Any]]" = []  # from MODULE import NAME, and its value
         self.joins_parent = False  # it is a submodule that its package does not import
         self.size = 0
+        self.is_waiting = True
 
 
-waiting: dict[str, Record] = {}
+recorded: dict[str, Record] = {}
+records: dict[str, Record] = {}  # copies of those, in which a binding has its value's id
 template_modules: "dict[str, Any]" = {}
 template_path = list(sys.path)
 
@@ -67,7 +73,7 @@ class Recorder:
             aliases = [name for name in modules if name not in self.known]
             self.known.update(aliases)
             record.imports += aliases
-            waiting.update((name, Record()) for name in aliases)
+            recorded.update((name, Record()) for name in aliases)
 
     def run_import(self, name: str, namespace: "Any" = None, local: "Any" = None,
                    names: "Any" = (), level: int = 0) -> object:
@@ -97,12 +103,11 @@ class Recorder:
         record.joins_parent = "." in name and name.rpartition(".")[0] not in self.loading
         before, self.resident = self.resident, resident_bytes()
         record.size = self.resident - before
-        waiting[name] = record
+        recorded[name] = record
         return module
 
 
-def import_all() -> int:
-    """Gives the bytes that the modules take."""
+def import_all() -> None:
     recorder = Recorder()
     setattr(builtins, "__import__", recorder.run_import)
     bootstrap._find_and_load = recorder.load
@@ -115,13 +120,26 @@ def import_all() -> int:
     bootstrap._find_and_load = recorder.original_load
 
     template_modules.update(modules)
-    for name, record in waiting.items():
-        record.imports = list(dict.fromkeys(record.imports))
+    for name, record in recorded.items():
         del modules[name]
         if record.joins_parent:
             parent, _, child = name.rpartition(".")
             delattr(template_modules[parent], child)
-    return sum(record.size for record in waiting.values())
+
+
+def gather_records() -> None:
+    """Even reading an object writes to its page, so a clone gets copies that lie side by side."""
+    copies: dict[str, str] = {}
+
+    def copy_of(text: str) -> str:
+        return copies.setdefault(text, text.encode().decode())
+
+    for name, record in recorded.items():
+        copy = records[copy_of(name)] = Record()
+        copy.imports = [copy_of(other) for other in dict.fromkeys(record.imports)]
+        copy.bindings = [(copy_of(source), copy_of(member), id(value))
+                         for source, member, value in record.bindings]
+        copy.joins_parent, copy.size = record.joins_parent, record.size
 
 
 def plan(name: str, seen: set[str], order: list[str]) -> bool:
@@ -133,14 +151,14 @@ def plan(name: str, seen: set[str], order: list[str]) -> bool:
     seen.add(name)
     if name in modules:
         return modules[name] is template_modules.get(name)
-    record = waiting.get(name)
-    if record is None:
+    record = records.get(name)
+    if record is None or not record.is_waiting:
         return name not in template_modules
     for other in record.imports:
         if not plan(other, seen, order):
             return False
-    for source, member, value in record.bindings:
-        if source in modules and modules[source].__dict__.get(member) is not value:
+    for source, member, value_id in record.bindings:
+        if source in modules and id(modules[source].__dict__.get(member)) != value_id:
             return False
     order.append(name)
     return True
@@ -151,7 +169,7 @@ def is_shadowed(names: set[str]) -> bool:
         return True
     added = [folder for folder in sys.path if folder not in template_path]
     for name in names:
-        if ("." not in name and name not in modules and name not in sys.builtin_module_names
+        if ("." not in name and name not in modules and name not in BUILT_IN
                 and path_finder.find_spec(name, added)):
             return True
     return False
@@ -172,7 +190,8 @@ def hand_over(name: str) -> int:
         if "random" in order:
             template_modules["random"].seed()
         for each in order:
-            record = waiting.pop(each)
+            record = records[each]
+            record.is_waiting = False
             if record.joins_parent:
                 parent, _, child = each.rpartition(".")
                 setattr(template_modules[parent], child, template_modules[each])

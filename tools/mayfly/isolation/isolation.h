@@ -69,6 +69,10 @@ struct sandbox {
     const struct isolation *level;
     const char *start; /* "warm", "snapshot" or "cold" */
     void *state;       /* the level's own */
+
+    /* Hints at the job, which may be set before `start`. */
+    const char *interpreter; /* the program that is given its source, or NULL */
+    bool has_imports;
 };
 
 /* The functions that take a result fail through it. */

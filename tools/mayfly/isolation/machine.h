@@ -15,7 +15,8 @@ struct machine_parts {
 /* Starts as all zeros. */
 struct vm_instance {
     bool watches_pages, starts_paused; /* set before machine_start: see monitor_config */
-    bool becomes_template;             /* so is this */
+    unsigned page_list;                /* and this */
+    bool becomes_template;             /* and this */
     struct monitor monitor;
     struct shares shares;
     bool has_console; /* only one that booted has: it tells why a boot failed */

@@ -73,7 +73,7 @@ static int boot_and_freeze(struct sandbox *sandbox, int fd, const struct sandbox
         link_hang_up(&link);
     }
     if (spec->container)
-        TRY(working_set_touch(sandbox, spec, PREPARE_NS, result));
+        TRY(working_set_touch(sandbox, spec, WORKING_SET_COMMAND, PREPARE_NS, result));
     TRY(sandbox_open_link(sandbox, &link, spec->cancel_fd, PREPARE_NS, result));
     CLEANUP(texts_free) struct texts env = {0};
     TRY(working_set_variables(spec, &env, result));
@@ -93,7 +93,7 @@ static int boot_and_freeze(struct sandbox *sandbox, int fd, const struct sandbox
 }
 
 static int record_working_set(struct sandbox *sandbox, int fd, const struct sandbox_spec *spec,
-                              struct result *result)
+                              enum working_set kind, struct result *result)
 {
     TRY(allocate(sandbox, spec, result));
     struct vm_instance *machine = &((struct microvm *)sandbox->state)->machine;
@@ -104,7 +104,7 @@ static int record_working_set(struct sandbox *sandbox, int fd, const struct sand
         return -errno;
     machine->watches_pages = true;
     TRY(machine_start(machine, spec, read_only, &result->message));
-    TRY(working_set_touch(sandbox, spec, CLONE_JOB_NS, result));
+    TRY(working_set_touch(sandbox, spec, kind, CLONE_JOB_NS, result));
     return monitor_list_pages(&machine->monitor, fd, &result->message);
 }
 
@@ -122,14 +122,15 @@ static void end_build_step(struct sandbox *sandbox, const struct sandbox_spec *s
     sandbox_destroy(sandbox, false);
 }
 
-/* A template that has no list is slower, and as good otherwise. */
-static void add_page_list(int fd, const struct sandbox_spec *spec)
+/* A template that lacks a list is slower, and as good otherwise. */
+static bool add_page_list(int fd, const struct sandbox_spec *spec, enum working_set kind)
 {
     struct sandbox sandbox = {.level = &microvm_isolation, .start = "warm"};
     CLEANUP(result_free) struct result unheeded = {0};
     int64_t started_ns = monotonic_ns();
-    record_working_set(&sandbox, fd, spec, &unheeded);
+    int status = record_working_set(&sandbox, fd, spec, kind, &unheeded);
     end_build_step(&sandbox, spec, started_ns);
+    return status == 0;
 }
 
 static int build_template(int fd, const struct sandbox_spec *jobs_spec, struct result *result)
@@ -141,8 +142,9 @@ static int build_template(int fd, const struct sandbox_spec *jobs_spec, struct r
     int64_t started_ns = monotonic_ns();
     int status = boot_and_freeze(&sandbox, fd, spec, result);
     end_build_step(&sandbox, spec, started_ns);
-    if (status == 0)
-        add_page_list(fd, spec);
+    for (unsigned kind = 0; status == 0 && kind < working_set_count(spec->image); kind++)
+        if (!add_page_list(fd, spec, kind))
+            break;
     /* No job has run in this guest, so none is to blame. */
     if (status < 0 && result->verdict == VERDICT_CRASHED)
         result_fail(result, VERDICT_ERROR, "the guest did not start: %s", result->message.text);
@@ -165,7 +167,9 @@ static int microvm_start(struct sandbox *sandbox, const struct sandbox_spec *spe
     if (!spec->cold) {
         TRY(result_blame(result, VERDICT_ERROR, template_key_make(&vm->template, spec, error)));
         TRY(template = template_open(&vm->template, spec, build_template, result));
-        vm->config = spec_shares_files(spec) ? NULL : clone_config_make(spec, template);
+        vm->machine.page_list = working_set_choose(spec->image, sandbox);
+        if (!spec_shares_files(spec))
+            vm->config = clone_config_make(spec, template, vm->machine.page_list);
     }
     if (!vm->config || !ready_take(vm->config, &vm->machine))
         TRY(result_blame(result, VERDICT_ERROR,

@@ -37,6 +37,7 @@ struct clone_config {
     char tenant[65];
     bool shares_disk;
     struct path image_folder;
+    unsigned page_list;
     int template_fd;
     struct stat template; /* a template is one tenant's, so its file tells them apart too */
 
@@ -65,7 +66,8 @@ struct ready_pool {
     bool is_closing;
 };
 
-struct clone_config *clone_config_make(const struct sandbox_spec *spec, int template_fd)
+struct clone_config *clone_config_make(const struct sandbox_spec *spec, int template_fd,
+                                       unsigned page_list)
 {
     struct clone_config *config = spec->ready && !spec->lasting ? malloc(sizeof *config) : NULL;
     if (!config)
@@ -74,6 +76,7 @@ struct clone_config *clone_config_make(const struct sandbox_spec *spec, int temp
                                     .places = spec->places,
                                     .limits = spec->limits,
                                     .shares_disk = spec->shares_disk,
+                                    .page_list = page_list,
                                     .template_fd = fcntl(template_fd, F_DUPFD_CLOEXEC, 3)};
     snprintf(config->tenant, sizeof config->tenant, "%s", spec->tenant ?: "");
     struct error unused;
@@ -217,7 +220,7 @@ static void start_clone(struct ready_pool *pool, struct clone_config *config)
                                       .tenant = config->tenant,
                                       .shares_disk = config->shares_disk};
     /* The image's code is in the template, and must not run where no job answers for it. */
-    config->machine = (struct vm_instance){.starts_paused = true};
+    config->machine = (struct vm_instance){.starts_paused = true, .page_list = config->page_list};
     struct error unused;
     if (machine_start(&config->machine, &spec, config->template_fd, &unused) < 0)
         clone_config_free(TAKE(config));

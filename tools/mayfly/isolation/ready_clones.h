@@ -6,8 +6,10 @@
 /* What one more clone of a template takes. */
 struct clone_config;
 
-/* Returns NULL if the spec's job has no use for a pool, or the config cannot be kept. */
-struct clone_config *clone_config_make(const struct sandbox_spec *spec, int template_fd);
+/* Returns NULL if the spec's job has no use for a pool, or the config cannot be kept. The clones
+ * that it orders get `page_list`, though it takes one with any. */
+struct clone_config *clone_config_make(const struct sandbox_spec *spec, int template_fd,
+                                       unsigned page_list);
 
 /* Fills `machine` with a living clone of the config's very template file, if one is waiting. */
 bool ready_take(struct clone_config *config, struct vm_instance *machine);

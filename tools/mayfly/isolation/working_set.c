@@ -9,31 +9,67 @@
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
-struct sample_script {
+struct runner_samples {
+    const char *runner;
     char *command[2];
-    char *code;
+    char *scripts[WORKING_SET_IMPORTS + 1];
 };
 
-static struct sample_script python_sample = {{"python3", JOB_FOLDER "/main.py"}, "print(6 * 7)\n"};
-static struct sample_script node_sample = {{"node", JOB_FOLDER "/main.js"}, "console.log(6 * 7)\n"};
+static struct runner_samples samples[] = {
+    {"python",
+     {"python3", JOB_FOLDER "/main.py"},
+     {[WORKING_SET_SCRIPT] = "print(6 * 7)\n",
+      [WORKING_SET_IMPORTS] = "import bisect, copy, dataclasses, datetime, functools, heapq, json\n"
+                              "import math, random, string\n"
+                              "from collections import Counter\n"
+                              "from typing import List\n"
+                              "def tally(words: List[str]) -> int:\n"
+                              "    return len(Counter(words))\n"
+                              "print(tally(['a', 'b']))\n"}},
+    {"node", {"node", JOB_FOLDER "/main.js"}, {[WORKING_SET_SCRIPT] = "console.log(6 * 7)\n"}},
+};
 
-static int describe(struct task *task, const struct sandbox_spec *spec, struct link *link)
+static struct runner_samples *samples_for(const struct image *image)
+{
+    for (size_t i = 0; image->runner && i < ARRAY_LENGTH(samples); i++)
+        if (strcmp(samples[i].runner, image->runner) == 0)
+            return &samples[i];
+    return NULL;
+}
+
+unsigned working_set_count(const struct image *image)
+{
+    const struct runner_samples *found = samples_for(image);
+    return 1 + (!found                                 ? WORKING_SET_COMMAND
+                : !found->scripts[WORKING_SET_IMPORTS] ? WORKING_SET_SCRIPT
+                                                       : WORKING_SET_IMPORTS);
+}
+
+enum working_set working_set_choose(const struct image *image, const struct sandbox *sandbox)
+{
+    const struct runner_samples *found = samples_for(image);
+    if (!found || !sandbox->interpreter || strcmp(sandbox->interpreter, found->command[0]) != 0)
+        return WORKING_SET_COMMAND;
+    return sandbox->has_imports ? WORKING_SET_IMPORTS : WORKING_SET_SCRIPT;
+}
+
+static int describe(struct task *task, const struct sandbox_spec *spec, enum working_set kind,
+                    struct link *link)
 {
     static char *plain_command[] = {"true"};
-    if (!spec->image->runner) {
+    struct runner_samples *found = samples_for(spec->image);
+    if (!found || kind == WORKING_SET_COMMAND) {
         task->argv = spec->container ? spec->image->cmd
                                      : (struct texts){.items = plain_command,
                                                       .count = ARRAY_LENGTH(plain_command)};
         return task_describe(task, link);
     }
-    struct sample_script *sample =
-        strcmp(spec->image->runner, "node") == 0 ? &node_sample : &python_sample;
-    task->argv = (struct texts){.items = sample->command, .count = ARRAY_LENGTH(sample->command)};
+    task->argv = (struct texts){.items = found->command, .count = ARRAY_LENGTH(found->command)};
     task->flags = START_USE_RUNNER;
     TRY(task_describe(task, link));
     const struct listed_file script = {
-        .path = sample->command[1],
-        .content = {.data = sample->code, .size = strlen(sample->code)},
+        .path = found->command[1],
+        .content = {.data = found->scripts[kind], .size = strlen(found->scripts[kind])},
         .mode = 0644};
     return upload_own_file(&(struct upload){.link = link, .max_bytes = KIB}, &script);
 }
@@ -54,8 +90,8 @@ int working_set_open_network(struct sandbox *sandbox, const struct sandbox_spec 
     return link_begin_tunnel(link, &route, 1);
 }
 
-int working_set_touch(struct sandbox *sandbox, const struct sandbox_spec *spec, int64_t timeout_ns,
-                      struct result *result)
+int working_set_touch(struct sandbox *sandbox, const struct sandbox_spec *spec,
+                      enum working_set kind, int64_t timeout_ns, struct result *result)
 {
     const struct limits limits = {.memory_bytes = spec->limits.memory_bytes,
                                   .cpus = spec->limits.cpus,
@@ -73,7 +109,7 @@ int working_set_touch(struct sandbox *sandbox, const struct sandbox_spec *spec, 
     CLEANUP(link_close) struct link network = LINK_CLOSED;
     if (spec->has_network)
         TRY(working_set_open_network(sandbox, spec, &network, timeout_ns, result));
-    TRY(describe(&task, spec, &link));
+    TRY(describe(&task, spec, kind, &link));
     struct streams streams;
     streams_open(&streams, &(struct stream_ends){.input_fd = -1, .output_fds = {-1, -1}}, 64 * KIB);
     int status = task_run(&task, &link, &streams);

@@ -16,6 +16,8 @@
 
 #define TIDYING_NS (10 * NS_PER_SECOND)
 
+#define IMPORTS_REACH (16 * KIB)
+
 static int open_network(struct attempt *attempt, int64_t timeout_ns, struct result *result)
 {
     const struct published_ports *asked = attempt->network_request->published;
@@ -61,6 +63,19 @@ static bool depends_on_version(const struct attempt *attempt)
            has_input_for_a_file(attempt, &(struct upload){.max_bytes = UINT64_MAX});
 }
 
+static void hint_at_job(struct attempt *attempt)
+{
+    static const char word[] = "import ";
+    const struct source *source = attempt->source;
+    const struct bytes *code = &source->file.content;
+    if (!(attempt->task->flags & START_USE_RUNNER))
+        return;
+    attempt->sandbox.interpreter = attempt->task->argv.items[0];
+    attempt->sandbox.has_imports =
+        source->harness.path ||
+        (code->size > 0 && memmem(code->data, MIN(code->size, IMPORTS_REACH), word, strlen(word)));
+}
+
 static int start_and_run(struct attempt *attempt, struct result *result)
 {
     const struct sandbox_spec *spec = attempt->spec;
@@ -70,6 +85,7 @@ static int start_and_run(struct attempt *attempt, struct result *result)
     attempt->idle_network = -1;
     attempt->sandbox = (struct sandbox){.level = spec->attach_to ? &attached_isolation
                                                                  : isolation_base(attempt->level)};
+    hint_at_job(attempt);
     TRY(attempt->sandbox.level->start(&attempt->sandbox, spec, result));
     result->start = attempt->sandbox.start;
     attempt->started_ns = monotonic_ns();
