@@ -21,6 +21,7 @@ static const struct {
 } file_table[CGROUP_FILE_COUNT] = {
     [CGROUP_MEMORY_MAX] = {"memory.max", O_WRONLY},
     [CGROUP_MEMORY_PEAK] = {"memory.peak", O_RDONLY},
+    [CGROUP_MEMORY_EVENTS] = {"memory.events", O_RDONLY},
     [CGROUP_PIDS_MAX] = {"pids.max", O_WRONLY},
     [CGROUP_PIDS_EVENTS] = {"pids.events", O_RDONLY},
     [CGROUP_CPU_STAT] = {"cpu.stat", O_RDONLY},
@@ -183,8 +184,7 @@ uint64_t cgroup_peak_memory(const struct cgroup *cgroup)
 
 bool cgroup_ran_out_of_memory(const struct cgroup *cgroup)
 {
-    AUTO_CLOSE int events = openat(cgroup->folder, "memory.events", O_RDONLY | O_CLOEXEC);
-    return events >= 0 && read_figure(events, "oom_kill ") > 0;
+    return read_figure(cgroup->files[CGROUP_MEMORY_EVENTS], "oom_kill ") > 0;
 }
 
 uint64_t cgroup_refused_forks(const struct cgroup *cgroup)

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <termios.h>
 
@@ -104,9 +105,28 @@ int process_spawn(struct process *process, const struct job_command *command,
     if (pid == 0)
         exec_command(process, command, user, options);
     process->pid = pid;
+    process->ends_with_machine = options->ends_with_machine && !process->group.hosted;
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         close_fd(&process->child_ends[stream]);
     return 0;
+}
+
+static void note_end(struct process *process, int wait_status, const struct rusage *used)
+{
+    process->wait_status = wait_status;
+    process->peak_rss_bytes = (uint64_t)used->ru_maxrss * 1024;
+    process->pid = 0;
+}
+
+/* Leaves a zombie, whose memory the kernel has yet to free. libc's waitid gives no usage. */
+static void look_for_end(struct process *process)
+{
+    siginfo_t end = {0};
+    struct rusage used = {0};
+    if (syscall(SYS_waitid, P_PID, process->pid, &end, WEXITED | WNOHANG | WNOWAIT, &used) == 0 &&
+        end.si_pid != 0)
+        note_end(process, end.si_code == CLD_EXITED ? W_EXITCODE(end.si_status, 0) : end.si_status,
+                 &used);
 }
 
 bool process_reap(struct process *process)
@@ -114,6 +134,8 @@ bool process_reap(struct process *process)
     struct signalfd_siginfo ignored;
     if (read(process->exits, &ignored, sizeof ignored) < 0 && errno != EAGAIN)
         return false;
+    if (process->ends_with_machine && process->pid != 0)
+        look_for_end(process);
     /* A job can give the session further children, with CLONE_PARENT. */
     while (process->pid != 0) {
         int status;
@@ -121,11 +143,8 @@ bool process_reap(struct process *process)
         pid_t ended = wait4(-1, &status, WNOHANG | __WALL, &used);
         if (ended <= 0)
             return false;
-        if (ended == process->pid) {
-            process->wait_status = status;
-            process->peak_rss_bytes = (uint64_t)used.ru_maxrss * 1024;
-            process->pid = 0;
-        }
+        if (ended == process->pid)
+            note_end(process, status, &used);
     }
     return true;
 }
@@ -161,6 +180,8 @@ void process_close(struct process *process)
         process_kill(process);
         waitpid(process->pid, NULL, 0);
     }
+    while (process->ends_with_machine && waitpid(-1, NULL, WNOHANG) > 0)
+        continue;
     group_empty(&process->group);
     group_destroy(&process->group);
     for (int stream = 0; stream < STREAM_COUNT; stream++) {

@@ -12,14 +12,15 @@
 struct process {
     bool is_open;
     bool on_terminal;
+    bool ends_with_machine;
     uint32_t container_action; /* how crun made it, or 0 */
     struct group group;
     int ends[STREAM_COUNT];       /* the agent's, which never block; -1 once closed */
     int child_ends[STREAM_COUNT]; /* held until the process is spawned */
     int exits;                    /* readable when a child of the session has ended */
-    pid_t pid;                    /* 0 unless spawned and not yet reaped */
+    pid_t pid;                    /* 0 unless spawned and not yet ended */
     int wait_status;
-    uint64_t peak_rss_bytes;  /* once it has been reaped */
+    uint64_t peak_rss_bytes;  /* once it has ended */
     bool lingers;             /* the job has been reported, and some of it runs on */
     int64_t spent_cpu_ns;     /* before the job began, by a runner that warmed up */
     int64_t lingering_cpu_ns; /* the job's CPU time, if that bounds what runs on, else 0 */

@@ -141,8 +141,10 @@ int session_start(struct session *session, const struct frame *frame)
     if (start.flags & START_SEND_OUT)
         TRY(files_out_send_results(&session->channel, &results, &known, &session->user,
                                    &session->error));
-    /* Tidying comes after the reply, since most VMs do not live to need it. */
     TRY(session_reply_done(session));
+    /* Tidying waits until the host wants more, since most VMs do not live to need it. */
+    if (session->process.ends_with_machine)
+        TRY(stream_await(&session->channel));
     if (!session->process.lingers)
         session_discard_process(session);
     session->folders_claimed = false;

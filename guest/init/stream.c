@@ -26,6 +26,11 @@ int stream_next(struct channel *channel, struct frame *frame)
     }
 }
 
+int stream_await(const struct channel *channel)
+{
+    return channel->in.start < channel->in.end ? 0 : wait_for(channel, POLLIN);
+}
+
 int stream_flush(struct channel *channel)
 {
     for (;;) {

@@ -9,6 +9,9 @@
 /* Waits for the next frame. -ECONNRESET at the end of the stream. */
 int stream_next(struct channel *channel, struct frame *frame);
 
+/* Waits until the host has sent anything more, or has closed the stream. */
+int stream_await(const struct channel *channel);
+
 /* Waits until the whole queue is sent. */
 int stream_flush(struct channel *channel);
 

@@ -13,7 +13,8 @@ const COMMON_MODULES = ["child_process", "fs/promises", "net", "os", "perf_hooks
 function warmUp() {
   COMMON_MODULES.forEach((name) => require(name));
   const sink = { write() {} };
-  new console.Console({ stdout: sink, ignoreErrors: false }).log("%s", "", 0, [{ key: "" }]);
+  const quiet = new console.Console({ stdout: sink, ignoreErrors: false, colorMode: false });
+  quiet.log("%s", "", 0, [{ key: "" }]);
 }
 
 // The wall clock has jumped since Node started, and the monotonic one has not.

@@ -58,6 +58,8 @@ int PyDict_SetItemString(PyObject *dict, const char *key, PyObject *value);
 void PyDict_Clear(PyObject *dict);
 int PyDict_DelItemString(PyObject *dict, const char *key);
 PyObject *PyBytes_FromStringAndSize(const char *bytes, ssize_t size);
+PyObject *PyUnicode_DecodeFSDefault(const char *text);
+PyObject *PyUnicode_DecodeFSDefaultAndSize(const char *text, ssize_t size);
 long PyLong_AsLong(PyObject *number);
 PyObject *PyTuple_GetItem(PyObject *tuple, ssize_t index);
 PyObject *PyCMethod_New(PyMethodDef *definition, PyObject *self, PyObject *module, PyObject *type);

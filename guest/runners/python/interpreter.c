@@ -50,13 +50,15 @@ bool interpreter_adopt(const struct interpreter *interpreter, const struct runne
                        const struct script *script)
 {
     const struct handover *sizes = &request->handover;
-    PyObject *arguments = PyBytes_FromStringAndSize(request->texts, sizes->argument_bytes);
+    PyObject *arguments =
+        PyUnicode_DecodeFSDefaultAndSize(request->texts, sizes->argument_bytes - 1);
     PyObject *changed_environment =
         PyBytes_FromStringAndSize(request->texts + sizes->argument_bytes,
                                   sizes->environment_changed ? sizes->variable_bytes : 0);
-    return is_true(PyObject_CallFunction(support(interpreter, "adopt"), "NNyyi", arguments,
-                                         changed_environment, script->path, script->folder,
-                                         request->has_new_stdin));
+    return is_true(
+        PyObject_CallFunction(support(interpreter, "adopt"), "NNNNi", arguments,
+                              changed_environment, PyUnicode_DecodeFSDefault(script->path),
+                              PyUnicode_DecodeFSDefault(script->folder), request->has_new_stdin));
 }
 
 /* Like Python after a script: whatever goes wrong here is ignored. */

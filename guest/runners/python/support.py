@@ -29,6 +29,7 @@ MEMORY_FILE_TYPES = (io.StringIO, io.BytesIO)
 PROXY_TYPES = (_weakref.ProxyType, _weakref.CallableProxyType)
 # Their weak references have callbacks that only keep their own books.
 BOOKKEEPING_MODULES = ("weakref", "_weakrefset", "importlib._bootstrap", "_frozen_importlib")
+ADDS_FOLDER_TO_PATH = not getattr(sys.flags, "safe_path", False)
 STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 
@@ -42,6 +43,7 @@ class Template:
     shadowable: frozenset[str] = frozenset()
     modules: frozenset[str] = frozenset()
     own_variables: dict[bytes, bytes] = {}
+    needs_seeds = False
     witness: Witness
     stdin: tuple[object, ...] = ()  # freeing these would do nothing
 
@@ -79,6 +81,10 @@ def preload() -> None:
     Template.shadowable = frozenset(
         name.partition(".")[0] for name in Template.modules - START_UP_MODULES)
     Template.own_variables = variables_set_since_exec()
+    Template.needs_seeds = not Template.modules.isdisjoint(
+        ("random", "numpy.random", "tempfile", "multiprocessing"))
+    loader = sys.modules["_frozen_importlib_external"].SourceFileLoader
+    sys.modules["__main__"].__loader__ = loader("__main__", "")
 
 
 def warm_up() -> None:
@@ -123,24 +129,25 @@ def reopen_stdin() -> None:
     Template.stdin = old, new, new.buffer, getattr(new.buffer, "raw")
 
 
-def adopt(arguments: bytes, changed_environment: bytes, script: bytes, folder: bytes,
+def adopt(arguments: str, changed_environment: bytes, path: str, folder: str,
           has_new_stdin: bool) -> bool:
-    path, first_on_path = os.fsdecode(script), os.fsdecode(folder)
-    if not getattr(sys.flags, "safe_path", False):
+    if ADDS_FOLDER_TO_PATH:
         if Template.shadowable and not Template.shadowable.isdisjoint(
-                name.partition(".")[0] for name in os.listdir(first_on_path)):
+                name.partition(".")[0] for name in os.listdir(folder)):
             return False
-        sys.path.insert(0, first_on_path)
+        sys.path.insert(0, folder)
     if changed_environment:
         replace_environment(changed_environment)
     if has_new_stdin:
         reopen_stdin()
-    sys.orig_argv[:] = os.fsdecode(arguments).split("\0")[:-1]
+    sys.orig_argv[:] = arguments.split("\0")
     sys.argv[:] = sys.orig_argv[1:]
     sys.path_importer_cache[path] = None
-    loader = sys.modules["_frozen_importlib_external"].SourceFileLoader("__main__", path)
-    vars(sys.modules["__main__"]).update(__file__=path, __cached__=None, __loader__=loader)
-    reseed()
+    main = sys.modules["__main__"].__dict__
+    main["__file__"] = main["__loader__"].path = path
+    main["__cached__"] = None
+    if Template.needs_seeds:
+        reseed()
     return True
 
 
