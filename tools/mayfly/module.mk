@@ -56,7 +56,7 @@ PROGRAMS += $(LIB)/mayfly-serve $(LIB)/mayfly-token
 $(LIB)/mayfly-serve: $(call objects,tools/mayfly/fronts/service/main.c) $(MAYFLY_ARCHIVE)
 	$(call link,-pie $(HARDENED_LINK) -larchive -lmicrohttpd -lsqlite3 $(MAYFLY_LIBRARIES))
 
-$(call objects,tools/mayfly/plan/harness.c): $(wildcard tools/mayfly/plan/harness/harness.*)
+$(call objects,tools/mayfly/plan/harness.c): $(wildcard tools/mayfly/plan/harness/*.*)
 
 # It embeds this file, which the compiler does not report.
 $(call objects,tools/mayfly/fronts/service/operation_routes.c): tools/mayfly/fronts/service/openapi.json

@@ -9,6 +9,8 @@
 #include "vmm/base/cleanup.h"
 
 EMBED_FILE(python_harness, "tools/mayfly/plan/harness/harness.py");
+EMBED_FILE(python_function, "tools/mayfly/plan/harness/function.py");
+EMBED_FILE(python_pytest, "tools/mayfly/plan/harness/with_pytest.py");
 EMBED_FILE(javascript_harness, "tools/mayfly/plan/harness/harness.js");
 
 static const char *role_of(enum harness_kind kind, const struct job *job)
@@ -16,6 +18,16 @@ static const char *role_of(enum harness_kind kind, const struct job *job)
     if (job->test.data)
         return kind == HARNESS_PYTEST ? "pytest" : "test";
     return job->function ? "function" : job->is_judge && kind != HARNESS_PYTEST ? "judge" : "";
+}
+
+/* The Python that defines `run` for a role, or NULL. */
+static const char *extra_source(enum harness_kind kind, const char *role)
+{
+    if (kind == HARNESS_JAVASCRIPT)
+        return NULL;
+    return strcmp(role, "function") == 0 ? python_function
+           : strcmp(role, "pytest") == 0 ? python_pytest
+                                         : NULL;
 }
 
 int harness_prepare(struct source *source, const struct job *job, const char *hook,
@@ -36,7 +48,10 @@ int harness_prepare(struct source *source, const struct job *job, const char *ho
                                       job->is_judge ? JUDGE_CRASH_CODE : 1);
     struct bytes *text = &source->harness.content;
     TRY(bytes_append_text(text, kind == HARNESS_JAVASCRIPT ? javascript_harness : python_harness));
-    TRY(bytes_append_text(text, "\nmain(") ?: json_append(text, settings) ?: bytes_append_text(text, ")\n"));
+    const char *extra = extra_source(kind, role_of(kind, job));
+    TRY(bytes_append_text(text, extra ?: ""));
+    TRY(bytes_append_text(text, "\nmain(") ?: json_append(text, settings));
+    TRY(bytes_append_text(text, extra ? ", run)\n" : ")\n"));
     char id[9];
     struct path path;
     text_random_id(id, sizeof id - 1);
