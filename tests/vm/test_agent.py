@@ -187,3 +187,13 @@ def test_a_failed_boot_says_why_and_ends_the_guest(tmp_path):
 def test_the_agent_refuses_to_run_outside_a_guest():
     done = subprocess.run([LIB / "mayfly-init"], capture_output=True, text=True)
     assert done.returncode == 125 and "only as the first process of a guest" in done.stderr
+
+
+def test_the_memory_of_a_job_is_freed_once_its_stream_goes_on(connect):
+    def anonymous_kib():
+        return int(stream.output("grep", "AnonPages", "/proc/meminfo").split()[1])
+
+    with connect() as stream:
+        before = anonymous_kib()
+        stream.output("python3", "-c", "import os; held = b'x' * (24 << 20); os._exit(0)")
+        wait_until(lambda: anonymous_kib() < before + (8 << 10))

@@ -78,3 +78,9 @@ def test_an_engine_can_build_an_overlay_where_it_keeps_its_layers(mayfly):
         done""")) == "mayfly\n" * 3
     refused = mayfly.result(ROOT_USER, "--read-only", shell("touch /var/lib/docker/x"))
     assert "Read-only" in refused.expect("failed")["stderr"]
+
+
+def test_only_the_agent_can_put_off_the_freeing_of_a_process(mayfly):
+    code = "import ctypes; print(ctypes.CDLL(None, use_errno=True).prctl(0x4d460001), " \
+        "ctypes.get_errno())"
+    assert mayfly.output(python(code)) == "-1 1\n"

@@ -57,3 +57,10 @@ def test_a_stop_from_the_command_line_reaches_the_service(service, mayfly, level
     if paused:
         assert service.post(f"/v1/sandboxes/{paused}/resume").json()["state"] == "running"
         service.delete(f"/v1/sandboxes/{paused}")
+
+
+def test_no_job_runs_while_the_stops_cannot_be_read(fresh_mayfly):
+    fresh_mayfly.home.mkdir(mode=0o700)
+    (fresh_mayfly.home / "stops").symlink_to("stops")
+    result = fresh_mayfly.result("--", "true").expect("error")
+    assert "cannot tell whether the tenant is stopped" in result["message"]

@@ -62,8 +62,11 @@ def test_a_template_lists_the_pages_that_a_job_touches_and_holds_nothing_of_that
         own_mayfly, template):
     with template.open("rb") as file:
         file.seek(int.from_bytes(file.read(40)[32:], "little"))
-        written = list(listed_pages(file.read()).values())
+        command, script, imports = (listed_pages(b"MAYFLYPL" + rest)
+                                    for rest in file.read().split(b"MAYFLYPL")[1:])
+    written = list(script.values())
     assert 100 < written.count(True) < written.count(False)
+    assert len(command) > 500 and len(imports) > len(script) + 100
     assert "main.py" not in own_mayfly.output(SMALL, "--", "ls", "/job")
 
 

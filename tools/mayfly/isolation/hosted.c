@@ -147,7 +147,9 @@ int hosted_explain_end(struct sandbox *sandbox, struct result *result)
                            "the sandbox was killed past its memory limit of %s (--memory)",
                            format_size(hosted->memory_bytes).text);
     if (!status.has_ended)
-        return result_fail(result, VERDICT_CRASHED, "the agent stopped without a result");
+        return result_fail(result, VERDICT_CRASHED, "the agent stopped without a result%s%.*s",
+                           status.first_words[0] ? ": " : "",
+                           (int)strcspn(status.first_words, "\n"), status.first_words);
     if (status.first_words[0])
         return result_fail(result, VERDICT_ERROR, "the %s sandbox failed: %.*s",
                            hosted->level->name, (int)strcspn(status.first_words, "\n"),

@@ -70,9 +70,15 @@ json_t *stop_describe(const struct places *places, const char *tenant)
 
 int stop_check(const struct places *places, const char *tenant, struct result *result)
 {
+    struct path path;
+    TRY(result_blame(result, VERDICT_ERROR, find(&path, places, tenant, &result->message)));
+    if (access(path.text, F_OK) < 0)
+        return errno == ENOENT || errno == ENOTDIR
+                   ? 0
+                   : result_fail(result, VERDICT_ERROR,
+                                 "cannot tell whether the tenant is stopped: %s: %s", path.text,
+                                 strerror(errno));
     json_auto_t *stop = stop_describe(places, tenant);
-    if (!stop)
-        return 0;
     const char *reason = json_string_value(json_object_get(stop, "reason"));
     return result_fail(result, VERDICT_DENIED, "an admin has stopped the tenant '%s'%s%s", tenant,
                        reason ? ": " : "", reason ?: "");
