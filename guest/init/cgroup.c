@@ -128,8 +128,7 @@ pid_t cgroup_fork(const struct cgroup *cgroup)
 
 int cgroup_move(const struct cgroup *cgroup, pid_t pid)
 {
-    return write_small_file(cgroup ? cgroup->folder : AT_FDCWD,
-                            cgroup ? "cgroup.procs" : CGROUP_ROOT "/cgroup.procs", "%d", pid);
+    return write_small_file(cgroup->folder, "cgroup.procs", "%d", pid);
 }
 
 /* Reads the number that follows `key`, or 0 if there is none. */

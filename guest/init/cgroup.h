@@ -56,7 +56,7 @@ int cgroup_limit(const struct cgroup *cgroup, uint64_t memory_bytes, uint32_t pi
 /* Like fork, with the child inside the cgroup. The child must not use threads or raise(). */
 pid_t cgroup_fork(const struct cgroup *cgroup);
 
-/* Moves a process into the cgroup, or for NULL into the root. This takes milliseconds. */
+/* Moves a process into the cgroup. This takes milliseconds. */
 int cgroup_move(const struct cgroup *cgroup, pid_t pid);
 
 /* Sends SIGKILL to every process. */

@@ -162,6 +162,6 @@ int job_attend(struct channel *channel, struct process *process, struct kept *ke
         TRY(kept_send_cell(kept, channel));
     uint64_t peak = kept ? 0 : process->peak_rss_bytes;
     struct frame_job_exit report = {job_describe_exit(&job.limits, wall_ns),
-                                    peak - MIN(runner_unused_bytes(runner), peak / 2)};
+                                    peak - MIN(runner_unused_bytes(runner), peak)};
     return channel_queue(channel, FRAME_EXIT, &report, sizeof report);
 }

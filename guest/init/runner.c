@@ -43,6 +43,8 @@ static int compose(struct job_command *command, const struct runner_kind *kind,
 {
     for (const char *const *word = kind->command; *word; word++)
         TRY(text_list_add(&command->arguments, *word, strlen(*word)));
+    if (kind->starts_in_root)
+        TRY(text_list_add(&command->arguments, setting->workdir, strlen(setting->workdir)));
     TRY(add_all(&command->arguments, setting->arguments.items, setting->arguments.count));
     TRY(add_all(&command->environment, setting->environment.items, setting->environment.count));
     TRY(text_list_add(&command->environment, kind->loading_variable,
@@ -81,7 +83,11 @@ static int spawn(struct runner *runner, struct process *process, const struct us
                                           .extra_fds = extra_fds,
                                           .extra_fd_count = ARRAY_LENGTH(extra_fds),
                                           .first_extra_fd = RUNNER_FIRST_FD};
-    TRY(process_spawn(process, &runner->command, user, &options, error));
+    struct job_command command = runner->command;
+    char root[] = "/";
+    if (kind->starts_in_root)
+        command.workdir = root;
+    TRY(process_spawn(process, &command, user, &options, error));
     struct text_list *environment = &runner->command.environment;
     environment->count--;
     free(TAKE(environment->items[environment->count]));
@@ -136,12 +142,34 @@ static bool await_byte(int socket, const struct process *process, struct last_wo
     return read(socket, &ready, 1) == 1;
 }
 
-/* Memory stays charged to the cgroup in which it was first touched. */
-static bool await_warmth(int socket, const struct process *process, struct last_words *errors)
+static bool let_warm_up(int socket, const struct process *process, struct last_words *errors)
 {
-    return await_byte(socket, process, errors) && cgroup_move(NULL, process->pid) == 0 &&
-           write_all(socket, "", 1) == 0 && await_byte(socket, process, errors) &&
-           cgroup_move(&process->group.v2, process->pid) == 0;
+    return write_all(socket, "", 1) == 0 && await_byte(socket, process, errors);
+}
+
+/* Memory stays charged to the cgroup in which it was first touched, so the runner warms up in
+ * another. What the image's code starts there would escape the job's limits, and is killed. A
+ * preloaded module may need what it starts, so its runner stays where it is. */
+static bool await_warmth(const struct runner *runner, const struct process *process,
+                         struct last_words *errors)
+{
+    struct cgroup aside;
+    if (!await_byte(runner->socket, process, errors))
+        return false;
+    if (runner->has_preloads || cgroup_create(&aside, &(struct error){0}) < 0)
+        return let_warm_up(runner->socket, process, errors);
+    bool is_warm = cgroup_move(&aside, process->pid) == 0 &&
+                   let_warm_up(runner->socket, process, errors) &&
+                   cgroup_move(&process->group.v2, process->pid) == 0;
+    cgroup_empty(&aside);
+    cgroup_destroy(&aside);
+    return is_warm;
+}
+
+static uint64_t read_unused_bytes(const struct runner *runner)
+{
+    uint64_t bytes;
+    return pread(runner->unused_fd, &bytes, sizeof bytes, 0) == sizeof bytes ? bytes : 0;
 }
 
 int runner_start(struct runner *runner, const char *name, struct process *process,
@@ -160,7 +188,8 @@ int runner_start(struct runner *runner, const char *name, struct process *proces
 
     struct last_words errors = {0};
     runner->has_preloads = setting->arguments.count > 0;
-    runner->is_waiting = await_warmth(runner->socket, process, &errors);
+    runner->is_waiting = await_warmth(runner, process, &errors);
+    runner->loaded_bytes = read_unused_bytes(runner);
     if (!runner->is_waiting && runner->has_preloads)
         return fail(error, EINVAL, "cannot preload the image's modules: %s", last_line(&errors));
     return 0;
@@ -273,10 +302,7 @@ int runner_hand_over(struct runner *runner, const struct job_command *command, i
 
 uint64_t runner_unused_bytes(const struct runner *runner)
 {
-    uint64_t bytes;
-    return runner->is_waiting && pread(runner->unused_fd, &bytes, sizeof bytes, 0) == sizeof bytes
-               ? bytes
-               : 0;
+    return runner->is_waiting ? MIN(read_unused_bytes(runner), runner->loaded_bytes) : 0;
 }
 
 void runner_close(struct runner *runner)

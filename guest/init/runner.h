@@ -12,6 +12,7 @@ struct runner {
     bool has_preloads;
     int socket;
     int unused_fd;
+    uint64_t loaded_bytes;      /* what that held before the job could write to it */
     struct job_command command; /* that it was started with, less its own additions */
 };
 

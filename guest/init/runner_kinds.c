@@ -25,6 +25,7 @@ static const struct runner_kind kinds[] = {
     {
         .name = "node",
         .command = {"node", "/dev/null"},
+        .starts_in_root = true,
         .loading_variable = "NODE_OPTIONS=--require=" NODE_SCRIPT,
         .library = {node_library, node_library_end},
         .script_path = NODE_SCRIPT,

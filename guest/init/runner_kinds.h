@@ -1,7 +1,7 @@
 /* The interpreters that can be kept warm, and what each reads as it starts. */
 #pragma once
 
-#include <stddef.h>
+#include <stdbool.h>
 
 struct embedded_file {
     const char *start, *end;
@@ -11,6 +11,7 @@ struct embedded_file {
 struct runner_kind {
     const char *name;
     const char *command[4];       /* does nothing and exits, if the runner does not take hold */
+    bool starts_in_root;          /* and gets the working folder as an argument */
     const char *loading_variable; /* NAME=VALUE, which makes the interpreter load the runner */
     struct embedded_file library;
     const char *script_path; /* a file that stays while the runner's process lives, or NULL */

@@ -197,3 +197,19 @@ def test_the_memory_of_a_job_is_freed_once_its_stream_goes_on(connect):
         before = anonymous_kib()
         stream.output("python3", "-c", "import os; held = b'x' * (24 << 20); os._exit(0)")
         wait_until(lambda: anonymous_kib() < before + (8 << 10))
+
+
+def test_what_an_image_starts_while_its_runner_warms_up_is_not_left_outside_the_job(connect):
+    # The hook runs at the first import of json, which the runner makes.
+    hook = b"""import os, sys
+def start(event, arguments):
+    if event == "import" and arguments[0] == "_json" and os.fork() == 0:
+        os.execv("/bin/sleep", ["sleep", "987"])
+sys.addaudithook(start)"""
+    with connect("root") as stream:
+        stream.put("/usr/lib/python3.11/sitecustomize.py", hook)
+        stream.prepare("python")
+        stream.put("/job/x.py", b"import os; os.unlink('/usr/lib/python3.11/sitecustomize.py'); "
+                   b"print('mayfly-runner' in open('/proc/self/maps').read())")
+        assert stream.output("python3", "x.py", flags=agent.USE_RUNNER) == "True\n"
+        assert "sleep 987" not in stream.output("ps")

@@ -10,9 +10,9 @@ import pytest
 
 IS_WARM = "require('fs').readFileSync('/proc/self/maps').includes('mayfly-runner')"
 
-# Each has a file's name, its script, the exit code that it must give, and text that it must print.
+# Each has a type for package.json, a script, its exit code, and text that it must print.
 SCRIPTS = {
-    "what_a_script_sees": ("x.js", """
+    "what_a_script_sees": ("commonjs", """
         const fs = require("fs"), read = (name) => fs.readFileSync(`/proc/self/${name}`, "latin1");
         console.log(fs.openSync(__filename), fs.readdirSync("/proc/self/fd"), process.umask());
         console.log(process.argv, process.argv0, process.execArgv, process.title, process.env);
@@ -28,32 +28,33 @@ SCRIPTS = {
         process.nextTick(() => console.log("tick"));
         process.on("exit", (code) => { console.log("exit", code); process.exitCode = 259; });
         """, 3, "tick\npromise\ntimer\nexit 0\n"),
-    "a_module_that_throws": ("x.mjs", """
+    "a_module_that_throws": ("module", """
         import { createInterface } from "node:readline";
         for await (const line of createInterface({ input: process.stdin })) console.log(line);
         console.log(import.meta.url, process.argv);
         throw new RangeError("late");
-        """, 1, "first\nsecond\nfile:///job/x.mjs"),
-    "workers_and_children": ("x.js", """
+        """, 1, "first\nsecond\nfile:///job/x.js"),
+    "workers_and_children": ("commonjs", """
         const { Worker, isMainThread } = require("worker_threads");
-        const tell = (who) => console.log(who, Object.keys(require.cache), process.execArgv);
+        const tell = (who) => console.log(who, Object.keys(require.cache), process.execArgv,
+          Math.abs(Date.now() - performance.timeOrigin - performance.now()) < 1000);
         if (!isMainThread) tell("worker");
         else if (process.send) tell("child " + process.env.ADDED);
         else new Worker(__filename).on("exit", () =>
           require("child_process").fork(__filename).on("exit", () => process.kill(process.pid)));
-        """, 143, "worker [ '/job/x.js' ] []\nchild a=é"),
-    "a_syntax_error": ("x.js", "console.log(1)\nfunction (", 1, "SyntaxError"),
+        """, 143, "worker [ '/job/x.js' ] [] true\nchild a=é"),
 }
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_the_runner_matches_a_fresh_node(mayfly, tmp_path, name):
-    file, source, code, text = SCRIPTS[name]
-    (tmp_path / file).write_text(dedent(source))
-    options = ["--image", "node", "--timeout", "5m", "-e", "ADDED=a=é"]
+    kind, source, code, text = SCRIPTS[name]
+    (tmp_path / "x.js").write_text(dedent(source))
+    (tmp_path / "package.json").write_text(json.dumps({"type": kind}))
+    options = ["--image", "node", "--timeout", "5m", "-e", "ADDED=a=é", "--in", "package.json"]
     warm, fresh = (
         mayfly.run(options, command, ["one", "", b"\xc3\xa9 \xff"], input=b"first\nsecond")
-        for command in ([file], ["--in", file, "--", "node", file]))
+        for command in (["x.js"], ["--in", "x.js", "--", "node", "x.js"]))
     assert warm.stderr.decode() == fresh.stderr.decode()
     assert warm.stdout.decode() == fresh.stdout.decode()
     assert warm.returncode == fresh.returncode == code

@@ -5,7 +5,7 @@ from textwrap import dedent
 
 import pytest
 
-from support.import_scripts import IMPORT_SCRIPTS
+from support.runner_scripts import SHORTCUT_SCRIPTS
 
 IS_WARM = "'mayfly-runner' in open('/proc/self/maps').read()"
 
@@ -63,6 +63,11 @@ SCRIPTS = {
     ring.next = ring
     """, 0, "freed ring"),
     "finalizers_after_an_exception": (NOISY + "\n    kept = Noisy('kept'); 1 / 0", 1, "freed kept"),
+    "finalizers_after_a_hook_that_exits": (NOISY + """
+    import os, sys
+    os.kept, sys.excepthook = Noisy("kept"), lambda *_: sys.exit(5)
+    1 / 0
+    """, 5, "freed kept"),
     "finalizers_that_the_script_froze": (
         NOISY + "\n    import gc, os; os.kept = Noisy('kept'); gc.freeze()", 0, "freed kept"),
     "an_unflushed_file": ("file = open('/dev/stdout', 'w'); file.write('late')", 0, "late"),
@@ -160,10 +165,10 @@ def test_a_zip_application_runs(mayfly, tmp_path):
     assert run_both_ways(mayfly) == (0, "/job/x.py/__main__.py\n")
 
 
-# tests/host/test_python_imports.py has all of these scripts.
+# tests/host/test_python_shortcuts.py has all of these scripts.
 @pytest.mark.parametrize("name", ["the_usual_imports", "a_file_in_place_of_what_a_module_needs"])
 def test_modules_that_were_imported_ahead_match_fresh_ones(mayfly, tmp_path, name):
-    source, text = IMPORT_SCRIPTS[name]
+    source, text = SHORTCUT_SCRIPTS[name]
     (tmp_path / "x.py").write_text(dedent(source))
     assert text in run_both_ways(mayfly)[1]
 
@@ -180,7 +185,7 @@ def test_a_common_module_is_handed_over_with_a_seed_of_its_own(mayfly, tmp_path)
     assert first[0] == second[0] == "False" and first[1] != second[1]
 
 
-@pytest.mark.parametrize("imports", ["sys", "dataclasses, datetime, fractions, json, typing"])
+@pytest.mark.parametrize("imports", ["sys", "dataclasses, datetime, json, pathlib, typing"])
 def test_modules_that_a_script_leaves_alone_do_not_count_as_its_memory(mayfly, tmp_path, imports):
     (tmp_path / "x.py").write_text(f"import {imports}")
     warm = mayfly.result("x.py").expect("ok")

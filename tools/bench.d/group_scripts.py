@@ -5,7 +5,7 @@ from contest import HELLO_CODE, HELLO_OUTPUT, Group, Measure, Stage, Target
 # Each has its code and its target. The warm runner holds none of the "other imports".
 SCRIPTS = {
     "common imports": ("import json, re, collections, typing, itertools, math", 0.6),
-    "other imports": ("import argparse, csv, logging, pathlib, statistics", 0.9),
+    "other imports": ("import fractions, logging, pprint, queue, statistics", 0.9),
     "computing": ("total = sum(n * n % 7 for n in range(1_000_000))", 1.0),
     "allocating": ("data = b'x' * (64 << 20)", 2.0),
 }

@@ -23,5 +23,7 @@ def idle_clones(stage: Stage, count: int, memory: str) -> Iterator[list[int]]:
             stack.callback(owner.kill)
             if not owner.stdout or not owner.stdout.readline():
                 raise BenchError("an idle clone did not start")
-            monitors.append(int(Path(f"/proc/{owner.pid}/task/{owner.pid}/children").read_text()))
+            # Those that built its template may still be ending.
+            children = Path(f"/proc/{owner.pid}/task/{owner.pid}/children").read_text().split()
+            monitors.append(int(children[-1]))
         yield monitors

@@ -37,12 +37,14 @@ function redirectMain(script) {
 delete require.cache[__filename];
 // Each worker thread loads this file again.
 if (require("worker_threads").isMainThread) {
+  // Had it started there, Node would remember that the working folder has no package.json.
+  process.chdir(process.argv[2]);
   const addon = { exports: {} };
   process.dlopen(addon, LIBRARY);
   warmUp();
   moveTimeOrigin();
   const [script, ...rest] = addon.exports().split("\0").slice(1, -1);
   process.argv = [process.execPath, require("path").resolve(script)].concat(rest);
-  moveTimeOrigin();
   redirectMain(process.argv[1]);
 }
+moveTimeOrigin();

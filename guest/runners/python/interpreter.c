@@ -13,6 +13,8 @@
 
 EMBED_FILE(support_source, "guest/runners/python/support.py");
 
+static PyObject *usual_hook;
+
 static PyObject *support(const struct interpreter *interpreter, const char *name)
 {
     return PyDict_GetItemString(interpreter->support, name);
@@ -27,6 +29,7 @@ bool interpreter_start(struct interpreter *interpreter, int argc, char **argv)
         return false;
     PyConfig_Clear(&config);
     calls_prepare();
+    Py_IncRef(usual_hook = PySys_GetObject("__excepthook__"));
     interpreter->support = run_in_new_namespace(support_source);
     return interpreter->support &&
            succeeded_or_printed(PyObject_CallFunction(support(interpreter, "preload"), NULL));
@@ -132,6 +135,12 @@ static void forget(PyObject *globals, const char *name)
         PyErr_Clear();
 }
 
+/* PyErr_Print then goes through a shutdown of its own, which must reach every object. */
+static bool printing_may_exit(void)
+{
+    return PyErr_ExceptionMatches(PyExc_SystemExit) || PySys_GetObject("excepthook") != usual_hook;
+}
+
 /* PyRun_SimpleFile would do this, but on SystemExit it goes straight to a full shutdown. */
 int interpreter_run(const struct interpreter *interpreter, const struct script *script)
 {
@@ -145,8 +154,8 @@ int interpreter_run(const struct interpreter *interpreter, const struct script *
     bool interrupted = PyErr_Occurred() == PyExc_KeyboardInterrupt;
     if (completed || !take_plain_exit(interpreter, &code)) {
         if (!completed) {
-            /* This may exit by itself, through a shutdown that must reach every object. */
-            thaw(interpreter);
+            if (printing_may_exit())
+                thaw(interpreter);
             PyErr_Print();
         }
         forget(globals, "__file__");

@@ -12,11 +12,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# Importing these reads no variable, stream or thread, so it does not matter when that happens.
+# Importing these reads no variable, stream or thread, so it does not matter when that happens. None
+# needs `_decimal`, which before 3.13 stays tied to the first `numbers` that it has imported.
 COMMON_MODULES = """
-    __future__ array bisect collections.abc contextlib copy dataclasses datetime decimal enum
-    fractions functools heapq itertools json math operator random re string struct textwrap
-    traceback typing
+    __future__ argparse array base64 bisect collections.abc contextlib copy csv dataclasses datetime
+    enum functools heapq itertools json math numbers operator pathlib random re string struct
+    textwrap traceback typing
 """.split()
 
 BUILT_IN = frozenset(sys.builtin_module_names)
@@ -175,6 +176,15 @@ def is_shadowed(names: set[str]) -> bool:
     return False
 
 
+def comes_from_the_script(failure: Exception) -> bool:
+    """As one does that a signal's handler raises."""
+    trace = failure.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    return trace is not None and trace.tb_frame.f_globals is not globals() \
+        and not trace.tb_frame.f_code.co_filename.startswith("<frozen ")
+
+
 def hand_over(name: str) -> int:
     """Gives the bytes of the modules that it has put in sys.modules."""
     seen: set[str] = set()
@@ -185,8 +195,10 @@ def hand_over(name: str) -> int:
             if (import_settings() != template_settings or not plan(name, seen, order)
                     or is_shadowed(seen)):
                 return 0
-        except Exception:  # the script has broken something, and the usual import will tell
-            return 0
+        except Exception as failure:
+            if comes_from_the_script(failure):
+                raise
+            return 0  # the script has broken something, and the usual import will tell
         if "random" in order:
             template_modules["random"].seed()
         for each in order:

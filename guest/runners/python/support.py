@@ -8,11 +8,16 @@ import io
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 if sys.version_info < (3, 10):
     raise RuntimeError("the warm runner needs Python 3.10 or later")
 
 START_UP_MODULES = frozenset(sys.modules)
 
+import _warnings  # noqa: E402
 import _weakref  # noqa: E402
 import atexit  # noqa: E402
 import gc  # noqa: E402
@@ -44,6 +49,7 @@ class Template:
     modules: frozenset[str] = frozenset()
     own_variables: dict[bytes, bytes] = {}
     needs_seeds = False
+    filters: list[object] = []  # of warnings
     witness: Witness
     stdin: tuple[object, ...] = ()  # freeing these would do nothing
 
@@ -81,6 +87,7 @@ def preload() -> None:
     Template.shadowable = frozenset(
         name.partition(".")[0] for name in Template.modules - START_UP_MODULES)
     Template.own_variables = variables_set_since_exec()
+    Template.filters = list(getattr(sys.modules.get("warnings", _warnings), "filters"))
     Template.needs_seeds = not Template.modules.isdisjoint(
         ("random", "numpy.random", "tempfile", "multiprocessing"))
     loader = sys.modules["_frozen_importlib_external"].SourceFileLoader
@@ -182,6 +189,20 @@ def acts_when_freed(item: object) -> bool:
     return type(item) not in MEMORY_FILE_TYPES
 
 
+def can_be_flushed_in_any_order(items: "list[Any]") -> bool:
+    """Whether all are plain files, none of which could complain or write where another does."""
+    if (any(type(item) not in FILE_TYPES for item in items)
+            or getattr(sys.modules.get("warnings", _warnings), "filters") != Template.filters):
+        return False
+    written = [os.fstat(item.fileno())[1:3] for item in items
+               if type(item) is io.FileIO and item.writable()]
+    wrappers = [item.fileno() for item in items
+                if type(item) is io.TextIOWrapper and item.writable()]
+    own = {item.fileno() for item in items if type(item) is io.FileIO}
+    return (len(set(written)) == len(written) and len(set(wrappers)) == len(wrappers)
+            and own.issuperset(item.fileno() for item in items))
+
+
 def nothing_is_left_to_do() -> bool:
     """Flushes the standard streams, and tells whether taking Python apart could be observed."""
     if sys.flags.dev_mode or sys.flags.verbose or has_foreign_extension():
@@ -192,9 +213,11 @@ def nothing_is_left_to_do() -> bool:
         return False
     suspects = {kind for kind in kinds
                 if hasattr(kind, "__del__") or issubclass(kind, _weakref.ReferenceType)}
-    if suspects and any(acts_when_freed(item) for item in objects if type(item) in suspects):
+    left: "list[Any]" = [item for item in objects
+                         if type(item) in suspects and acts_when_freed(item)] if suspects else []
+    if left and not can_be_flushed_in_any_order(left):
         return False
-    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-        if stream is not None:
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__, *left):
+        if stream is not None and (stream not in left or stream.writable()):
             stream.flush()
     return True

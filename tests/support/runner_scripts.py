@@ -1,7 +1,7 @@
-"""Scripts that could tell a module which the warm runner hands over from one imported afresh."""
+"""Scripts that could tell the warm runner's shortcuts, at an import or at exit, from the usual."""
 
 # Each has a script, and text that it must print on either stream.
-IMPORT_SCRIPTS = {
+SHORTCUT_SCRIPTS = {
     "the_usual_imports": ("""
         import json, re, collections, typing, itertools, math, sys
         print(*sys.modules, sep="\\n")
@@ -95,6 +95,29 @@ IMPORT_SCRIPTS = {
             def __del__(self, write=__import__("os").write): write(1, b"freed")
         string.kept = Noisy()
         """, "freed"),
+    "numbers_after_a_finder_was_added": ("""
+        import sys
+        sys.meta_path.append(type("Finder", (), {"find_spec": lambda *_: None})())
+        import array, collections.abc, decimal, fractions, numbers
+        print(isinstance(decimal.Decimal(1), numbers.Number),
+              decimal.Decimal("0.5") == fractions.Fraction(1, 2),
+              isinstance(array.array("b"), collections.abc.MutableSequence))
+        """, "True True True"),
+    "files_that_are_left_open": ("""
+        kept, source = open("/dev/stdout", "w"), open(__file__)
+        kept.write(source.read(9).strip() + "last")
+        print("first")
+        """, "first\nkept, solast"),
+    "one_file_that_is_open_twice": ("""
+        first, second = open("/dev/stdout", "w"), open("/dev/stdout", "wb")
+        second.write(b"b"), first.write("a")
+        """, "ab"),
+    "a_file_that_cannot_be_flushed": ("full = open('/dev/full', 'w'); full.write('x')", ""),
+    "a_warning_about_an_open_file": ("""
+        import warnings
+        warnings.simplefilter("always")
+        source = open(__file__)
+        """, "unclosed file"),
     "pickles_and_copies": ("""
         import copy, dataclasses, datetime, decimal, pickle, re
         @dataclasses.dataclass

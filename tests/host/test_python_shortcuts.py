@@ -1,4 +1,4 @@
-"""Modules that the warm runner has imported ahead, against the same Python with no runner.
+"""The warm runner's imports and its exit, against the same Python with no runner.
 
 MAYFLY_TEST_PYTHON names another interpreter to try.
 """
@@ -8,7 +8,7 @@ from textwrap import dedent
 
 import pytest
 
-from support.import_scripts import IMPORT_SCRIPTS
+from support.runner_scripts import SHORTCUT_SCRIPTS
 from support.runner import run_warm_python
 
 PYTHON = os.environ.get("MAYFLY_TEST_PYTHON", "/usr/bin/python3")
@@ -39,9 +39,9 @@ def run_both_ways(tmp_path, source):
                            stdin=subprocess.DEVNULL, capture_output=True))
 
 
-@pytest.mark.parametrize("name", IMPORT_SCRIPTS)
-def test_a_script_cannot_tell_that_its_imports_came_early(tmp_path, name):
-    source, text = IMPORT_SCRIPTS[name]
+@pytest.mark.parametrize("name", SHORTCUT_SCRIPTS)
+def test_a_script_cannot_tell_the_runner_from_a_fresh_interpreter(tmp_path, name):
+    source, text = SHORTCUT_SCRIPTS[name]
     warm, fresh = run_both_ways(tmp_path, source)
     assert warm.stdout.splitlines() == fresh.stdout.splitlines()
     assert (warm.stderr, warm.returncode) == (fresh.stderr, fresh.returncode)
@@ -49,9 +49,9 @@ def test_a_script_cannot_tell_that_its_imports_came_early(tmp_path, name):
 
 
 def test_each_module_is_handed_over_with_just_what_its_import_brings(tmp_path):
-    names = """__future__ ast bisect collections collections.abc contextlib copy dataclasses
-        datetime decimal enum fractions functools heapq inspect json json.scanner operator random
-        re string struct textwrap traceback typing""".split()
+    names = """__future__ argparse ast base64 bisect collections collections.abc contextlib copy
+        csv dataclasses datetime enum functools heapq inspect json json.scanner numbers operator
+        pathlib random re string struct textwrap traceback typing""".split()
     warm, fresh = run_both_ways(tmp_path, EACH_MODULE.format(names))
     assert warm.stdout.splitlines() == fresh.stdout.splitlines()
     assert warm.stderr.splitlines() == [f"{name} False" for name in names]
@@ -68,3 +68,18 @@ def test_children_that_import_random_get_numbers_of_their_own(tmp_path):
             os.wait()
         """)
     assert len(set(warm.stdout.split())) == 3
+
+
+def test_an_exception_that_interrupts_a_hand_over_is_not_lost(tmp_path):
+    # It stands for one from a signal's handler, which cannot be timed as well.
+    warm, _ = run_both_ways(tmp_path, """
+        import sys
+        class Folder(str):
+            __hash__ = str.__hash__
+            def __eq__(self, other):
+                del Folder.__eq__
+                raise TimeoutError("time is up")
+        sys.path.insert(0, Folder("."))
+        import json
+        """)
+    assert warm.stderr.endswith("TimeoutError: time is up\n")
