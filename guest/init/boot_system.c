@@ -64,6 +64,9 @@ static const struct kernel_setting {
     /* An idle clone should not wake twice a second to tidy up. */
     {"/proc/sys/vm/compaction_proactiveness", "0"},
     {"/proc/sys/vm/stat_interval", "60"},
+    /* Or each CPU would keep up to an eighth of memory after a peak, which the host never gets
+       back. */
+    {"/proc/sys/vm/percpu_pagelist_high_fraction", "256"},
     /* Calls that a job may make without root, since the VM is the boundary. */
     {"/proc/sys/vm/unprivileged_userfaultfd", "1"},
     {"/proc/sys/kernel/perf_event_paranoid", "1"},
