@@ -14,7 +14,7 @@ from support.bundles import make_root, plain_config
 from support.command import complaint, python, shell
 from support.host import read_proc
 from support.images import file, folder, tar
-from support.marks import needs_root
+from support.marks import needs_root, slow
 from support.sandbox import succeed
 from support.service import Client, shell_job
 from support.shapes import SMALL, SMALL_DISK, SMALL_MEMORY
@@ -42,6 +42,7 @@ def test_run_and_batch(bare):
     assert by_line(results, "verdict", "stdout") == [("ok", "1\n"), ("failed", "")]
 
 
+@slow
 def test_a_lasting_sandbox_with_a_snapshot_and_a_fork(bare):
     boxes = [said(bare("create", SMALL))]
     try:

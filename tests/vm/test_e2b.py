@@ -11,9 +11,10 @@ pytestmark = pytest.mark.hang_guard(400)
 
 def test_the_sdk(serve):
     perform(serve(SMALL, "--ready", 0, isolation="microvm"), "sdk", "commands", "terminal", "files",
-            "sudo", "pauseForkSnapshot")
+            "sudo")
 
 
+@slow
 def test_the_code_interpreter(serve):
     perform(serve(SMALL, "--ready", 0, isolation="microvm"), "interpreter", "cells")
 
@@ -21,4 +22,4 @@ def test_the_code_interpreter(serve):
 @slow
 def test_the_rest(serve):
     service = serve(SMALL, "--ready", 0, isolation="microvm")
-    perform(service, "sdk", "signedUrls", "ports", "lifecycle")
+    perform(service, "sdk", "signedUrls", "ports", "lifecycle", "pauseForkSnapshot")

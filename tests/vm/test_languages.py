@@ -5,6 +5,7 @@ import pytest
 
 from support.batches import by_line, jsonl, sh
 from support.images import BUSYBOX, file, imported, symlink, tar
+from support.marks import slow_in_rig
 from support.sandbox import create, succeed  # noqa: F401
 from support.shapes import SMALL
 
@@ -41,6 +42,7 @@ def test_c_gets_its_flags_inputs_and_libm_and_warnings_stay_apart(mayfly, tmp_pa
     assert "careful" in result["compile"]["stderr"]
 
 
+@slow_in_rig
 def test_contest_code_has_a_deep_stack_and_a_precompiled_header(mayfly, tmp_path):
     done = mayfly.run("--json", "--compile-arg=-H", write(tmp_path, "a.cpp", CONTEST),
                       input=b"100000")
@@ -125,6 +127,7 @@ def test_javascript_may_be_a_module_and_have_a_test(mayfly):
                      "--lang", "js") == [("ok", "7\n"), ("wrong_answer", "")]
 
 
+@slow_in_rig
 def test_pytest_runs_the_tests_of_the_code(mayfly):
     test = "def test_it(): assert double(2) == 4"
     jobs = [{"code": f"import os\ndef double(n): return {body}", "test": test}

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from mayfly import Error, Sandbox, aio, run, run_many
+from support.marks import slow
 from support.package import use_package
 from support.shapes import SMALL_DISK, SMALL_MEMORY
 
@@ -81,6 +82,7 @@ def test_closing_a_sandbox_that_has_ended_is_no_failure(mayfly):
     assert living(mayfly) == []
 
 
+@slow
 def test_forks_and_snapshots_go_their_own_ways(mayfly):
     async def main():
         async with aio.Sandbox(**SMALL) as box:

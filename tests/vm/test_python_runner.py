@@ -191,4 +191,13 @@ def test_modules_that_a_script_leaves_alone_do_not_count_as_its_memory(mayfly, t
     warm = mayfly.result("x.py").expect("ok")
     fresh = mayfly.result("--in", "x.py", "--", "python3", "x.py").expect("ok")
     assert warm["peak_rss_bytes"] == pytest.approx(fresh["peak_rss_bytes"], rel=0.2)
-    assert warm["peak_memory_bytes"] < 12 << 20
+
+
+def test_modules_that_were_imported_ahead_are_not_charged_to_the_job(mayfly, tmp_path):
+    (tmp_path / "x.py").write_text(dedent("""
+        def figure(path, name): return int(open(path).read().partition(name)[2].split()[0])
+        group = open("/proc/self/cgroup").read().strip().partition("::")[2]
+        print(figure("/proc/self/status", "RssAnon:") * 1024
+              - figure(f"/sys/fs/cgroup{group}/memory.stat", "anon "))
+        """))
+    assert int(mayfly.output("x.py")) > 2 << 20

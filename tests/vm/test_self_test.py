@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support.kvm_faults import injected
+from support.marks import slow
 from support.policies import await_held, finish, held, rule, set_policy
 
 KVM_CREATE_VCPU = 0xAE41
@@ -16,6 +17,7 @@ def self_test(mayfly):
     return done.returncode, {finding["name"]: finding for finding in json.loads(done.stdout)}
 
 
+@slow
 @pytest.mark.hang_guard(400)
 def test_it_runs_real_jobs_and_leaves_only_their_records(mayfly):
     status, findings = self_test(mayfly.using(MAYFLY_ISOLATION="container"))

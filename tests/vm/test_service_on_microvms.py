@@ -4,6 +4,7 @@ import base64
 import pytest
 
 from support import kvm_faults
+from support.marks import slow
 from support.service import eventually, shell_job
 from support.service_load import check_load
 from support.shapes import SMALL
@@ -11,6 +12,7 @@ from support.shapes import SMALL
 KVM_CREATE_VCPU = 0xAE41
 
 
+@slow
 def test_every_job_has_one_result_after_three_kills(serve):
     service = serve(SMALL, "-j", 2, "--ready", 1, isolation="microvm")
     check_load(service, clients=4, jobs=12, ready=1)
