@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "tests/fuzz/target.h"
-#include "vmm/core/file.h"
+#include "vmm/common/file.h"
 
 /* Each three bytes of input are a place and its new value. */
 static inline void apply_edits(uint8_t *data, size_t size, const uint8_t *input, size_t input_size)

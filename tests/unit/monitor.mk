@@ -1,6 +1,6 @@
 test_options_SOURCES := vmm/common/options.c
 test_cpuid_SOURCES := $(ARCH_FOLDER)/cpuid.c
-test_ram_SOURCES := $(addprefix vmm/core/,ram.c file.c) vmm/common/memory.c
+test_ram_SOURCES := vmm/core/ram.c $(addprefix vmm/common/,file.c memory.c)
 
 test_vcpu_threads_SOURCES := $(addprefix vmm/core/,vcpu.c ending.c) vmm/common/loop.c
 test_vcpu_threads_LIBS := -Wl,--wrap=ioctl

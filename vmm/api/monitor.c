@@ -235,15 +235,16 @@ static void release(struct monitor *monitor, bool wait)
 int monitor_check_host(struct error *error)
 {
     if (!host_has_virtualization())
-        return fail(
-            error, ENOTSUP,
-            "this machine has no hardware virtualization (its CPU shows neither vmx nor svm)");
+        return fail(error, ENOTSUP,
+                    "this machine has no hardware virtualization (its CPU " NO_VIRTUALIZATION_SIGN
+                    ")");
+    TRY(check_page_size(error));
     AUTO_CLOSE int kvm = open("/dev/kvm", O_RDWR | O_CLOEXEC);
     if (kvm >= 0 && ioctl(kvm, KVM_GET_API_VERSION, 0) == KVM_API_VERSION)
         return 0;
     if (kvm >= 0)
         return fail(error, ENODEV,
-                    "/dev/kvm is not a KVM device: load kvm_intel or kvm_amd, or in a container "
+                    "/dev/kvm is not a KVM device: " KVM_REMEDY ", or in a container "
                     "pass the real device in");
     if (errno == EACCES)
         return fail(error, EACCES,
@@ -251,8 +252,7 @@ int monitor_check_host(struct error *error)
                     "$USER) and log in again");
     if (errno == ENOENT || errno == ENODEV || errno == ENXIO)
         return fail(error, errno,
-                    "there is no /dev/kvm: turn virtualization on in the firmware and load "
-                    "kvm_intel or kvm_amd, or in a container pass the device in");
+                    "there is no /dev/kvm: " KVM_REMEDY ", or in a container pass the device in");
     return fail_errno(error, "cannot open /dev/kvm");
 }
 

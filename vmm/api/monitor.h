@@ -56,8 +56,8 @@ enum monitor_end {
     MONITOR_HOST_FAILURE, /* a bad kernel file, no KVM, a full disk, a killed monitor... */
 };
 
-/* Checks, without starting a guest, that the CPU shows vmx or svm (else -ENOTSUP) and that this
- * user can open /dev/kvm. */
+/* Checks, without starting a guest, that the CPU can run guests (else -ENOTSUP), that its pages
+ * have the guest's size, and that this user can open /dev/kvm. */
 int monitor_check_host(struct error *error);
 
 /* Returns as soon as the process exists. A later failure to set up is told by monitor_ending. */

@@ -44,7 +44,7 @@ int vm_create(struct vm *vm, int kvm_fd, const struct memory *memory, unsigned c
         vm->vcpu_fds[i] = KVM_CALL(vm->fd, KVM_CREATE_VCPU, i, error);
         TRY(vm->vcpu_fds[i]);
     }
-    return 0;
+    return arch_finish_vm(vm, error);
 }
 
 static int wire_interrupt(struct vm *vm, int fd, uint32_t line, struct error *error)

@@ -8,6 +8,9 @@
 #include "vmm/base/error.h"
 #include "vmm/common/loop.h"
 
+#define GUEST_RESET_TEXT "the guest rebooted or panicked"
+#define GUEST_HALTED_TEXT "the guest halted or powered off"
+
 struct ending {
     enum monitor_end end; /* these two may be read once ending_has_come */
     struct error cause;

@@ -158,7 +158,7 @@ static void check_for_halt(void *context)
 {
     struct machine *machine = context;
     if (!machine->is_stopped && vcpus_are_stopped(&machine->vcpus))
-        ending_declare(&machine->ending, MONITOR_GUEST_HALTED, "the guest halted or powered off");
+        ending_declare(&machine->ending, MONITOR_GUEST_HALTED, GUEST_HALTED_TEXT);
     machine->halt_check_ns = MIN(machine->halt_check_ns * 2, MAX_HALT_CHECK_NS);
     loop_arm(&machine->loop, &machine->halt_check, machine->halt_check_ns);
 }

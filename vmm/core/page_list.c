@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 
 #include "vmm/base/cleanup.h"
+#include "vmm/common/file.h"
 #include "vmm/common/state.h"
-#include "vmm/core/file.h"
 
 #define PAGE ((uint64_t)MEMORY_PAGE_SIZE)
 #define VERSION 1

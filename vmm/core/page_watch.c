@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 
 #include "vmm/base/cleanup.h"
-#include "vmm/core/file.h"
+#include "vmm/common/file.h"
 
 #define PAGE ((uint64_t)MEMORY_PAGE_SIZE)
 #define ENTRY_PRESENT (1ull << 63)

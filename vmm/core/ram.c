@@ -7,7 +7,7 @@
 
 #include "vmm/arch/arch.h"
 #include "vmm/base/cleanup.h"
-#include "vmm/core/file.h"
+#include "vmm/common/file.h"
 
 #define PAGE ((uint64_t)MEMORY_PAGE_SIZE)
 #define HUGE_PAGE (2 * MIB)

@@ -59,14 +59,14 @@ static int open_kvm(int *fd, const char *name, struct error *error)
 {
     if (!host_has_virtualization())
         return fail(error, ENOTSUP,
-                    "this processor shows neither vmx nor svm, so KVM cannot be used: turn on "
+                    "this processor " NO_VIRTUALIZATION_SIGN ", so KVM cannot be used: turn on "
                     "hardware virtualization, or run under Mayfly's rig");
+    TRY(check_page_size(error));
     if (is_inherited(name))
         TRY(*fd = resources_inherited(name, error));
     else if ((*fd = open(name, O_RDWR | O_CLOEXEC | O_NOCTTY)) < 0)
         return fail(error, errno, "cannot open %s: %s: %s", name, strerror(errno),
-                    errno == EACCES ? "join the kvm group"
-                                    : "load the kvm_intel or kvm_amd module");
+                    errno == EACCES ? "join the kvm group" : KVM_REMEDY);
     if (ioctl(*fd, KVM_GET_API_VERSION, 0) != KVM_API_VERSION)
         return fail(error, ENODEV,
                     "%s is not a KVM device (KVM_GET_API_VERSION failed): give --kvm /dev/kvm",

@@ -5,8 +5,8 @@
 
 #include "vmm/api/monitor.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/common/file.h"
 #include "vmm/common/options.h"
-#include "vmm/core/file.h"
 
 #define CHECKSUM_OFFSET (SNAPSHOT_HEADER_SIZE - 4)
 
@@ -127,7 +127,8 @@ int snapshot_read_state(const struct snapshot *snapshot, int fd, uint8_t **state
                         struct error *error)
 {
     if (snapshot->architecture != LAYOUT_ELF_MACHINE)
-        return fail(error, EBADMSG, "it was made on another kind of processor");
+        return fail(error, EBADMSG,
+                    "it was made on another architecture, and this host is " LAYOUT_NAME);
     if (snapshot->layout_version != LAYOUT_VERSION)
         return fail(error, EBADMSG, "its machine has layout %u, and this monitor's has layout %u",
                     snapshot->layout_version, LAYOUT_VERSION);

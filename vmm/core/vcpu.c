@@ -29,10 +29,17 @@ static bool serve_exit(struct vcpu *vcpu)
     struct kvm_run *run = vcpu->run;
     switch (run->exit_reason) {
     case KVM_EXIT_MMIO:
-        serve_mmio(vcpu);
+        if (!arch_serve_exit(run, vcpu->devices))
+            serve_mmio(vcpu);
         return true;
+    case KVM_EXIT_SYSTEM_EVENT:
+        if (run->system_event.type == KVM_SYSTEM_EVENT_SHUTDOWN)
+            ending_declare(vcpu->ending, MONITOR_GUEST_HALTED, GUEST_HALTED_TEXT);
+        else
+            ending_declare(vcpu->ending, MONITOR_GUEST_RESET, GUEST_RESET_TEXT);
+        return false;
     case KVM_EXIT_SHUTDOWN:
-        ending_declare(vcpu->ending, MONITOR_GUEST_RESET, "the guest rebooted or panicked");
+        ending_declare(vcpu->ending, MONITOR_GUEST_RESET, GUEST_RESET_TEXT);
         return false;
     case KVM_EXIT_INTERNAL_ERROR:
         ending_declare(vcpu->ending, MONITOR_GUEST_FAULT,

@@ -40,10 +40,8 @@ static const struct seccomp_rule rules[] = {
     ALLOW(BOTH, futex, BITS(1, FUTEX_CMD_MASK, FUTEX_WAIT_BITSET)),
     ALLOW(BOTH, futex, BITS(1, FUTEX_CMD_MASK, FUTEX_WAKE)),
 
-    /* The event loop, eventfds and the console. */
-    ALLOW(MAIN, epoll_wait),
+    /* The event loop, besides the architecture's ways to wait. Eventfds and the console. */
     ALLOW(MAIN, epoll_ctl),
-    ALLOW(MAIN, poll),
     ALLOW(MAIN, read),
     ALLOW(BOTH, write),
     ALLOW(MAIN, close),
@@ -93,6 +91,11 @@ int allowlist_add(scmp_filter_ctx filter, enum jail_thread kind)
     for (size_t i = 0; i < ARRAY_LENGTH(rules); i++)
         if (rules[i].threads & (1u << kind))
             TRY(rule_add(filter, &rules[i]));
+
+    static const char *const waits[] = {ARCH_WAITING_CALLS};
+    for (size_t i = 0; kind == JAIL_THREAD_MAIN && i < ARRAY_LENGTH(waits); i++)
+        TRY(rule_add(filter,
+                     &(struct seccomp_rule){.call = seccomp_syscall_resolve_name(waits[i])}));
 
     static const uint32_t requests[] = {ARCH_SNAPSHOT_IOCTLS};
     for (size_t i = 0; kind == JAIL_THREAD_MAIN && i < ARRAY_LENGTH(requests); i++)

@@ -8,4 +8,4 @@ $(JAIL_COMPILER): $(call objects,vmm/jail/compile_filters.c vmm/jail/allowlist.c
 
 $(JAIL_FILTERS): $(JAIL_COMPILER)
 	@echo "  BPF     $@"
-	@$< > $@
+	@$(RUN_BUILT) $< > $@

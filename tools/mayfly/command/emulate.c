@@ -6,13 +6,13 @@
 
 #include "vmm/api/monitor.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/host.h"
 
 static bool in_rig(void)
 {
     return strcmp(getenv("MAYFLY_IN_RIG") ?: "", "1") == 0;
 }
 
-/* Unlike the CPU itself, Linux leaves the flag out where the firmware has turned it off. */
 static bool linux_shows_virtualization(void)
 {
     FILE *file = fopen("/proc/cpuinfo", "re");
@@ -21,7 +21,7 @@ static bool linux_shows_virtualization(void)
     char word[32];
     bool shown = false;
     while (!shown && fscanf(file, "%31s", word) == 1)
-        shown = strcmp(word, "vmx") == 0 || strcmp(word, "svm") == 0;
+        shown = cpuinfo_may_virtualize(word);
     fclose(file);
     return shown;
 }

@@ -48,11 +48,18 @@ void host_report_describe(struct findings *findings)
     struct utsname host = {0};
     uname(&host);
     findings_add(findings, "host: mayfly", true, MAYFLY_VERSION);
-    findings_add(findings, "host: cpu", true,
-                 "%s (%s, family %s, model %s, stepping %s, microcode %s), %ld online",
-                 cpu_field("model name").text, cpu_field("vendor_id").text,
-                 cpu_field("cpu family").text, cpu_field("model").text, cpu_field("stepping").text,
-                 cpu_field("microcode").text, sysconf(_SC_NPROCESSORS_ONLN));
+    long online = sysconf(_SC_NPROCESSORS_ONLN);
+    if (cpu_field("CPU part").text[0])
+        findings_add(findings, "host: cpu", true,
+                     "implementer %s, part %s, variant %s, revision %s, %ld online",
+                     cpu_field("CPU implementer").text, cpu_field("CPU part").text,
+                     cpu_field("CPU variant").text, cpu_field("CPU revision").text, online);
+    else
+        findings_add(findings, "host: cpu", true,
+                     "%s (%s, family %s, model %s, stepping %s, microcode %s), %ld online",
+                     cpu_field("model name").text, cpu_field("vendor_id").text,
+                     cpu_field("cpu family").text, cpu_field("model").text,
+                     cpu_field("stepping").text, cpu_field("microcode").text, online);
     findings_add(findings, "host: kernel", true, "%s %s %s %s", host.sysname, host.release,
                  host.version, host.machine);
 }
@@ -130,7 +137,7 @@ void host_report_speed(const struct places *places, struct findings *findings)
           ioctl(kvm, KVM_CHECK_EXTENSION, KVM_CAP_PRE_FAULT_MEMORY) > 0,
           "KVM maps a clone's working set before it runs",
           "KVM lacks KVM_PRE_FAULT_MEMORY, so each page that a job first touches costs a VM exit: "
-          "use Linux 6.11 or later");
+          "use Linux 6.11 or later on x86-64. Linux 6.12 lacks it on arm64");
     check_creation(kvm, findings);
     judge(findings, "speed: hypervisor", !strstr(cpu_field("flags").text, " hypervisor"), "none",
           "this host is itself a virtual machine, where each VM exit costs many times more: use a "

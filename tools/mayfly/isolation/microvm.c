@@ -14,6 +14,7 @@
 #include "mayfly/isolation/working_set.h"
 #include "mayfly/job/mount.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/host.h"
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
@@ -35,7 +36,8 @@ static int check_host(struct error *error)
     int status = monitor_check_host(error);
     if (status == -ENOTSUP)
         return fail(error, ENOTSUP,
-                    "this host has no hardware virtualization (its CPU shows neither vmx nor svm): "
+                    "this host has no hardware virtualization (its CPU " NO_VIRTUALIZATION_SIGN
+                    "): "
                     "use `--isolation gvisor`, or try a microVM with `mayfly --emulate run ...`");
     return status;
 }

@@ -2,7 +2,6 @@
 #include <asm/bootparam.h>
 #include <asm/processor-flags.h>
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "vmm/arch/arch.h"
@@ -23,18 +22,6 @@
  * watchdog: it would wake an idle guest, and take a restore for a fault of the clock. The devices
  * reach all of RAM, so 64 MiB of bounce buffers would go to waste. */
 #define MACHINE_CMDLINE "panic=-1 reboot=t tsc=reliable swiotlb=noforce"
-
-static int write_cmdline(char *line, const struct boot *boot, struct error *error)
-{
-    /* The user's words go last, since all that follows a "--" among them is for init. */
-    int length =
-        snprintf(line, LAYOUT_CMDLINE_SIZE, MACHINE_CMDLINE "%s %s",
-                 boot->has_console ? " console=ttyS0" : "", boot->cmdline ? boot->cmdline : "");
-    if (length >= LAYOUT_CMDLINE_SIZE)
-        return fail(error, E2BIG, "--cmdline is too long: shorten it by %d bytes",
-                    length - LAYOUT_CMDLINE_SIZE + 1);
-    return 0;
-}
 
 static int write_device_tree(struct setup_data *data, unsigned cpus, const struct boot *boot,
                              struct error *error)
@@ -135,7 +122,7 @@ int arch_boot(struct vm *vm, const struct memory *memory, const struct boot *boo
                     format_size(1ULL << address_bits).text);
 
     uint8_t *low = memory_at(memory, 0, LAYOUT_KERNEL_START);
-    TRY(write_cmdline((char *)low + LAYOUT_CMDLINE, boot, error));
+    TRY(boot_write_cmdline((char *)low + LAYOUT_CMDLINE, MACHINE_CMDLINE, boot, error));
     TRY(write_device_tree((void *)(low + LAYOUT_DEVICE_TREE), vm->cpus, boot, error));
     write_boot_params((void *)(low + LAYOUT_BOOT_PARAMS), memory, boot);
     write_page_tables((void *)(low + LAYOUT_PAGE_TABLES));

@@ -1,29 +1,10 @@
 #include "vmm/arch/x86_64/device_tree.h"
 
-#include <errno.h>
-#include <libfdt.h>
-#include <stdio.h>
-
+#include "vmm/arch/fdt.h"
 #include "vmm/arch/x86_64/layout.h"
-
-/* libfdt's calls give 0 or a negative number, and one that fails does no harm to the next, so the
- * functions here gather results with |=. */
 
 #define IOAPIC_PHANDLE 1
 #define IOAPIC_RISING_EDGE 0
-
-static int begin_node(void *tree, const char *name, uint32_t address)
-{
-    char full_name[48];
-    snprintf(full_name, sizeof full_name, "%s@%x", name, address);
-    return fdt_begin_node(tree, full_name);
-}
-
-static int add_pair(void *tree, const char *name, uint32_t first, uint32_t second)
-{
-    const fdt32_t cells[] = {cpu_to_fdt32(first), cpu_to_fdt32(second)};
-    return fdt_property(tree, name, cells, sizeof cells);
-}
 
 static int add_cpus(void *tree, unsigned cpus)
 {
@@ -31,7 +12,7 @@ static int add_cpus(void *tree, unsigned cpus)
     failed |= fdt_property_u32(tree, "#address-cells", 1);
     failed |= fdt_property_u32(tree, "#size-cells", 0);
     for (unsigned i = 0; i < cpus; i++) {
-        failed |= begin_node(tree, "cpu", i);
+        failed |= fdt_begin_node_at(tree, "cpu", i);
         failed |= fdt_property_string(tree, "device_type", "cpu");
         failed |= fdt_property_u32(tree, "reg", i);
         failed |= fdt_end_node(tree);
@@ -41,9 +22,9 @@ static int add_cpus(void *tree, unsigned cpus)
 
 static int begin_controller(void *tree, const char *compatible, uint32_t address)
 {
-    int failed = begin_node(tree, "interrupt-controller", address);
+    int failed = fdt_begin_node_at(tree, "interrupt-controller", address);
     failed |= fdt_property_string(tree, "compatible", compatible);
-    failed |= add_pair(tree, "reg", address, 0x1000);
+    failed |= FDT_CELLS(tree, "reg", address, 0x1000);
     failed |= fdt_property(tree, "interrupt-controller", "", 0);
     return failed | fdt_property_u32(tree, "#interrupt-cells", 2);
 }
@@ -61,30 +42,20 @@ static int add_interrupt_controllers(void *tree)
 static int add_virtio(void *tree, unsigned index)
 {
     uint32_t address = LAYOUT_VIRTIO + index * LAYOUT_VIRTIO_WINDOW;
-    int failed = begin_node(tree, "virtio", address);
+    int failed = fdt_begin_node_at(tree, "virtio", address);
     failed |= fdt_property_string(tree, "compatible", "virtio,mmio");
-    failed |= add_pair(tree, "reg", address, LAYOUT_VIRTIO_WINDOW);
+    failed |= FDT_CELLS(tree, "reg", address, LAYOUT_VIRTIO_WINDOW);
     /* An irqfd is a pulse. */
-    failed |= add_pair(tree, "interrupts", LAYOUT_VIRTIO_IRQ + index, IOAPIC_RISING_EDGE);
+    failed |= FDT_CELLS(tree, "interrupts", LAYOUT_VIRTIO_IRQ + index, IOAPIC_RISING_EDGE);
     return failed | fdt_end_node(tree);
 }
 
 int device_tree_build(void *tree, size_t capacity, unsigned cpus, unsigned virtio_count)
 {
-    if (fdt_create(tree, (int)capacity) < 0)
-        return -ENOSPC;
-    int failed = fdt_finish_reservemap(tree);
-    failed |= fdt_begin_node(tree, "");
-    failed |= fdt_property_string(tree, "compatible", "mayfly,microvm");
-    failed |= fdt_property_string(tree, "model", "Mayfly microVM");
-    failed |= fdt_property_u32(tree, "#address-cells", 1);
-    failed |= fdt_property_u32(tree, "#size-cells", 1);
-    failed |= fdt_property_u32(tree, "interrupt-parent", IOAPIC_PHANDLE);
+    int failed = fdt_begin_machine(tree, capacity, 1, IOAPIC_PHANDLE);
     failed |= add_cpus(tree, cpus);
     failed |= add_interrupt_controllers(tree);
     for (unsigned i = 0; i < virtio_count; i++)
         failed |= add_virtio(tree, i);
-    failed |= fdt_end_node(tree);
-    failed |= fdt_finish(tree);
-    return failed ? -ENOSPC : (int)fdt_totalsize(tree);
+    return fdt_end_machine(tree, failed);
 }

@@ -19,6 +19,13 @@ int arch_prepare_vm(struct vm *vm, struct error *error)
     return KVM_CALL(vm->fd, KVM_CREATE_IRQCHIP, 0, error);
 }
 
+/* The vCPUs get their CPUID later, since a snapshot brings its own. */
+int arch_finish_vm(struct vm *vm, struct error *error)
+{
+    (void)vm, (void)error;
+    return 0;
+}
+
 int processor_apply(const struct vm *vm, struct error *error)
 {
     for (unsigned i = 0; i < vm->cpus; i++) {

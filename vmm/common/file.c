@@ -1,4 +1,4 @@
-#include "vmm/core/file.h"
+#include "vmm/common/file.h"
 
 #include <errno.h>
 #include <stdbool.h>
