@@ -16,7 +16,7 @@ $(BUILD)/generated/compile-job-filter: $(call objects,guest/filter/compile.c)
 
 $(JOB_FILTER): $(BUILD)/generated/compile-job-filter
 	@echo "  BPF     $@"
-	@$< > $@
+	@$(RUN_BUILT) $< > $@
 
 $(BUILD)/obj/guest/init/kept_source.o: $(wildcard guest/runners/kept/*.py)
 $(BUILD)/obj/guest/init/runner_kinds.o: $(RUNNERS) guest/runners/node/preload.cjs

@@ -13,7 +13,7 @@ images: $(IMAGE_NAMES:%=$(LIB)/images/%/image.json)
 
 # image.json comes last: where it exists, the image is whole.
 $(LIB)/images/%/image.json: rootfs/%.recipe $(IMAGE_SCRIPTS)
-	@built=$$(tools/cached image-$* --source $^ -- rootfs/build $*) && \
+	@built=$$(tools/cached image-$* --source $^ --text $(ARCH) -- rootfs/build $*) && \
 		rm -f $@ && install -D -m 644 -t $(@D) \
 		"$$built/rootfs.tar" "$$built/rootfs.erofs" "$$built/image.json"
 	@echo "  COPY    $(@D)"
@@ -27,8 +27,8 @@ $(LIB)/rootfs/cached: tools/cached
 # What mayfly-runtime's VMs boot from.
 ASSETS += $(LIB)/runtime/image.json
 
-$(LIB)/runtime/image.json: rootfs/runtime rootfs/rehearsal.json rootfs/release
-	@built=$$(tools/cached runtime --source $^ -- rootfs/runtime) && \
+$(LIB)/runtime/image.json: rootfs/runtime tools/needed-libraries rootfs/rehearsal.json rootfs/release
+	@built=$$(tools/cached runtime --source $^ --text $(ARCH) -- rootfs/runtime) && \
 		rm -rf $(@D) && mkdir -p $(@D) && cp -r "$$built/licences" "$$built/rootfs.erofs" $(@D) && \
 		install -m 644 "$$built/image.json" $@
 	@echo "  COPY    $(@D)"

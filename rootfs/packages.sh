@@ -27,7 +27,7 @@ packages_extract() {
 
 	# shellcheck disable=SC2016 # mmdebstrap passes the root to its hooks.
 	mmdebstrap --mode=chrootless --variant=extract --format=directory --include="$*" \
-		--aptopt="$root.conf" --skip=cleanup/apt \
+		--architectures="$("$here/debian" architecture)" --aptopt="$root.conf" --skip=cleanup/apt \
 		--setup-hook='for d in bin sbin lib lib64; do mkdir -p "$1/usr/$d"; ln -s "usr/$d" "$1"; done' \
 		"$release" "$root" "$root.list" </dev/null ||
 		fail "cannot fetch the packages; check the network, and apt's proxy"

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034
+# shellcheck shell=bash disable=SC2034,SC2154
 # What several recipes have. Each part has its packages, and a function for `finish` to call.
 
 # Debian splits the standard library over several packages.
@@ -25,7 +25,7 @@ gcc_finish() {
 	# Parsing this header is most of the time that a short C++ program takes to compile.
 	# g++ uses the precompiled one when the flags agree, and the text otherwise.
 	header=$(echo usr/include/*/c++/*/bits/stdc++.h)
-	in_image g++ -O2 -std=c++20 -x c++-header "/$header" -o "/$header.gch"
+	in_image g++ ${emulator:+-wrapper "$emulator"} -O2 -std=c++20 -x c++-header "/$header" -o "/$header.gch"
 }
 
 node_packages=(nodejs npm)

@@ -17,8 +17,9 @@ from request import BuildError
 HERE = Path(__file__).parent
 SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 SETTINGS = {"PATH": SEARCH_PATH, "HOME": "/tmp", "LANG": "C.UTF-8"}
+TRIPLET = f"{os.uname().machine}-linux-gnu"
 FAKEROOT = {"faked": "usr/bin/faked-sysv",
-            "libfakeroot.so": "usr/lib/x86_64-linux-gnu/libfakeroot/libfakeroot-sysv.so"}
+            "libfakeroot.so": f"usr/lib/{TRIPLET}/libfakeroot/libfakeroot-sysv.so"}
 # Each sandbox has a read-only folder of what the build hands in, and one for steps.sh's notes. They
 # are in /dev because nothing there becomes a part of the image.
 GIVEN, NOTES = "/dev/given", "/dev/notes"

@@ -218,3 +218,15 @@ def test_a_service_checks_its_default_image(mayfly):
     assert "no image 'mine' among those of the tenant 'training'" in complaint(mayfly(serving))
     imported(mayfly, ONE, "mine")
     assert "--shared" in complaint(mayfly(serving))
+
+
+def test_an_image_of_another_architecture_is_refused_and_can_be_removed(mayfly):
+    settings = imported(mayfly, ONE) / "image.json"
+    fields = json.loads(settings.read_text())
+    own = fields["architecture"]
+    other = {"amd64": "arm64", "arm64": "amd64"}[own]
+    settings.chmod(0o644)
+    settings.write_text(json.dumps({**fields, "architecture": other}))
+    assert f"is for {other}, and this host is {own}" in complaint(
+        mayfly.run("--isolation", "container", "--image", "app", "--", "true"))
+    assert "app" in listed(mayfly) and mayfly("image", "rm", "app").returncode == 0

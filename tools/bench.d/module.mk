@@ -26,7 +26,7 @@ BUILT_IN_IMAGES := $(BUILD)/bench/gcc/image.json $(BUILD)/bench/node/image.json
 bench bench-images: $(NUMPY_IMAGE) $(BUILT_IN_IMAGES) $(BUILD)/bench/node-files
 
 $(BUILT_IN_IMAGES): $(BUILD)/bench/%/image.json: rootfs/%.recipe $(IMAGE_SCRIPTS)
-	@built=$$(tools/cached image-$* --source $^ -- rootfs/build $*) && \
+	@built=$$(tools/cached image-$* --source $^ --text $(ARCH) -- rootfs/build $*) && \
 		install -D -m 644 -t $(@D) "$$built/rootfs.erofs" "$$built/image.json"
 
 # Without npm's thousands of files, which the rig would have to copy. Node itself loads the rest.

@@ -29,7 +29,8 @@ class Host:
         return cls(cpu=model[1] if model else platform.machine(),
                    cpus=len(os.sched_getaffinity(0)),
                    kernel=platform.release(),
-                   virtualization=not {"vmx", "svm"}.isdisjoint(cpuinfo.split()),
+                   virtualization=Path("/dev/kvm").exists() if platform.machine() == "aarch64"
+                   else not {"vmx", "svm"}.isdisjoint(cpuinfo.split()),
                    rig=os.environ.get("MAYFLY_IN_RIG") == "1",
                    clock="counted" if counted else "real")
 

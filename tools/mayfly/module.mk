@@ -18,7 +18,7 @@ $(LLHTTP)/llhttp.h $(LLHTTP_SOURCES) &: rootfs/release
 		"$$files"/llhttp/*.c "$$files/include/llhttp/llhttp.h" "$$files/doc/node-llhttp/copyright"
 	@echo "  COPY    $(LLHTTP)"
 
-$(LLHTTP)/%.o: $(LLHTTP)/%.c $(LLHTTP)/llhttp.h
+$(LLHTTP)/%.o: $(LLHTTP)/%.c $(LLHTTP)/llhttp.h | $(if $(CROSS),$(SYSROOT))
 	@echo "  CC      $<"
 	@$(CC) $(ALL_CFLAGS) -w -c -o $@ $<
 

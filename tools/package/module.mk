@@ -8,7 +8,12 @@ DOCUMENTS := $(BUILD)/share/bash-completion/completions/mayfly
 .SECONDEXPANSION:
 $(DOCUMENTS): $$(PROGRAMS) $(wildcard tools/package/*.py)
 	@echo "  DOCS    $(BUILD)/share"
+ifdef CROSS # They come from running the programs, so they are this machine's own build's.
+	@env -u MAYFLY_ARCH -u STRIP $(MAKE) --no-print-directory ARCH=$$(uname -m) BUILD=build documents
+	@rm -rf $(BUILD)/share && cp -r build/share $(BUILD)/
+else
 	@/usr/bin/python3 -B tools/package/documents.py $(BIN) $(BUILD)/share
+endif
 
 documents: $(DOCUMENTS)
 

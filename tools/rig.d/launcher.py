@@ -7,13 +7,14 @@ import subprocess
 import sys
 
 from exports import plan_exports
-from machine import Machine, RigError
+from machine import BOARDS, Machine, RigError
 from session import Session, Spec
 
 USAGE = "usage: rig [--emulate] [--write DIR]... [--] COMMAND..."
 HERE = os.path.dirname(os.path.realpath(__file__))
 EXIT_RIG_FAILED, EXIT_CANNOT_RUN, EXIT_NOT_FOUND = 125, 126, 127
 DEFAULT_LINUX = "6.12"
+OWN_ARCH = os.uname().machine
 
 
 def parse_arguments(arguments: list[str]) -> tuple[bool, list[str], list[str]]:
@@ -96,10 +97,22 @@ def linux_version() -> str:
     return version
 
 
+def architecture() -> str:
+    arch = os.environ.get("MAYFLY_RIG_ARCH") or OWN_ARCH
+    if arch not in BOARDS:
+        raise RigError(f"MAYFLY_RIG_ARCH is {arch!r}; give 'x86_64' or 'aarch64'")
+    if arch not in (OWN_ARCH, "aarch64"):
+        raise RigError(f"MAYFLY_RIG_ARCH is {arch!r}, and only an x86-64 host has that rig")
+    return arch
+
+
 def boot_files(linux: str) -> list[str]:
-    """The kernel, the initramfs and QEMU's folder. Only a checkout has to build them."""
+    """What the script `build` prints. Only a checkout has to run that."""
     builder = os.path.join(HERE, "build")
     if not os.path.exists(builder):
+        if architecture() != OWN_ARCH:
+            raise RigError(f"an installed rig is only for {OWN_ARCH}; unset MAYFLY_RIG_ARCH, or "
+                           "use tools/rig in Mayfly's source")
         if linux != DEFAULT_LINUX:
             raise RigError(f"MAYFLY_RIG_LINUX is '{linux}', and an installed rig has only "
                            f"Linux {DEFAULT_LINUX}; use tools/rig in Mayfly's source")
@@ -135,8 +148,9 @@ def run_emulated(folders: list[str], command: list[str], counted: bool, linux: s
     spec += [("arg", argument) for argument in command]
     spec += [("env", b"%b=%b" % entry) for entry in environment.items()]
 
-    kernel, initramfs, qemu = boot_files(linux)
-    machine = Machine(qemu)
+    kernel, initramfs, qemu, *programs = boot_files(linux)
+    spec += [("programs", f"{os.path.realpath(root)}/usr") for root in programs]
+    machine = Machine(qemu, architecture())
     try:
         machine.start(kernel, initramfs, memory, exports, counted)
         return Session(machine).run(spec)
@@ -152,6 +166,7 @@ def main() -> int:
     try:
         emulate, folders, command = parse_arguments(sys.argv[1:])
         counted, linux = wants_counted_clock(), linux_version()
+        emulate |= architecture() != OWN_ARCH
         if os.environ.get("MAYFLY_IN_RIG") == "1" or (not emulate and kvm_works()):
             return run_directly(command)
         # A closed standard stream must not lend its number to one of our sockets.

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 from collections.abc import Callable
+from typing import NamedTuple
 
 from exports import Export, connected_listener
 from rootless import explain_failure, libc
@@ -15,13 +16,27 @@ PORT_COUNT = 4
 PR_SET_PDEATHSIG = 1
 
 KERNEL_ARGUMENTS = [
-    "console=ttyS0 quiet oops=panic panic=-1 reboot=t",
+    "quiet oops=panic panic=-1",
     # A busy host makes timers late. That must not fail the boot or demote the clock.
-    "no_timer_check tsc=reliable nowatchdog rcupdate.rcu_cpu_stall_suppress=1",
+    "nowatchdog rcupdate.rcu_cpu_stall_suppress=1",
     # The rig is no security boundary, and hardening is slow under emulation.
     "mitigations=off init_on_alloc=0 randomize_kstack_offset=off audit=0 lsm=landlock,yama",
     "cryptomgr.notests",
 ]
+
+
+class Board(NamedTuple):
+    options: str  # QEMU's
+    kernel_arguments: str
+
+
+BOARDS = {
+    # With two CPUs, nested guests crash this rig's kernel.
+    "x86_64": Board("-cpu EPYC,+svm,+npt -smp 1 -M q35,sata=off,smbus=off,i8042=off,vmport=off",
+                    "console=ttyS0 reboot=t no_timer_check tsc=reliable"),
+    "aarch64": Board("-cpu neoverse-n1 -smp 2 -M virt,virtualization=on,gic-version=3",
+                     "console=ttyAMA0"),
+}
 
 # Each instruction takes one nanosecond, and an idle CPU skips to its next timer.
 COUNTED_CLOCK_OPTIONS = ["-icount", "shift=0,sleep=off"]
@@ -46,9 +61,9 @@ class RigError(Exception):
 
 
 class Machine:
-    def __init__(self, qemu: str) -> None:
+    def __init__(self, qemu: str, arch: str) -> None:
         """`qemu` is the folder that fetch-qemu fills."""
-        self._qemu = qemu
+        self._qemu, self._arch = qemu, arch
         self.ports: list[socket.socket] = []
         self._processes: list[subprocess.Popen[bytes]] = []
         self._log = os.memfd_create("rig-log")
@@ -56,17 +71,17 @@ class Machine:
     def start(self, kernel: str, initramfs: str, memory: str, exports: list[Export],
               counted: bool) -> None:
         """Call from the main thread, before any other exists: children die with this thread."""
+        board = BOARDS[self._arch]
         command = [
-            "qemu-system-x86_64", "-L", self._qemu, "-nodefaults", "-no-user-config", "-no-reboot",
-            "-accel", "tcg", "-cpu", "EPYC,+svm,+npt",
+            f"qemu-system-{self._arch}", "-L", self._qemu, "-nodefaults", "-no-user-config",
+            "-no-reboot", "-accel", "tcg", *board.options.split(),
             *(COUNTED_CLOCK_OPTIONS if counted else []),
-            # With two CPUs, nested guests crash the rig's kernel.
-            "-smp", "1",
-            "-M", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off,vmport=off", "-m", memory,
+            "-M", "memory-backend=ram", "-m", memory,
             "-object", f"memory-backend-memfd,id=ram,size={memory},share=on",
             "-display", "none", "-nic", "none", "-serial", "stdio",
             "-kernel", kernel, "-initrd", initramfs,
-            "-append", " ".join(KERNEL_ARGUMENTS + clock_arguments(counted)),
+            "-append", " ".join([board.kernel_arguments, *KERNEL_ARGUMENTS,
+                                 *clock_arguments(counted)]),
             "-device", f"virtio-serial-pci,max_ports={PORT_COUNT + 1}",
         ]
         devices: list[tuple[str, socket.socket]] = []

@@ -33,7 +33,7 @@ static void mount_at(const char *path, const char *type, const char *source, uns
                      const char *options)
 {
     make_folders(path);
-    require(mount(source, path, type, flags, options) == 0, "mount %s on %s", type, path);
+    require(mount(source, path, type, flags, options) == 0, "mount %s on %s", source, path);
 }
 
 static void write_setting(const char *path, const char *value)
@@ -106,6 +106,7 @@ static void offer_modules(int tree)
 static void mount_host(const struct spec *spec)
 {
     char **scratch = spec_list(spec, "scratch"), **writable = spec_list(spec, "writable");
+    char **programs = spec_list(spec, "programs");
 
     mount_at("/host", "virtiofs", "root", spec_number(spec, "readonly") ? MS_RDONLY : 0, NULL);
     int modules = open_tree(AT_FDCWD, "/modules/on-demand", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
@@ -114,6 +115,8 @@ static void mount_host(const struct spec *spec)
             "enter the host's root");
     mount_kernel_folders();
     offer_modules(modules);
+    for (char **path = programs; *path; path++)
+        mount_at("/usr", NULL, *path, MS_BIND, NULL);
     for (char **path = scratch; *path; path++)
         mount_scratch(*path);
     for (size_t i = 0; writable[i]; i++) {
@@ -122,6 +125,7 @@ static void mount_host(const struct spec *spec)
         snprintf(tag, sizeof(tag), "writable%zu", i);
         mount_at(writable[i], "virtiofs", tag, 0, NULL);
     }
+    free(programs);
     free(scratch);
     free(writable);
 }

@@ -12,6 +12,7 @@
 #include "mayfly/common/program.h"
 #include "mayfly/common/text.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/host.h"
 #include "vmm/base/io.h"
 #include "vmm/base/units.h"
 
@@ -95,7 +96,8 @@ static int find_shortcut(struct path *shortcut, const struct places *places, con
     crypto_generichash(digest, sizeof digest, (unsigned char *)inputs.data, inputs.size, NULL, 0);
     sodium_bin2hex(key, sizeof key, digest, sizeof digest);
     TRY(builtin_find_cache(&path, error));
-    return path_format(shortcut, error, "%s/image-%s-%s.link", path.text, name, key);
+    return path_format(shortcut, error, "%s/image-%s-%s-" OCI_ARCHITECTURE ".link", path.text, name,
+                       key);
 }
 
 /* Only an installation from `make dist` has the file that names its archive. */

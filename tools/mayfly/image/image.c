@@ -10,6 +10,7 @@
 #include "mayfly/image/store.h"
 #include "mayfly/job/job.h"
 #include "vmm/base/cleanup.h"
+#include "vmm/base/host.h"
 #include "vmm/base/units.h"
 
 #define MAX_SETTINGS_BYTES MIB
@@ -29,6 +30,8 @@ static int read_fields(struct image *image, const json_t *object)
     TRY(read_text(object, "user", "1000:1000", &image->user));
     TRY(read_text(object, "workdir", JOB_FOLDER, &image->workdir));
     TRY(read_text(object, "source", NULL, &image->source));
+    /* Release 0.1.0 had no other, and named none. */
+    TRY(read_text(object, "architecture", "amd64", &image->architecture));
     TRY(read_text(object, "variant", NULL, &image->variant));
     TRY(read_text(object, "runner", NULL, &image->runner));
     TRY(json_read_texts(json_object_get(object, "env"), &image->env));
@@ -61,12 +64,13 @@ int image_load(struct image *image, const char *folder, struct error *error)
 int image_describe(const struct image *image, const char *name, struct bytes *to)
 {
     bool is_default = !image->has_workdir && strcmp(image->workdir ?: JOB_FOLDER, JOB_FOLDER) == 0;
-    json_auto_t *object = json_pack(
-        "{si ss ss ss* ss* ss* ss* ss* so so so so}", "version", IMAGE_FORMAT_VERSION, "name", name,
-        "digest", image->digest, "user", image->user, "workdir", is_default ? NULL : image->workdir,
-        "source", image->source, "variant", image->variant, "runner", image->runner, "env",
-        json_texts(&image->env), "preload", json_texts(&image->preload), "entrypoint",
-        json_texts(&image->entrypoint), "cmd", json_texts(&image->cmd));
+    json_auto_t *object =
+        json_pack("{si ss ss ss ss* ss* ss* ss* ss* so so so so}", "version", IMAGE_FORMAT_VERSION,
+                  "name", name, "architecture", OCI_ARCHITECTURE, "digest", image->digest, "user",
+                  image->user, "workdir", is_default ? NULL : image->workdir, "source",
+                  image->source, "variant", image->variant, "runner", image->runner, "env",
+                  json_texts(&image->env), "preload", json_texts(&image->preload), "entrypoint",
+                  json_texts(&image->entrypoint), "cmd", json_texts(&image->cmd));
     TRY(json_append(to, object));
     TRY(bytes_append_text(to, "\n"));
     return to->size > MAX_SETTINGS_BYTES ? -E2BIG : 0;
@@ -104,6 +108,11 @@ int image_find(struct image *image, const struct places *places, const char *ten
     if (kind != IMAGE_BUILT_IN) {
         const char *owner = kind == IMAGE_SHARED ? store_shared : tenant;
         int status = store_find(image, places, owner, name, error);
+        if (status == 0 && strcmp(image->architecture, OCI_ARCHITECTURE) != 0)
+            return fail(error, EINVAL,
+                        "the image '%s' is for %s, and this host is " OCI_ARCHITECTURE
+                        ": pull, import or build it again here",
+                        name, escaped(image->architecture).text);
         return status == -ENOENT ? image_fail_missing(tenant, name, error) : status;
     }
     /* Apart, since `error` may be the message of a job that then succeeds. */
@@ -123,6 +132,7 @@ void image_free(struct image *image)
     free(image->user);
     free(image->workdir);
     free(image->source);
+    free(image->architecture);
     free(image->variant);
     free(image->runner);
     texts_free(&image->preload);

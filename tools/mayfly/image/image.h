@@ -20,7 +20,8 @@ struct image {
     char *workdir;
     char *source;  /* "REPOSITORY@DIGEST" if it was pulled, or NULL */
     char *variant; /* the one that the pull asked for, or NULL */
-    char *runner;  /* the warm runner that its templates hold, or NULL */
+    char *architecture;
+    char *runner; /* the warm runner that its templates hold, or NULL */
     struct texts preload;
     struct texts entrypoint;
     struct texts cmd;

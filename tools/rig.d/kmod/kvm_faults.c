@@ -72,7 +72,11 @@ static struct diversion diversions[] = {
 static int divert(struct kprobe *probe, struct pt_regs *registers)
 {
     const struct diversion *diversion = container_of(probe, struct diversion, probe);
+#ifdef CONFIG_ARM64
+    unsigned long caller = registers->regs[30]; /* the link register */
+#else
     unsigned long caller = regs_get_kernel_stack_nth(registers, 0);
+#endif
 
     if (within_module(caller, THIS_MODULE))
         return 0;
