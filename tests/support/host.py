@@ -13,6 +13,8 @@ IN_RIG = os.environ.get("MAYFLY_IN_RIG") == "1"
 @functools.cache
 def has_virtualization():
     """Without these flags /dev/kvm is a software back end, on which no guest may start."""
+    if os.uname().machine == "aarch64":
+        return Path("/dev/kvm").exists()
     return not {"vmx", "svm"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
 
 
