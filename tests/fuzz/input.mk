@@ -11,7 +11,7 @@ fuzz_job_json_RUNS := 20000
 FUZZ_FLATTEN_SOURCES = $(FUZZ_COMMON_SOURCES) \
 	$(addprefix tools/mayfly/image/,erofs.c flatten.c gunzip.c listing.c pack.c xattrs.c)
 
-fuzz_image_layers_SOURCES = $(FUZZ_FLATTEN_SOURCES) vmm/common/state.c vmm/core/file.c
+fuzz_image_layers_SOURCES = $(FUZZ_FLATTEN_SOURCES) vmm/common/state.c vmm/common/file.c
 fuzz_image_layers_LIBS = -larchive $(MAYFLY_LIBRARIES)
 fuzz_image_layers_FLAGS := -max_len=256 -len_control=0
 
