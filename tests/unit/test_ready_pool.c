@@ -74,7 +74,7 @@ static bool run_job(int template, uint64_t jobs_waiting)
 {
     static char folder[] = "/image";
     const struct sandbox_spec spec = {.image = &(struct image){.folder = folder}, .ready = pool};
-    struct clone_config *config = clone_config_make(&spec, templates[template]);
+    struct clone_config *config = clone_config_make(&spec, templates[template], 0);
     struct vm_instance machine = {0};
     bool was_ready = ready_take(config, &machine);
     int index = machine.monitor.pid - 1;
@@ -156,7 +156,7 @@ TEST(no_clone_keeps_an_evicted_template_on_the_disk)
     run_job(1, 0);
     await_ready(1, 2);
     assert_int_equal(machines[0].destructions, 1);
-    assert_null(clone_config_make(&(struct sandbox_spec){.ready = pool}, templates[0]));
+    assert_null(clone_config_make(&(struct sandbox_spec){.ready = pool}, templates[0], 0));
 }
 
 TEST(a_queue_makes_no_clone_in_vain)
