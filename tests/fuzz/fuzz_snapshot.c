@@ -4,22 +4,19 @@
 #include <zlib.h>
 
 #include "tests/fuzz/edits.h"
-#include "vmm/arch/vm.h"
+#include "tests/fuzz/machine.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/core/page_list.h"
 #include "vmm/core/snapshot.h"
 
 #define FIELDS_SIZE 128 /* the part of the header that is in use */
 #define STATE_CHECKSUM_OFFSET 44
-#define TSC_KHZ 1000000
 
 int kvm_call(int fd, unsigned long request, const char *name, uintptr_t argument,
              struct error *error)
 {
     (void)fd, (void)name, (void)error;
-    if (request == KVM_GET_MSRS || request == KVM_SET_MSRS)
-        return (int)((const struct kvm_msrs *)argument)->nmsrs;
-    return request == KVM_GET_TSC_KHZ ? TSC_KHZ : 0;
+    return sample_kvm_call(request, (void *)argument);
 }
 
 void devices_serial_io(struct devices *devices, unsigned offset, uint8_t *byte, bool is_write)
@@ -30,12 +27,8 @@ void devices_serial_io(struct devices *devices, unsigned offset, uint8_t *byte, 
 
 static struct vm new_vm(unsigned cpus)
 {
-    struct vm vm = {.kvm_fd = -1, .fd = -1, .cpus = cpus, .processor.tsc_khz = TSC_KHZ};
+    struct vm vm = {.kvm_fd = -1, .fd = -1, .cpus = cpus, .processor = sample_processor()};
     memset(vm.vcpu_fds, -1, sizeof vm.vcpu_fds);
-    vm.processor.cpuid = (struct cpuid){
-        .count = 4,
-        .entries = {{0}, {.function = 1, .ecx = 1}, {.function = 4}, {.function = 0xd, .index = 2}},
-    };
     return vm;
 }
 

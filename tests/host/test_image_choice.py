@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from support.command import complaint
+from support.host import OTHER_PLATFORM, PLATFORM
 from support.images import (Layout, configuration, contents, file, folder, imported, refusal,
                             symlink, tar)
 
@@ -21,7 +22,7 @@ def made(tmp_path):
 
 def marked(made, mark, **platform):
     image = made.image(tar(file("mark", mark.encode())))
-    return {**image, "platform": {"os": "linux", "architecture": "amd64", **platform}} \
+    return {**image, "platform": {"os": "linux", "architecture": PLATFORM, **platform}} \
         if platform else image
 
 
@@ -60,14 +61,15 @@ def test_an_index_gives_what_it_gives_skopeo(mayfly, made, labels):
 
 def test_another_variant_is_never_taken_silently(mayfly, made):
     newer = marked(made, "v3", variant="v3")
-    made.tag(made.document("index", manifests=[marked(made, "arm", architecture="arm64"), newer]))
+    foreign = marked(made, "foreign", architecture=OTHER_PLATFORM)
+    made.tag(made.document("index", manifests=[foreign, newer]))
     assert "--variant v3" in refusal(mayfly, made.path)
     assert taken(mayfly, made.path, "--variant", "v3") == "v3"
     made.tagged.clear()
     alone = mayfly("image", "import", made.tag(newer), "app")
-    assert alone.returncode == 0 and b"amd64/v3" in alone.stderr
+    assert alone.returncode == 0 and f"{PLATFORM}/v3" in alone.stderr.decode()
     made.tagged.clear()
-    made.tag(marked(made, "plain", variant="v1"))
+    made.tag(marked(made, "plain", variant={"amd64": "v1", "arm64": "v8"}[PLATFORM]))
     assert taken(mayfly, made.tag(newer)) == "plain"
 
 

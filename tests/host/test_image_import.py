@@ -11,6 +11,7 @@ import tarfile
 import pytest
 
 from support.command import MIB, complaint
+from support.host import OTHER_PLATFORM
 from support.images import (Layout, attributes, configuration, contents, digest, entry, file,
                             folder, hardlink, imported, layout, listed, refusal, symlink, tar,
                             tricky_layers)
@@ -124,7 +125,7 @@ def test_a_sparse_file_keeps_its_holes_as_zeros(mayfly, tmp_path):
 
 def test_this_platform_is_taken_from_an_index(mayfly, tmp_path):
     made = Layout(tmp_path / "oci")
-    absent = {"digest": digest(b""), "platform": {"os": "linux", "architecture": "arm64"}}
+    absent = {"digest": digest(b""), "platform": {"os": "linux", "architecture": OTHER_PLATFORM}}
     unlabelled = made.image(tar(file("wrong")), architecture="riscv64")
     made.tag(made.document("index", manifests=[absent, unlabelled, made.image(*LAYERS)]))
     assert contents(imported(mayfly, made.path)) == FLAT
@@ -190,7 +191,8 @@ def test_diff_ids_are_checked(mayfly, tmp_path):
 
 
 def test_another_architecture_is_refused(mayfly, tmp_path):
-    assert "arm64" in refusal(mayfly, layout(tmp_path / "oci", *LAYERS, architecture="arm64"))
+    foreign = layout(tmp_path / "oci", *LAYERS, architecture=OTHER_PLATFORM)
+    assert OTHER_PLATFORM in refusal(mayfly, foreign)
     arm_program = b"\x7fELF".ljust(18, b"\0") + b"\xb7".ljust(64, b"\0")
     assert "architecture" in refusal(mayfly, tar(file("bin/sh", arm_program)))
 

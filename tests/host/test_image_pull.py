@@ -7,6 +7,7 @@ import socket
 import pytest
 
 from support.command import MIB, complaint
+from support.host import OTHER_PLATFORM, PLATFORM
 from support.images import BUSYBOX, Layout, contents, file, layout, listed, tar
 from support.marks import needs_root
 from support.paths import LIB
@@ -72,10 +73,10 @@ def test_a_tag_is_followed_a_digest_is_not_and_nothing_is_fetched_twice(
 
 def test_the_plain_variant_is_pulled_unless_another_is_asked_for(mayfly, registry, tmp_path):
     made = Layout(tmp_path / "oci")
-    platforms = {b"v3": {"variant": "v3"}, b"arm": {"architecture": "arm64"}, b"plain": {}}
+    platforms = {b"v3": {"variant": "v3"}, b"other": {"architecture": OTHER_PLATFORM}, b"plain": {}}
     made.tag(made.document("index", manifests=[
         {**made.image(tar(file("version", mark))),
-         "platform": {"os": "linux", "architecture": "amd64", **platform}}
+         "platform": {"os": "linux", "architecture": PLATFORM, **platform}}
         for mark, platform in platforms.items()]))
     reference = registry.push(made.path, "several", "--all")
     for mark, options in (b"plain", []), (b"v3", ["--variant", "v3"]), (b"plain", []):

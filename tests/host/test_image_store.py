@@ -11,7 +11,7 @@ from subprocess import PIPE
 import pytest
 
 from support.command import MIB, complaint
-from support.host import wait_until
+from support.host import OTHER_PLATFORM, PLATFORM, wait_until
 from support.images import (BUSYBOX, contents, file, folder, imported, layout, listed, symlink, tar,
                             tricky_layers)
 from support.marks import needs_root
@@ -223,10 +223,9 @@ def test_a_service_checks_its_default_image(mayfly):
 def test_an_image_of_another_architecture_is_refused_and_can_be_removed(mayfly):
     settings = imported(mayfly, ONE) / "image.json"
     fields = json.loads(settings.read_text())
-    own = fields["architecture"]
-    other = {"amd64": "arm64", "arm64": "amd64"}[own]
+    assert fields["architecture"] == PLATFORM
     settings.chmod(0o644)
-    settings.write_text(json.dumps({**fields, "architecture": other}))
-    assert f"is for {other}, and this host is {own}" in complaint(
+    settings.write_text(json.dumps({**fields, "architecture": OTHER_PLATFORM}))
+    assert f"is for {OTHER_PLATFORM}, and this host is {PLATFORM}" in complaint(
         mayfly.run("--isolation", "container", "--image", "app", "--", "true"))
     assert "app" in listed(mayfly) and mayfly("image", "rm", "app").returncode == 0

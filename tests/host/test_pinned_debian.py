@@ -8,6 +8,7 @@ import threading
 
 import pytest
 
+from support.host import PLATFORM
 from support.paths import BUILD, LIB, ROOT
 
 RELEASE = (ROOT / "rootfs/release").read_text().strip()
@@ -21,11 +22,11 @@ def host(tmp_path):
         (tmp_path / "lists").mkdir()
         with open(tmp_path / "sources.list", "w") as listed:
             for uri, suite, origin in sources:
-                print(f"deb [trusted=yes arch=amd64] {uri} {suite} main", file=listed)
+                print(f"deb [trusted=yes arch={PLATFORM}] {uri} {suite} main", file=listed)
                 name = f"{uri.partition('//')[2]}dists/{suite}/".replace("/", "_")
                 if origin:
                     (tmp_path / f"lists/{name}Release").write_text(f"Origin: {origin}\n")
-                    (tmp_path / f"lists/{name}main_binary-amd64_Packages").touch()
+                    (tmp_path / f"lists/{name}main_binary-{PLATFORM}_Packages").touch()
         (tmp_path / "apt.conf").write_text(
             f'Dir::Etc "{tmp_path}"; Dir::State "{tmp_path}"; Dir::Cache "{tmp_path}"; {settings}')
         return subprocess.run([ROOT / "rootfs/debian", *arguments], capture_output=True, text=True,

@@ -15,6 +15,7 @@ from subprocess import DEVNULL, PIPE
 import pytest
 
 from support.host import descendants, is_alive, kvm_works, wait_until
+from support.marks import only_on
 from support.paths import LIB, ROOT
 
 RIG = ROOT / "tools" / "rig"
@@ -94,6 +95,7 @@ def test_each_kernel_has_kvm_and_waits_for_locks(tmp_path, setting, version):
 
 
 @emulated
+@only_on("x86_64")
 def test_a_counted_clock_counts_instructions_and_is_announced(tmp_path):
     """The TSC is read before and after a loop of a known length. No real time is involved."""
     (tmp_path / "loop.c").write_text(r"""

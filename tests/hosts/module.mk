@@ -16,7 +16,7 @@ $(AMD_HOSTS): test-host-amd-%:
 
 test-restores-6.1:
 	MAYFLY_RIG_LINUX=6.1 MAYFLY_HOME=$(abspath $(BUILD))/tests/hosts \
-		tools/rig tests/hosts/if-emulated $(PYTEST) tests/vm/test_restores.py </dev/null
+		tools/rig tests/hosts/if-emulated $(PYTEST) tests/vm/test_x86_64_restores.py </dev/null
 
 $(INTEL_HOSTS): test-host-intel-%:
 	MAYFLY_RIG_LINUX=$* MAYFLY_BUILD=$(BUILD) tests/hosts/intel $(SELF_TEST)

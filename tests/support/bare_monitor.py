@@ -4,12 +4,12 @@ import socket
 import struct
 import subprocess
 
+from support.command import MIB
 from support.host import wait_until
 from support.paths import BIN
 
 CONNECT, SNAPSHOT, WRITTEN, ENDED, LIST_PAGES = range(1, 6)
 RESET, HALTED, FAULT, BAD_SNAPSHOT, HOST_FAILURE = range(5)
-LOAD_ADDRESS = 1 << 20
 
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
@@ -18,20 +18,6 @@ mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs dev /dev
 """
-
-
-def tiny_kernel(path, assembly):
-    """Writes an ELF file that runs `assembly` in 64-bit mode. `call put` prints %al."""
-    source = f"""
-        .intel_syntax noprefix
-        .globl _start
-        _start: mov esp, {LOAD_ADDRESS}
-        {assembly}
-        put: push rdx; mov dx, 0x3f8; out dx, al; pop rdx; ret
-    """
-    subprocess.run(["as", "-o", f"{path}.o"], input=source, text=True, check=True)
-    subprocess.run(["ld", "-n", f"-Ttext={LOAD_ADDRESS:#x}", "-o", path, f"{path}.o"], check=True)
-    return path
 
 
 def busybox_initrd(path, script):
@@ -43,6 +29,18 @@ def busybox_initrd(path, script):
     subprocess.run(["cpio", "--quiet", "-o", "-H", "newc", "-D", root, "-O", path],
                    input=b"bin\nbin/busybox\ninit\n", check=True)
     return path
+
+
+def disk(path, content=b"", size=MIB):
+    path.write_bytes(content.ljust(size, b"\0"))
+    return path
+
+
+def assert_refused(arguments, words):
+    result = subprocess.run([BIN / "mayfly-vmm", *map(str, arguments)], capture_output=True,
+                            text=True)
+    assert (result.returncode, result.stdout) == (125, "")
+    assert result.stderr.count("\n") == 1 and words in result.stderr
 
 
 def listed_pages(page_list):

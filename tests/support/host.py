@@ -8,12 +8,15 @@ from pathlib import Path
 from support.paths import ROOT
 
 IN_RIG = os.environ.get("MAYFLY_IN_RIG") == "1"
+MACHINE = os.uname().machine
+# As Debian and container images name it, and the one that this machine is not.
+PLATFORM, OTHER_PLATFORM = {"x86_64": ("amd64", "arm64"), "aarch64": ("arm64", "amd64")}[MACHINE]
 
 
 @functools.cache
 def has_virtualization():
     """Without these flags /dev/kvm is a software back end, on which no guest may start."""
-    if os.uname().machine == "aarch64":
+    if MACHINE == "aarch64":
         return Path("/dev/kvm").exists()
     return not {"vmx", "svm"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
 

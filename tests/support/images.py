@@ -8,6 +8,7 @@ import tarfile
 from pathlib import Path
 
 from support.command import complaint
+from support.host import PLATFORM
 
 MTIME = 1_600_000_000
 
@@ -58,7 +59,7 @@ def digest(data):
     return "sha256:" + hashlib.sha256(data).hexdigest()
 
 
-def configuration(layers, architecture="amd64", diff_ids=None, **settings):
+def configuration(layers, architecture=PLATFORM, diff_ids=None, **settings):
     return json.dumps({
         "os": "linux", "architecture": architecture, "config": settings,
         "rootfs": {"type": "layers", "diff_ids": diff_ids or [digest(layer) for layer in layers]},

@@ -6,6 +6,10 @@ HEADER_SIZE = 4096
 PARTS = ["mp_state", "regs", "sregs", "xsave", "xcrs", "debugregs", "lapic"]
 
 
+def flipped(data, offset, bits=1):
+    return data[:offset] + bytes([data[offset] ^ bits]) + data[offset + 1:]
+
+
 def with_header_field(image, offset, value):
     header = bytearray(image[:HEADER_SIZE - 4])
     struct.pack_into("<I", header, offset, value)
@@ -20,7 +24,7 @@ def with_state(image, change):
 
 
 class FirstVcpu:
-    """The state of a snapshot's first vCPU: KVM's structs in `parts`, and its MSRs by number."""
+    """A snapshot's first vCPU on x86-64: KVM's structs in `parts`, and its MSRs by number."""
 
     def __init__(self, image):
         self.image = image

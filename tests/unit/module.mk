@@ -4,6 +4,7 @@
 #   test_NAME_SOURCES := ...        the code under test
 #   test_NAME_LIBS := ...
 #   test_NAME_SANITIZER := thread   for ThreadSanitizer instead
+#   test_NAME_ARCH := x86_64        if no other architecture has that code
 #
 # `make check-unit` runs them all, and `make check-test_NAME` one.
 
@@ -31,8 +32,13 @@ $(BUILD)/unit/$(1): $(patsubst %.c,$(BUILD)/unit/$(2)/%.o, \
 	$$(call link,$$(SANITIZE_$(2)) -pthread -lcmocka $$($(1)_LIBS))
 
 .PHONY: check-$(1)
+ifeq ($(or $($(1)_ARCH),$(ARCH)),$(ARCH))
 check-$(1): $(BUILD)/unit/$(1)
 	timeout 300 $$<
+else
+check-$(1):
+	@echo "$(1) was skipped: it is about $($(1)_ARCH)"
+endif
 endef
 $(foreach test,$(UNIT_TESTS),$(eval $(call unit_test,$(test),$(or $($(test)_SANITIZER),address))))
 

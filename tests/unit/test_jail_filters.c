@@ -55,10 +55,12 @@ static void expect_fatal(long call, long second, long third)
 TEST(no_thread_reaches_anything_new)
 {
     static const long calls[] = {
+#ifdef SYS_open
         SYS_open,
+        SYS_creat,
+#endif
         SYS_openat,
         SYS_openat2,
-        SYS_creat,
         SYS_open_by_handle_at,
         SYS_memfd_create,
         SYS_socket,
@@ -110,11 +112,15 @@ TEST(ioctls_go_by_number_and_thread)
 {
     assert_true(survives(JAIL_THREAD_VCPU, SYS_ioctl, KVM_RUN, 0));
     assert_false(survives(JAIL_THREAD_MAIN, SYS_ioctl, KVM_RUN, 0));
-    assert_true(survives(JAIL_THREAD_MAIN, SYS_ioctl, KVM_GET_IRQCHIP, 0));
-    assert_false(survives(JAIL_THREAD_VCPU, SYS_ioctl, KVM_GET_IRQCHIP, 0));
+    assert_true(survives(JAIL_THREAD_MAIN, SYS_ioctl, KVM_GET_MP_STATE, 0));
+    assert_false(survives(JAIL_THREAD_VCPU, SYS_ioctl, KVM_GET_MP_STATE, 0));
     static const long requests[] = {
-        TIOCSTI,      TIOCSTI | 1L << 32,         KVM_CREATE_VM,       KVM_CREATE_VCPU,
-        KVM_SET_MSRS, KVM_SET_USER_MEMORY_REGION, KVM_SET_NESTED_STATE};
+        TIOCSTI,          TIOCSTI | 1L << 32,         KVM_CREATE_VM,   KVM_CREATE_VCPU,
+        KVM_SET_MP_STATE, KVM_SET_USER_MEMORY_REGION, KVM_SET_ONE_REG, KVM_SET_DEVICE_ATTR,
+#ifdef __x86_64__
+        KVM_SET_MSRS,     KVM_SET_NESTED_STATE,
+#endif
+    };
     for (size_t i = 0; i < ARRAY_LENGTH(requests); i++)
         expect_fatal(SYS_ioctl, requests[i], 0);
 }

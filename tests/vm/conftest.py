@@ -1,12 +1,15 @@
 """Fixtures that only tests with a sandbox need."""
 import ctypes
+import itertools
 import os
 from pathlib import Path
 
 import pytest
 
+from support.bare_monitor import Monitor
 from support.command import shell
 from support.host import descendants, wait_until
+from support.tiny import guest
 
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -41,3 +44,15 @@ def assert_nothing_left(mayfly):
 
     yield check
     prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+
+
+@pytest.fixture
+def start_monitor(tmp_path):
+    numbers = itertools.count()
+    return lambda *arguments: Monitor(tmp_path / f"console{next(numbers)}", *arguments)
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    """The monitor's options for a guest that runs some assembly."""
+    return lambda assembly: ("--kernel", guest.kernel(tmp_path / "kernel", assembly))

@@ -98,16 +98,18 @@ def test_the_default_user_may_make_the_calls_that_distributions_restrict(connect
     script = """if True:
         import ctypes, os, struct
         libc = ctypes.CDLL(None, use_errno=True)
+        userfaultfd, perf_event_open, bpf, unshare = {
+            "x86_64": (323, 298, 321, 272), "aarch64": (282, 241, 280, 97)}[os.uname().machine]
         def call(name, *arguments):
             assert libc.syscall(*arguments) >= 0, (name, ctypes.get_errno())
         def padded(*fields):
             return ctypes.create_string_buffer(struct.pack(*fields), 128)
         call("io_uring_setup", 425, 1, padded(""))
-        call("userfaultfd", 323, 0)
-        call("perf_event_open of a software clock", 298, padded("II", 1, 128), 0, -1, -1, 0)
-        call("bpf, to create an array", 321, 0, padded("IIII", 2, 4, 4, 1), 16)
+        call("userfaultfd", userfaultfd, 0)
+        call("a software clock", perf_event_open, padded("II", 1, 128), 0, -1, -1, 0)
+        call("bpf, to create an array", bpf, 0, padded("IIII", 2, 4, 4, 1), 16)
         os.open("/dev/fuse", os.O_RDWR)
-        call("unshare of users and mounts", 272, 0x10020000)
+        call("unshare of users and mounts", unshare, 0x10020000)
         call("mount", 165, b"none", b"/tmp", b"tmpfs", 0, None)
     """
     with connect() as stream:

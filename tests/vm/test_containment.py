@@ -6,38 +6,6 @@ from support.shapes import ROOT_USER, SMALL_DISK, SMALL_MEMORY
 
 AGENT_PORT = 52
 
-# Asks the CPU itself, since /proc/cpuinfo shows only what the guest kernel was built to know.
-CPUID = """
-import ctypes, mmap
-page = mmap.mmap(-1, 4096, prot=7)
-# push rbx; mov eax, edi; xor ecx, ecx; cpuid; store eax, ebx, ecx and edx at rsi; pop rbx; ret
-page.write(bytes.fromhex("53 89f8 31c9 0fa2 8906 895e04 894e08 89560c 5b c3"))
-call = ctypes.CFUNCTYPE(None, ctypes.c_uint, ctypes.c_void_p)(
-    ctypes.addressof(ctypes.c_char.from_buffer(page)))
-def cpuid(leaf):
-    registers = (ctypes.c_uint * 4)()
-    call(leaf & 0x80000000, registers)
-    if leaf > registers[0]:
-        return [0] * 4
-    call(leaf, registers)
-    return registers
-"""
-
-
-def test_the_cpu_offers_no_virtualization_and_no_counters(mayfly):
-    assert mayfly.output(python(CPUID + """
-features = {
-    "sse2": cpuid(1)[3] >> 26 & 1,
-    "vmx": cpuid(1)[2] >> 5 & 1,
-    "svm": cpuid(0x80000001)[2] >> 2 & 1,
-    "svm features": cpuid(0x8000000A)[3],
-    "intel counters": cpuid(0xA)[0],
-    "amd counters": cpuid(0x80000001)[2] >> 23 & 3,
-    "amd counters v2": cpuid(0x80000022)[0],
-}
-print([name for name, offered in features.items() if offered])
-""")) == "['sse2']\n"
-
 
 def test_the_guest_kernel_keeps_its_mitigations(mayfly):
     lines = mayfly.output(shell("""cd /sys/devices/system/cpu/vulnerabilities

@@ -27,10 +27,10 @@ def test_doctor_finds_a_working_host_healthy(mayfly):
     assert [check for check in checks if "seccomp" in check["name"].lower() and check["ok"]]
 
 
-def test_a_kernel_that_is_not_an_elf_gets_one_line(fresh_mayfly, tmp_path):
+def test_a_compressed_kernel_gets_one_line(fresh_mayfly, tmp_path):
     (tmp_path / "bzImage").write_bytes(b"MZ" + bytes(8192))
     line = complaint(fresh_mayfly.using(MAYFLY_KERNEL=tmp_path / "bzImage").run("--", "true"))
-    assert "ELF" in line and "vmlinux" in line
+    assert "the kernel is" in line and "uncompressed" in line
     assert list(fresh_mayfly.home.glob("templates/*.snapshot")) == []
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from support import policies
 from support.bundles import Bundle, bind
-from support.host import descendants, read_proc, wait_until
+from support.host import MACHINE, descendants, read_proc, wait_until
 from support.marks import needs_root
 
 pytestmark = needs_root
@@ -38,11 +38,12 @@ def test_the_specification_is_honoured(bundle, tmp_path):
     bundle.config["mounts"] += [{"destination": "/run", "type": "tmpfs", "source": "tmpfs"},
                                 bind(tmp_path / "file", "/run/file", "ro"),
                                 bind(tmp_path / "data", "/data")]
+    older_abi = {"x86_64": "SCMP_ARCH_X86", "aarch64": "SCMP_ARCH_ARM"}[MACHINE]
     bundle.config["linux"].update(
         sysctl={"net.core.somaxconn": "99"}, maskedPaths=["/etc/passwd"],
         readonlyPaths=["/proc/sys"],
         resources={"pids": {"limit": 33}, "cpu": {"quota": 90000, "period": 100000}},
-        seccomp={"defaultAction": "SCMP_ACT_ALLOW", "architectures": ["SCMP_ARCH_X86"],
+        seccomp={"defaultAction": "SCMP_ACT_ALLOW", "architectures": [older_abi],
                  "syscalls": [{"names": ["sync"], "action": "SCMP_ACT_KILL_PROCESS"}]})
     done = bundle.run("""
         echo $$ $(id -u) $(id -G) $A $HOME $PWD $(hostname) $(ulimit -n) $(ulimit -l) $(cat)

@@ -8,10 +8,14 @@ import re
 
 import pytest
 
-from support.bare_monitor import BAD_SNAPSHOT, HOST_FAILURE, SNAPSHOT, Monitor, tiny_kernel
+from support.bare_monitor import BAD_SNAPSHOT, HOST_FAILURE, SNAPSHOT, Monitor
 from support.host import wait_until
-from support.kvm_faults import injected
+from support.kvm_faults import RESTORING_CALLS, injected, request
+from support.marks import only_on
 from support.snapshot_file import FirstVcpu
+from support.tiny import guest
+
+pytestmark = only_on("x86_64")
 
 TSC, SPEC_CTRL, ARCH_CAPABILITIES, NO_SUCH_MSR = 0x10, 0x48, 0x10a, 0x12345
 RSBA, SKIP_L1D_FLUSH, RRSBA, UNASSIGNED = 1 << 2, 1 << 3, 1 << 19, 1 << 50
@@ -24,22 +28,11 @@ TELL_THE_TSC = """
     mov ecx, 100000; 3: loop 3b; jmp 1b
 """
 
-
-def request(direction, number, size=0):
-    return {"": 0, "W": 1, "R": 2, "RW": 3}[direction] << 30 | size << 16 | 0xae00 | number
-
-
-RESTORING_CALLS = {
-    "KVM_GET_API_VERSION": request("", 0x00),
-    "KVM_CREATE_VM": request("", 0x01),
-    "KVM_GET_VCPU_MMAP_SIZE": request("", 0x04),
+CALLS = {
+    **RESTORING_CALLS,
     "KVM_GET_SUPPORTED_CPUID": request("RW", 0x05, 8),
-    "KVM_CREATE_VCPU": request("", 0x41),
-    "KVM_SET_USER_MEMORY_REGION": request("W", 0x46, 32),
     "KVM_CREATE_IRQCHIP": request("", 0x60),
-    "KVM_IRQFD": request("W", 0x76, 32),
     "KVM_SET_CLOCK": request("W", 0x7b, 48),
-    "KVM_RUN": request("", 0x80),
     "KVM_GET_MSRS": request("RW", 0x88, 8),
     "KVM_SET_MSRS": request("W", 0x89, 8),
     "KVM_SET_CPUID2": request("W", 0x90, 8),
@@ -59,7 +52,7 @@ def readings(monitor):
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tsc")
-    kernel = tiny_kernel(folder / "kernel", TELL_THE_TSC)
+    kernel = guest.kernel(folder / "kernel", TELL_THE_TSC)
     with Monitor(folder / "console", "--kernel", kernel) as monitor:
         readings(monitor)
         return monitor.snapshot(folder / "saved").read_bytes()
@@ -90,7 +83,7 @@ def test_a_tsc_of_less_than_a_second_does_not_go_back(vcpu, restore):
 
 def test_a_host_without_xsave_restores_its_own_snapshots(vcpu, restore):
     vcpu.parts["xcrs"][:] = bytes(len(vcpu.parts["xcrs"]))
-    with injected(refused_ioctl=RESTORING_CALLS["KVM_SET_XCRS"]), restore(vcpu) as monitor:
+    with injected(refused_ioctl=CALLS["KVM_SET_XCRS"]), restore(vcpu) as monitor:
         assert readings(monitor)
 
 
@@ -140,9 +133,9 @@ def test_a_failed_entry_is_the_hosts_and_has_its_reason(vcpu, restore):
     assert re.search(r"KVM_EXIT_FAIL_ENTRY, reason (0x80000021|0xf{8,16}),", cause)
 
 
-@pytest.mark.parametrize("call", RESTORING_CALLS)
+@pytest.mark.parametrize("call", CALLS)
 def test_a_call_that_fails_in_a_restore_is_named(vcpu, restore, call):
-    with injected(refused_ioctl=RESTORING_CALLS[call]), restore(vcpu) as monitor:
+    with injected(refused_ioctl=CALLS[call]), restore(vcpu) as monitor:
         end, cause = monitor.ending()
     assert end in (BAD_SNAPSHOT, HOST_FAILURE) and f"{call} failed" in cause
 
