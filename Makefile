@@ -3,13 +3,14 @@
 #
 # $(BUILD) is laid out like an installation: programs in bin/, all else in lib/mayfly/.
 
-# `make ARCH=aarch64` cross-builds. Scripts learn of that from MAYFLY_ARCH.
+# `make ARCH=aarch64` cross-builds. Scripts learn of that from MAYFLY_ARCH, and its tests run in that rig.
 ARCH := $(shell uname -m)
 ifneq ($(ARCH),$(shell uname -m))
 CROSS := $(ARCH)-linux-gnu-
 CC := $(CROSS)gcc
 AR := $(CROSS)ar
 export MAYFLY_ARCH := $(ARCH)
+export MAYFLY_RIG_ARCH := $(ARCH)
 export STRIP := $(CROSS)strip
 endif
 
@@ -49,7 +50,8 @@ endef
 
 # $(call from_debian,NAME,PACKAGES) is a command that prints a folder of the cache. That holds the
 # packages' files, as the release in rootfs/release has them.
-from_debian = tools/cached $(1) --source rootfs/release --text $(2) -- rootfs/debian unpack $(2)
+from_debian = tools/cached $(1)$(if $(CROSS),-$(ARCH)) --source rootfs/release --text $(2) -- \
+	rootfs/debian unpack $(2)
 
 # Headers and libraries that must not vary with the host. Rules that use them depend on this folder.
 # In a cross-build it has every library, and what is built to run during the build runs in QEMU.

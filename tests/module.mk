@@ -19,8 +19,12 @@ check-host: all test-programs
 
 # A rig cannot build an image on its first use. Planning a job does, and runs nothing.
 test-images: all
+ifdef CROSS
+test-images: $(TEST_IMAGES:%=$(LIB)/images/%/image.json)
+else
 	@for image in $(TEST_IMAGES); do XDG_CONFIG_HOME=/nonexistent \
 		$(BIN)/mayfly policy check --image $$image --lang sh -c '' >/dev/null || exit; done
+endif
 
 IN_RIGS = tests/support/in-parallel rig $(RIGS) $(BUILD)/tests/claims $(PYTEST) $(CURDIR)/tests/vm
 
@@ -95,7 +99,7 @@ console-tools:
 	@tests/console/with-tools true
 
 # Links into the cache, whose entries may go at any time. Without them E2B's tests are skipped.
-TEST_PROGRAMS += e2b-clients
+TEST_PROGRAMS += $(if $(CROSS),,e2b-clients)
 
 .PHONY: e2b-clients
 e2b-clients:

@@ -80,7 +80,7 @@ pid_t group_fork(const struct group *group)
 int group_enter(const struct group *group)
 {
     if (has_v2(group))
-        return group->hosted ? write_small_file(group->v2.folder, "cgroup.procs", "0") : 0;
+        return group->hosted ? cgroup_move(&group->v2, 0) : 0;
     return has_v1(group) ? cgroup_v1_enter(&group->v1) : process_tree_enter(&group->tree);
 }
 

@@ -7,7 +7,6 @@
 
 #define MAX_FRAME_BYTES (sizeof(struct frame_header) + FRAME_MAX_PAYLOAD)
 #define FIRST_CAPACITY 4096
-#define LARGE_PAYLOAD (32 * 1024)
 
 void channel_close(struct channel *channel)
 {
@@ -97,20 +96,6 @@ int channel_send(struct channel *channel)
     return 0;
 }
 
-/* What a large frame still lacks, with the next one's header, or else 0. Reading no further leaves
- * only that header to be moved to the front of the buffer. */
-static size_t rest_of_large_frame(const struct channel_buffer *in)
-{
-    struct frame_header header;
-    size_t held = in->end - in->start;
-    if (held < sizeof header)
-        return 0;
-    memcpy(&header, in->bytes + in->start, sizeof header);
-    bool is_large = header.size >= LARGE_PAYLOAD && header.size <= FRAME_MAX_PAYLOAD;
-    return is_large && held < sizeof header + header.size ? 2 * sizeof header + header.size - held
-                                                          : 0;
-}
-
 ssize_t channel_receive(struct channel *channel)
 {
     struct channel_buffer *in = &channel->in;
@@ -119,14 +104,12 @@ ssize_t channel_receive(struct channel *channel)
         return -ENOBUFS;
     /* A full buffer means a busy stream, which is worth reading in large steps. */
     bool busy = !channel->is_frugal && in->capacity > 0 && in->end == in->capacity;
-    size_t rest = rest_of_large_frame(in);
-    size_t room = rest ?: busy ? 2 * MAX_FRAME_BYTES - held : 1;
+    size_t room = busy ? 2 * MAX_FRAME_BYTES - held : 1;
     if (make_room(in, room) < 0)
         return -ENOMEM;
     ssize_t received;
     do
-        received =
-            recv(channel->fd, in->bytes + in->end, rest ?: in->capacity - in->end, MSG_DONTWAIT);
+        received = recv(channel->fd, in->bytes + in->end, in->capacity - in->end, MSG_DONTWAIT);
     while (received < 0 && errno == EINTR);
     if (received < 0)
         return -errno;

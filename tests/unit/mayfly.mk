@@ -29,7 +29,7 @@ test_probe_SOURCES = $(wildcard tools/mayfly/common/*.c) tools/mayfly/run/probe.
 test_probe_LIBS = $(MAYFLY_LIBRARIES)
 
 # All that a plan can reach comes from the archive, without sanitizers.
-test_admission_SOURCES := $(addprefix tools/mayfly/,run/admission.c plan/plan.c policy/admit.c \
+test_admission_SOURCES := $(addprefix tools/mayfly/,run/admission.c plan/plan.c policy/admit.c policy/bounds.c \
 	policy/read_only.c)
 test_admission_LIBS = $(BUILD)/obj/libmayfly.a $(MAYFLY_LIBRARIES)
 $(BUILD)/unit/test_admission: $(BUILD)/obj/libmayfly.a

@@ -1,7 +1,7 @@
 /* The memory that a job reserves, a front's ceilings, and the paths that `read_only` leaves. */
 #include <string.h>
 
-#include "mayfly/policy/admit.h"
+#include "mayfly/policy/bounds.h"
 #include "mayfly/policy/read_only.h"
 #include "mayfly/run/admission.h"
 #include "tests/unit/unit.h"

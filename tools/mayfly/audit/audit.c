@@ -51,3 +51,8 @@ void audit_removal(const struct audit_subject *subject, const char *action, json
     struct error unused;
     audit_action(subject, action, details, &unused);
 }
+
+json_t *audit_name_of(const char *actor)
+{
+    return actor ? json_any_string(actor) : json_sprintf("uid %u", getuid());
+}

@@ -31,3 +31,6 @@ int audit_action(const struct audit_subject *subject, const char *action, json_t
 /* For an action that has removed or revoked something. That must work even when the log does not,
  * since it is how a full disk is cleared and an intruder is shut out. */
 void audit_removal(const struct audit_subject *subject, const char *action, json_t *details);
+
+/* A JSON string for who acts: `actor`, or this process's user if that is NULL. */
+json_t *audit_name_of(const char *actor);

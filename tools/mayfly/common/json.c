@@ -46,6 +46,11 @@ json_t *json_texts(const struct texts *texts)
     return json_incref(array);
 }
 
+const char *json_string_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key)) ?: "";
+}
+
 int json_read_texts(const json_t *array, struct texts *texts)
 {
     if (array && !json_is_null(array) && !json_is_array(array))

@@ -12,6 +12,9 @@ json_t *json_any_string(const char *text);
 json_t *json_base64(const char *data, size_t size);
 json_t *json_texts(const struct texts *texts);
 
+/* A member's string, or else "". `object` may be any value, or NULL. */
+const char *json_string_at(const json_t *object, const char *key);
+
 /* Adds the strings of an array. A missing or null value adds none; any other is -EINVAL. */
 int json_read_texts(const json_t *array, struct texts *texts);
 

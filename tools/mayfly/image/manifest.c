@@ -22,15 +22,10 @@
     "application/@(vnd.@(oci.image.config|docker.container.image).v1+json|octet-stream)"
 #define LAYER_TYPES "application/vnd.@(oci.image.layer|docker.image.rootfs).*"
 
-static const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key)) ?: "";
-}
-
 /* Older tools leave types out. */
 static int check_type(const json_t *object, const char *key, const char *types, struct error *error)
 {
-    const char *type = text_at(object, key);
+    const char *type = json_string_at(object, key);
     if (!type[0] || (strlen(type) < NAME_MAX && fnmatch(types, type, FNM_EXTMATCH) == 0))
         return 0;
     return fail(error, ENOEXEC, "it holds %s, which is no part of a container image",
@@ -40,7 +35,8 @@ static int check_type(const json_t *object, const char *key, const char *types, 
 /* `platform` is that of a descriptor, or a whole configuration. */
 static int check_platform(const json_t *platform, struct error *error)
 {
-    const char *os = text_at(platform, "os"), *cpu = text_at(platform, "architecture");
+    const char *os = json_string_at(platform, "os"),
+               *cpu = json_string_at(platform, "architecture");
     if ((!os[0] || strcmp(os, "linux") == 0) && (!cpu[0] || strcmp(cpu, OCI_ARCHITECTURE) == 0))
         return 0;
     return fail(error, ENOEXEC,
@@ -52,7 +48,7 @@ static int check_platform(const json_t *platform, struct error *error)
 static void note_variant(struct manifest *manifest, const struct manifest_reader *reader,
                          const json_t *platform)
 {
-    const char *variant = text_at(platform, "variant");
+    const char *variant = json_string_at(platform, "variant");
     variant = variant[0] ? variant : OCI_BASE_VARIANT;
     bool is_wanted = strcmp(variant, reader->variant ?: OCI_BASE_VARIANT) == 0;
     text_escape(manifest->other_variant, sizeof manifest->other_variant, variant,
@@ -63,7 +59,7 @@ static int check_config(struct manifest *manifest, const struct manifest_reader 
 {
     TRY(check_platform(manifest->config, reader->error));
     const json_t *rootfs = json_object_get(manifest->config, "rootfs");
-    const char *type = text_at(rootfs, "type");
+    const char *type = json_string_at(rootfs, "type");
     if (!json_is_object(rootfs) || (type[0] && strcmp(type, "layers") != 0))
         return fail(reader->error, ENOEXEC,
                     "its configuration describes no root file system made of layers");
@@ -95,7 +91,7 @@ static struct digest digest_in_name(const char *path)
 static int read_docker(struct manifest *manifest, struct manifest_reader *reader,
                        const json_t *item)
 {
-    const char *config = text_at(item, "Config");
+    const char *config = json_string_at(item, "Config");
     CLEANUP(texts_free) struct texts layers = {0};
     if (!config[0] || json_read_texts(json_object_get(item, "Layers"), &layers) < 0)
         return fail(reader->error, EBADMSG, "manifest.json lacks a proper Config or Layers");
@@ -114,7 +110,7 @@ static int read_docker(struct manifest *manifest, struct manifest_reader *reader
 static int blob_path(struct path *path, const struct manifest_reader *reader,
                      const json_t *descriptor, bool is_manifest)
 {
-    const char *digest = text_at(descriptor, "digest");
+    const char *digest = json_string_at(descriptor, "digest");
     if (!digest_is_valid(digest))
         return fail(reader->error, EBADMSG, "'%s' is not a SHA-256 digest", escaped(digest).text);
     bool is_dir = reader->format == SAVED_DIR;
@@ -128,7 +124,7 @@ static int read_blob(const struct manifest_reader *reader, const json_t *descrip
 {
     struct path path;
     TRY(blob_path(&path, reader, descriptor, is_manifest));
-    return bundle_read_json(reader->bundle, path.text, text_at(descriptor, "digest"), value,
+    return bundle_read_json(reader->bundle, path.text, json_string_at(descriptor, "digest"), value,
                             reader->error);
 }
 
@@ -145,12 +141,12 @@ static int read_image(struct manifest *manifest, const struct manifest_reader *r
     for (size_t i = 0; i < json_array_size(layers); i++) {
         const json_t *layer = json_array_get(layers, i);
         TRY(check_type(layer, "mediaType", LAYER_TYPES, error));
-        if (strstr(text_at(layer, "mediaType"), "+encrypted"))
+        if (strstr(json_string_at(layer, "mediaType"), "+encrypted"))
             return fail(error, EBADMSG,
                         "it is encrypted: use `skopeo copy --decryption-key` first");
         struct path path;
         TRY(blob_path(&path, reader, layer, false));
-        TRY(add_layer(manifest, path.text, text_at(layer, "digest"), error));
+        TRY(add_layer(manifest, path.text, json_string_at(layer, "digest"), error));
     }
     TRY(read_blob(reader, config, false, &manifest->config));
     return check_config(manifest, reader);
@@ -226,7 +222,7 @@ static int read_descriptor(struct manifest *manifest, struct manifest_reader *re
     json_auto_t *document = NULL;
     TRY(read_blob(reader, descriptor, true, &document));
     TRY(read_document(manifest, reader, document, depth));
-    if (text_at(platform, "variant")[0] || (platform && depth > 0))
+    if (json_string_at(platform, "variant")[0] || (platform && depth > 0))
         note_variant(manifest, reader, platform);
     return 0;
 }

@@ -161,3 +161,8 @@ void job_evict(const struct job *job);
 uint64_t job_weigh(const struct job *job);
 
 void job_free(struct job *job);
+
+static inline const char *job_tenant(const struct job *job)
+{
+    return job->tenant ?: DEFAULT_TENANT;
+}

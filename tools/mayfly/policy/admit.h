@@ -13,15 +13,3 @@ int policy_admit_tenant(const struct policy *policy, const struct job *job, cons
  * `timeouts` are those asked for a new lasting sandbox, else NULL. */
 int policy_admit(const struct policy *policy, struct job *job, const struct timeouts *timeouts,
                  struct plan *plan, struct result *result);
-
-/* Only the lowering, for which plan_make_limits is plan enough. */
-void policy_lower_defaults(const struct policy *policy, struct job *job, struct plan *plan);
-
-/* The same for the ceilings of a front, in which 0 is none. A job that asks for more is `invalid`,
- * and what it only inherits from its sandbox or snapshot is lowered. A compiler keeps its limits.
- */
-int front_admit(const struct limits *max, const struct job *job, struct plan *plan,
-                struct result *result);
-
-/* The caps on the job's network, or on that of its lasting sandbox, with the defaults filled in. */
-struct network_caps policy_traffic_caps(const struct job *job, const struct plan *plan);

@@ -28,12 +28,7 @@ static int64_t time_of(const json_t *request, const char *key)
 
 static json_t *text_or_null(const char *text)
 {
-    return text ? json_text(text, strlen(text)) : NULL;
-}
-
-static json_t *name_of(const char *actor)
-{
-    return actor ? text_or_null(actor) : json_sprintf("uid %u", getuid());
+    return text ? json_any_string(text) : NULL;
 }
 
 static json_t *read_request(const struct approval_store *store, const char *id)
@@ -98,7 +93,7 @@ static int publish(struct approval_store *store, const struct approval_request *
     json_auto_t *request =
         json_pack("{s:i, s:s, s:s, s:o, s:o*, s:s*, s:O, s:s, s:I, s:I}", "version",
                   APPROVAL_FORMAT_VERSION, "id", id, "tenant", subject->tenant, "submitter",
-                  name_of(subject->actor), "label", text_or_null(subject->label), "owner",
+                  audit_name_of(subject->actor), "label", text_or_null(subject->label), "owner",
                   asked->owner ? asked->owner->id : NULL, "rules", asked->rules, "digest",
                   asked->digest.text, "held_ns", (json_int_t)now, "expires_ns", (json_int_t)expiry);
     if (!request)
@@ -211,7 +206,7 @@ int approval_decide(const struct places *places, const char *id,
         return fail(error, EPERM, "the job %s is your own: someone else must approve it", id);
     json_t *verdict =
         json_pack("{s:b, s:o, s:o*}", "approved", decision->approve, "decided_by",
-                  name_of(decision->approver), "reason", text_or_null(decision->reason));
+                  audit_name_of(decision->approver), "reason", text_or_null(decision->reason));
     if (json_object_update_new(request, verdict) < 0)
         return fail(error, ENOMEM, "cannot decide: %s", strerror(ENOMEM));
     TRY(record(&store, request, decision->approve ? "approved" : "denied", error));

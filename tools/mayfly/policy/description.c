@@ -7,7 +7,7 @@
 #include "mayfly/common/json.h"
 #include "mayfly/common/text.h"
 #include "mayfly/plan/timeouts.h"
-#include "mayfly/policy/admit.h"
+#include "mayfly/policy/bounds.h"
 #include "mayfly/sandbox/origin.h"
 #include "vmm/base/cleanup.h"
 #include "vmm/base/io.h"
@@ -250,7 +250,7 @@ json_t *description_make(const struct candidate *candidate)
     const struct plan *plan = candidate->plan;
     struct builder builder = {json_object(), 0};
     put_text(&builder, "operation", operation_names[candidate->operation]);
-    put_text(&builder, "tenant", job->tenant ?: DEFAULT_TENANT);
+    put_text(&builder, "tenant", job_tenant(job));
     put_setting(&builder, job, plan);
     if (candidate->timeouts)
         put_timeouts(&builder, candidate);

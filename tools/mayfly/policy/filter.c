@@ -88,7 +88,7 @@ static bool conditions_hold(const struct rule *rule, const struct candidate *can
     return is_as_wanted(when->network, plan->has_network) &&
            is_that_kind_of_work(rule, candidate) &&
            (when->root == WANTED_EITHER || is_as_wanted(when->root, may_be_root(plan))) &&
-           is_listed(&when->tenants, job->tenant ?: DEFAULT_TENANT) &&
+           is_listed(&when->tenants, job_tenant(job)) &&
            (is_listed(&when->levels, plan->level->name) ||
             is_listed(&when->levels, isolation_base(plan->level)->name)) &&
            is_listed(&when->images, plan->image_name) && is_above(candidate, &when->above);

@@ -8,6 +8,7 @@
 #include "mayfly/common/json.h"
 #include "mayfly/common/text.h"
 #include "mayfly/policy/admit.h"
+#include "mayfly/policy/bounds.h"
 #include "mayfly/policy/description.h"
 #include "mayfly/policy/read_only.h"
 #include "mayfly/policy/stop.h"
@@ -73,7 +74,7 @@ int gate_judge(struct gate *gate, const struct job *job, struct result *result)
 {
     const struct policy *policy = gate->policy;
     gate->job = *job;
-    TRY(stop_check(gate->places, job->tenant ?: DEFAULT_TENANT, result));
+    TRY(stop_check(gate->places, job_tenant(job), result));
     TRY(policy_admit(policy, &gate->job, gate->timeouts, gate->plan, result));
     TRY(front_admit(&gate->max, job, gate->plan, result));
     bool is_confined = gate->max.read_only || (job->as_user && gate->plan->task.limits.read_only);

@@ -37,8 +37,7 @@ int stop_place(const struct audit_subject *subject, const char *reason, struct e
     /* That the file exists is the stop, so a full disk costs only these details. */
     json_auto_t *stop = json_pack(
         "{si ss so so*}", "version", STOP_VERSION, "time", log_time_of(realtime_ns()).text, "by",
-        subject->actor ? json_string(subject->actor) : json_sprintf("uid %u", getuid()), "reason",
-        reason ? json_any_string(reason) : NULL);
+        audit_name_of(subject->actor), "reason", reason ? json_any_string(reason) : NULL);
     json_dumpfd(stop, file, 0);
     fsync(file);
     fsync(folder);

@@ -4,7 +4,7 @@
 
 #include "mayfly/common/text.h"
 #include "mayfly/plan/container.h"
-#include "mayfly/policy/admit.h"
+#include "mayfly/policy/bounds.h"
 #include "vmm/base/cleanup.h"
 
 static int prepare(struct admission *admission, const struct job *job,
@@ -52,7 +52,7 @@ int admission_pass(struct admission *admission, const struct job *job,
         text_random_id(result->job_id, AUDIT_ID_DIGITS);
     admission->subject = (struct audit_subject){
         .places = front->places,
-        .tenant = job->tenant ?: DEFAULT_TENANT,
+        .tenant = job_tenant(job),
         .job_id = result->job_id,
         .label = front->label,
         .actor = front->actor,

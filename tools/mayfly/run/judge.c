@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "mayfly/common/text.h"
-#include "mayfly/policy/admit.h"
+#include "mayfly/policy/bounds.h"
 #include "mayfly/run/compile.h"
 #include "mayfly/run/judge_cache.h"
 #include "vmm/base/cleanup.h"
@@ -116,6 +116,30 @@ static int make_command(const struct judge *judge, struct texts *argv)
     return texts_add_all(argv, flags);
 }
 
+/* A JVM exits with 1 for an uncaught exception, and Go with 2 for a panic. */
+static bool has_crashed(const struct judging *judging)
+{
+    const struct language *language = &judging->judge->admission.plan.source.language;
+    char said[4096] = "\n";
+    blob_read(&judging->result.output[1], 0, said + 1, sizeof said - 2);
+    for (const char *const *sign = language->crash_signs; *sign; sign++)
+        if (strstr(said, *sign))
+            return true;
+    return judging->result.exit_code == language->crash_code;
+}
+
+/* Whether it has called the solution wrong, and not merely failed. */
+static bool judging_rejects(const struct judging *judging)
+{
+    int code = judging->result.exit_code;
+    if (judging->result.verdict != VERDICT_FAILED)
+        return false;
+    if (judging->judge->protocol == PROTOCOL_ICPC)
+        return code == 43;
+    /* Wrong, badly formed, with surplus output, with only some points, or too short. */
+    return (code == 1 || code == 2 || code == 4 || code == 7 || code == 8) && !has_crashed(judging);
+}
+
 static void fetch_report(struct judging *judging, struct attempt *attempt)
 {
     bool is_icpc = judging->judge->protocol == PROTOCOL_ICPC;
@@ -182,29 +206,6 @@ void judging_run(struct judging *judging)
     fetch_report(judging, &attempt);
     attempt_end(&attempt, false);
     streams_close(&streams, spec.cancel_fd, result);
-}
-
-/* A JVM exits with 1 for an uncaught exception, and Go with 2 for a panic. */
-static bool has_crashed(const struct judging *judging)
-{
-    const struct language *language = &judging->judge->admission.plan.source.language;
-    char said[4096] = "\n";
-    blob_read(&judging->result.output[1], 0, said + 1, sizeof said - 2);
-    for (const char *const *sign = language->crash_signs; *sign; sign++)
-        if (strstr(said, *sign))
-            return true;
-    return judging->result.exit_code == language->crash_code;
-}
-
-bool judging_rejects(const struct judging *judging)
-{
-    int code = judging->result.exit_code;
-    if (judging->result.verdict != VERDICT_FAILED)
-        return false;
-    if (judging->judge->protocol == PROTOCOL_ICPC)
-        return code == 43;
-    /* Wrong, badly formed, with surplus output, with only some points, or too short. */
-    return (code == 1 || code == 2 || code == 4 || code == 7 || code == 8) && !has_crashed(judging);
 }
 
 static bool accepts(const struct judging *judging)

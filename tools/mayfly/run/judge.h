@@ -38,9 +38,6 @@ struct judging {
 
 void judging_run(struct judging *judging);
 
-/* Whether it has called the solution wrong, and not merely failed. */
-bool judging_rejects(const struct judging *judging);
-
 /* Leaves `outcome` alone if the judge has accepted. A judge that has failed makes it `invalid`. */
 void judging_decide(const struct judging *judging, struct result *outcome);
 

@@ -81,7 +81,7 @@ static struct record make_record(const struct job *job, const struct plan *plan,
     for (size_t i = 0; parent && i < parent->allow.count; i++)
         public_only.entries[i] |= parent->public_only.entries[i];
     return (struct record){
-        .setup = {.tenant = (char *)(job->tenant ?: DEFAULT_TENANT),
+        .setup = {.tenant = (char *)job_tenant(job),
                   .isolation = (char *)level->name,
                   .image = (char *)plan->image_name,
                   .image_digest = plan->image.digest,

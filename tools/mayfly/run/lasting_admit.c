@@ -70,7 +70,7 @@ int lasting_record(const struct job *job, const struct job_front *front, const c
                    const char *snapshot, struct result *result)
 {
     const struct audit_subject subject = {
-        .places = front->places, .tenant = job->tenant ?: DEFAULT_TENANT, .actor = front->actor};
+        .places = front->places, .tenant = job_tenant(job), .actor = front->actor};
     json_t *details = json_pack("{s:s, s:s*}", "sandbox", job->sandbox, "snapshot", snapshot);
     return result_blame(result, VERDICT_ERROR,
                         audit_action(&subject, action, details, &result->message));

@@ -62,7 +62,7 @@ static void run_plan(const struct admission *admission, const struct job_front *
         .limits = task->limits,
         .asked = job->limits,
         .user = task->user,
-        .tenant = job->tenant ?: DEFAULT_TENANT,
+        .tenant = job_tenant(job),
         .mounts = plan->mounts,
         .cold = job->cold,
         .has_network = plan->has_network,

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "mayfly/common/json.h"
 #include "vmm/base/io.h"
 
 json_t *listing_time(int64_t ns)
@@ -29,15 +30,11 @@ json_t *listing_add_setup(json_t *object, const struct setup *setup)
     return NULL;
 }
 
-static const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key)) ?: "";
-}
-
 int listing_insert(json_t *array, json_t *object, const char *key)
 {
     size_t at = json_array_size(array);
-    while (at > 0 && strcmp(text_at(json_array_get(array, at - 1), key), text_at(object, key)) > 0)
+    while (at > 0 && strcmp(json_string_at(json_array_get(array, at - 1), key),
+                            json_string_at(object, key)) > 0)
         at--;
     return json_array_insert_new(array, at, object) < 0 ? -ENOMEM : 0;
 }

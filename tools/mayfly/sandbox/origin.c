@@ -63,7 +63,7 @@ int origin_open(struct origin **opened, const struct job *job, const struct plac
         return fail_errno(error, "cannot look up the job's sandbox");
     *origin = (struct origin){.frozen = FROZEN_NONE, .lease_fd = -1};
     struct setup *setup = &origin->record.setup;
-    const char *tenant = job->tenant ?: DEFAULT_TENANT;
+    const char *tenant = job_tenant(job);
     const char *noun = job->sandbox ? "sandbox" : "snapshot";
     if (job->sandbox && (job->from || job->cold))
         return fail(error, EINVAL, "--%s is for `run` and `create`: this sandbox has started",

@@ -64,8 +64,7 @@ static int take_job(struct batch *batch, const struct pass *pass, struct id_set 
     if (status == 0 && job_has_network(&job))
         warn_of_repeat(batch, splitter);
     if (status == 0)
-        return scheduler_add(&batch->scheduler, job.tenant ?: DEFAULT_TENANT, &queued,
-                             splitter->text.data);
+        return scheduler_add(&batch->scheduler, job_tenant(&job), &queued, splitter->text.data);
     struct result result = {.verdict = VERDICT_INVALID, .message = flaw};
     batch_deliver(batch, &queued, &label, &result);
     return 0;

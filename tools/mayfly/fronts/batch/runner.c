@@ -19,9 +19,9 @@ static int send_request(int fd, const struct batch_task *task, const struct job 
     struct error unused;
     bool dedicated =
         isolation_find(job->isolation, &level, &unused) == 0 && level->needs_dedicated_host;
-    json_auto_t *header = json_pack("{si ss sb sI}", "version", RUNNER_VERSION, "tenant",
-                                    job->tenant ?: DEFAULT_TENANT, "dedicated", dedicated, "size",
-                                    (json_int_t)task->job.text_size);
+    json_auto_t *header =
+        json_pack("{si ss sb sI}", "version", RUNNER_VERSION, "tenant", job_tenant(job),
+                  "dedicated", dedicated, "size", (json_int_t)task->job.text_size);
     CLEANUP(bytes_free) struct bytes line = {0};
     TRY(json_append(&line, header));
     TRY(bytes_append_text(&line, "\n"));

@@ -15,6 +15,14 @@ struct words {
     char text[512];
 };
 
+static uint64_t tally_results(const struct tally *tally)
+{
+    uint64_t sum = 0;
+    for (int verdict = 0; verdict < VERDICT_COUNT; verdict++)
+        sum += tally->verdicts[verdict];
+    return sum;
+}
+
 void tally_begin(struct tally *tally, const uint64_t earlier[VERDICT_COUNT], bool shows_progress)
 {
     for (int verdict = 0; verdict < VERDICT_COUNT; verdict++)
@@ -36,14 +44,6 @@ void tally_add(struct tally *tally, const struct result *result)
     tally_erase_progress(tally);
     say("%s", before < MAX_NAMED ? result->message.text : "more such lines are in the results");
     funlockfile(stderr);
-}
-
-uint64_t tally_results(const struct tally *tally)
-{
-    uint64_t sum = 0;
-    for (int verdict = 0; verdict < VERDICT_COUNT; verdict++)
-        sum += tally->verdicts[verdict];
-    return sum;
 }
 
 static double seconds_so_far(const struct tally *tally)

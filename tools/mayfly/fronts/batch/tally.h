@@ -21,8 +21,6 @@ void tally_begin(struct tally *tally, const uint64_t earlier[VERDICT_COUNT], boo
 /* Shows the messages of the first few results that are `invalid` or `error`. */
 void tally_add(struct tally *tally, const struct result *result);
 
-uint64_t tally_results(const struct tally *tally);
-
 /* These do nothing unless progress is shown. */
 void tally_draw_progress(const struct tally *tally);
 void tally_erase_progress(const struct tally *tally);

@@ -35,11 +35,6 @@ static bool is_stateless(const struct mcp_request *request)
     return strcmp(request->revision, STATELESS_VERSION) == 0;
 }
 
-static const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key)) ?: "";
-}
-
 static json_t *server_info(void)
 {
     return json_pack("{ss ss}", "name", "mayfly", "version", MAYFLY_VERSION);
@@ -100,7 +95,7 @@ static json_t *initialize(const struct mcp_session *session, const json_t *param
 {
     *revision = mcp_usual_revision;
     for (size_t i = 0; i < ARRAY_LENGTH(handshake_versions); i++)
-        if (strcmp(text_at(params, "protocolVersion"), handshake_versions[i]) == 0)
+        if (strcmp(json_string_at(params, "protocolVersion"), handshake_versions[i]) == 0)
             *revision = handshake_versions[i];
     return introduce(
         session, json_pack("{ss so}", "protocolVersion", *revision, "serverInfo", server_info()));
@@ -128,9 +123,9 @@ static json_t *read_call(struct mcp_request *request, const json_t *params)
     json_t *arguments = json_object_get(params, "arguments");
     if (arguments && !json_is_object(arguments) && !json_is_null(arguments))
         return mcp_error(request->id, RPC_INVALID_PARAMS, "\"arguments\" must be an object");
-    if (!(request->tool = mcp_tool_find(text_at(params, "name"))))
+    if (!(request->tool = mcp_tool_find(json_string_at(params, "name"))))
         return mcp_error(request->id, RPC_INVALID_PARAMS, "there is no tool '%s': see tools/list",
-                         escaped(text_at(params, "name")).text);
+                         escaped(json_string_at(params, "name")).text);
     json_t *token = json_object_get(json_object_get(params, "_meta"), "progressToken");
     if (json_is_string(token) || json_is_number(token))
         request->progress_token = json_incref(token);
@@ -141,7 +136,7 @@ static json_t *read_call(struct mcp_request *request, const json_t *params)
 /* Returns the refusal, if the request has no handshake and does not describe itself. */
 static json_t *read_revision(struct mcp_request *request, const json_t *meta, bool discovering)
 {
-    const char *version = text_at(meta, META "protocolVersion");
+    const char *version = json_string_at(meta, META "protocolVersion");
     if (!json_object_get(meta, META "protocolVersion") && !discovering)
         return NULL;
     if (version[0] && strcmp(version, STATELESS_VERSION) != 0)
@@ -184,14 +179,14 @@ void mcp_request_read(struct mcp_request *request, const struct mcp_session *ses
                       const char **revision, const json_t *message)
 {
     request->revision = *revision;
-    const char *method = text_at(message, "method");
+    const char *method = json_string_at(message, "method");
     json_t *id = json_object_get(message, "id"), *params = json_object_get(message, "params");
     if (json_is_string(id) || json_is_number(id))
         request->id = json_incref(id);
     /* Answering an answer could go on for ever. */
     if (!method[0] && (json_object_get(message, "result") || json_object_get(message, "error")))
         return;
-    if (!method[0] || strcmp(text_at(message, "jsonrpc"), "2.0") != 0 || id != request->id)
+    if (!method[0] || strcmp(json_string_at(message, "jsonrpc"), "2.0") != 0 || id != request->id)
         request->reply = mcp_error(request->id, RPC_INVALID_REQUEST,
                                    "send one JSON-RPC 2.0 request or notification on each line");
     else if (id)

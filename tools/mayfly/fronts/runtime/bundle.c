@@ -232,10 +232,3 @@ bool oci_bundle_has_engine_resolver(const struct oci_bundle *bundle)
     }
     return is_named;
 }
-
-void oci_bundle_close(struct oci_bundle *bundle)
-{
-    json_decref(bundle->config);
-    job_free(&bundle->job);
-    free(bundle->view.entries);
-}

@@ -14,10 +14,10 @@ struct oci_bundle {
     struct view view;
 };
 
-/* Fails for a configuration that is wrong, or that asks for what a VM cannot have. */
+/* Fails for a configuration that is wrong, or that asks for what a VM cannot have. A bundle
+ * lasts as long as its process. */
 int oci_bundle_open(struct oci_bundle *bundle, const char *folder, const char *id,
                     struct error *error);
-void oci_bundle_close(struct oci_bundle *bundle);
 
 /* Whether its /etc/resolv.conf, as it is now, names ENGINE_RESOLVER. */
 bool oci_bundle_has_engine_resolver(const struct oci_bundle *bundle);

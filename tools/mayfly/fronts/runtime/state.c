@@ -126,7 +126,7 @@ static bool is_alive(const struct container_state *state)
     return alive >= 0 && flock(alive, LOCK_SH | LOCK_NB) < 0;
 }
 
-const char *state_status(const struct container_state *state)
+static const char *state_status(const struct container_state *state)
 {
     if (!is_alive(state))
         return "stopped";

@@ -37,8 +37,7 @@ int state_open_operand(struct container_state *state, const struct invocation *i
 /* Writes `saved`, with a new status. */
 int state_save(struct container_state *state, const char *status, struct error *error);
 
-/* "creating", "created", "running", "paused" or "stopped". */
-const char *state_status(const struct container_state *state);
+/* A status is "creating", "created", "running", "paused" or "stopped". */
 bool state_is(const struct container_state *state, const char *status);
 
 /* Fails unless it has that status. `deed` is as in "cannot start". */

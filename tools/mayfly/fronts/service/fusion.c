@@ -10,11 +10,6 @@
 #define MIN_MEGABYTES 8 /* these two are what a job may ask for */
 #define MAX_MEGABYTES 32768
 
-static const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key)) ?: "";
-}
-
 /* A number in a string counts, as it does there. */
 static bool read_number(const json_t *value, double *number)
 {
@@ -127,7 +122,7 @@ static json_t *files_to_write(json_t *request)
 /* Only pytest takes arguments. */
 static json_t *what_to_run(json_t *request)
 {
-    bool is_pytest = strcmp(text_at(request, "language"), "pytest") == 0;
+    bool is_pytest = strcmp(json_string_at(request, "language"), "pytest") == 0;
     return json_pack("{sO sO sO*}", "lang", json_object_get(request, "language"), "code",
                      json_object_get(request, "code"), "args",
                      is_pytest ? json_object_get(request, "args") : NULL);
