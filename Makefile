@@ -3,14 +3,13 @@
 #
 # $(BUILD) is laid out like an installation: programs in bin/, all else in lib/mayfly/.
 
-# `make ARCH=aarch64` cross-builds. Scripts learn of that from MAYFLY_ARCH, and its tests run in that rig.
+# `make ARCH=aarch64` cross-builds. Scripts learn of that from MAYFLY_ARCH.
 ARCH := $(shell uname -m)
 ifneq ($(ARCH),$(shell uname -m))
 CROSS := $(ARCH)-linux-gnu-
 CC := $(CROSS)gcc
 AR := $(CROSS)ar
 export MAYFLY_ARCH := $(ARCH)
-export MAYFLY_RIG_ARCH := $(ARCH)
 export STRIP := $(CROSS)strip
 endif
 

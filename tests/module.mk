@@ -26,7 +26,8 @@ else
 		$(BIN)/mayfly policy check --image $$image --lang sh -c '' >/dev/null || exit; done
 endif
 
-IN_RIGS = tests/support/in-parallel rig $(RIGS) $(BUILD)/tests/claims $(PYTEST) $(CURDIR)/tests/vm
+IN_RIGS = $(if $(CROSS),env -u MAYFLY_ARCH MAYFLY_RIG_ARCH=$(ARCH)) \
+	tests/support/in-parallel rig $(RIGS) $(BUILD)/tests/claims $(PYTEST) $(CURDIR)/tests/vm
 
 check-vm: all test-programs test-images
 	$(IN_RIGS) --durations=25 $(PYTEST_FLAGS)

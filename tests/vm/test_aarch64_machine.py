@@ -33,7 +33,6 @@ CALLS = {
     "KVM_SET_ONE_REG": request("W", 0xac, 16),
     "KVM_ARM_VCPU_INIT": request("W", 0xae, 32),
     "KVM_CREATE_DEVICE": request("RW", 0xe0, 12),
-    "KVM_SET_DEVICE_ATTR": request("W", 0xe1, 24),
 }
 
 
@@ -94,7 +93,11 @@ def test_the_counter_goes_on_from_its_saved_value(image, restore):
 
 
 def test_a_snapshot_for_another_timer_is_refused(image, restore):
-    with restore(with_state(image, lambda state: struct.pack("<Q", 12345) + state[8:])) as monitor:
+    def slow_down(state):
+        rate = 4 + struct.unpack_from("<I", state)[0]  # it follows the devices
+        return state[:rate] + struct.pack("<Q", 12345) + state[rate + 8:]
+
+    with restore(with_state(image, slow_down)) as monitor:
         end, cause = monitor.ending()
     assert end == BAD_SNAPSHOT and "a timer of 12345 Hz" in cause
 
@@ -113,5 +116,5 @@ def test_a_call_that_fails_in_a_restore_is_named(image, restore, call):
 
 
 def test_a_call_that_fails_in_a_snapshot_is_named(image, restore, tmp_path):
-    with restore(image) as monitor, injected(refused_ioctl=request("W", 0xe2, 24)):
-        assert "KVM_GET_DEVICE_ATTR failed" in monitor.request_file(SNAPSHOT, tmp_path / "saved")[2]
+    with restore(image) as monitor, injected(refused_ioctl=request("W", 0xab, 16)):
+        assert "KVM_GET_ONE_REG failed" in monitor.request_file(SNAPSHOT, tmp_path / "saved")[2]
