@@ -67,6 +67,10 @@ int process_log_queue_output(const struct process_log *log, int index, uint64_t 
 
 int process_log_queue_description(const struct process_log *log, struct channel *channel)
 {
-    return channel_queue_parts(channel, FRAME_PROCESS, &log->process, sizeof log->process,
-                               log->text, log->text_size);
+    /* The flags are read first, since the supervisor writes the exit before them. */
+    uint32_t flags = __atomic_load_n(&log->process.flags, __ATOMIC_ACQUIRE);
+    struct frame_process process = log->process;
+    process.flags = flags;
+    return channel_queue_parts(channel, FRAME_PROCESS, &process, sizeof process, log->text,
+                               log->text_size);
 }

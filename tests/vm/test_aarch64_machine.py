@@ -1,10 +1,11 @@
 """What only an arm64 machine has: its kernel's format, PSCI, its registers and its timer."""
+import errno
 import struct
 
 import pytest
 
-from support.bare_monitor import (BAD_SNAPSHOT, HALTED, HOST_FAILURE, RESET, SNAPSHOT, Monitor,
-                                  assert_refused, disk)
+from support.bare_monitor import (BAD_SNAPSHOT, FAULT, HALTED, HOST_FAILURE, RESET, SNAPSHOT,
+                                  Monitor, assert_refused, disk)
 from support.command import MIB
 from support.host import wait_until
 from support.kvm_faults import RESTORING_CALLS, injected, request
@@ -113,6 +114,12 @@ def test_a_call_that_fails_in_a_restore_is_named(image, restore, call):
     with injected(refused_ioctl=CALLS[call]), restore(image) as monitor:
         end, cause = monitor.ending()
     assert end in (BAD_SNAPSHOT, HOST_FAILURE) and f"{call} failed" in cause
+
+
+def test_an_abort_that_kvm_does_not_know_is_not_blamed_on_the_host(image, restore):
+    with injected(refusal_errno=errno.EFAULT, refused_ioctl=CALLS["KVM_RUN"]):
+        with restore(image) as monitor:
+            assert monitor.ending()[0] == FAULT
 
 
 def test_a_call_that_fails_in_a_snapshot_is_named(image, restore, tmp_path):

@@ -98,8 +98,9 @@ def test_the_default_user_may_make_the_calls_that_distributions_restrict(connect
     script = """if True:
         import ctypes, os, struct
         libc = ctypes.CDLL(None, use_errno=True)
-        userfaultfd, perf_event_open, bpf, unshare = {
-            "x86_64": (323, 298, 321, 272), "aarch64": (282, 241, 280, 97)}[os.uname().machine]
+        userfaultfd, perf_event_open, bpf, unshare, mount = {
+            "x86_64": (323, 298, 321, 272, 165), "aarch64": (282, 241, 280, 97, 40)
+        }[os.uname().machine]
         def call(name, *arguments):
             assert libc.syscall(*arguments) >= 0, (name, ctypes.get_errno())
         def padded(*fields):
@@ -110,7 +111,7 @@ def test_the_default_user_may_make_the_calls_that_distributions_restrict(connect
         call("bpf, to create an array", bpf, 0, padded("IIII", 2, 4, 4, 1), 16)
         os.open("/dev/fuse", os.O_RDWR)
         call("unshare of users and mounts", unshare, 0x10020000)
-        call("mount", 165, b"none", b"/tmp", b"tmpfs", 0, None)
+        call("mount", mount, b"none", b"/tmp", b"tmpfs", 0, None)
     """
     with connect() as stream:
         assert stream.output("python3", "-c", script) == ""

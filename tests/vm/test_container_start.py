@@ -4,6 +4,7 @@ import struct
 import pytest
 
 from support.command import python, shell
+from support.host import MACHINE
 from support.images import BUSYBOX, attributes, file, folder, imported, layout, symlink, tar
 from support.shapes import SMALL
 
@@ -62,16 +63,19 @@ for name, family in [("localhost", s.AF_INET), ("127.0.0.1", s.AF_INET), ("mayfl
 """)).split() == ["127.0.0.1", "127.0.0.1", "127.0.1.1", "::1", "::1"]
 
 
-def elf(bits=2, kind=2, machine=62):
+OWN, NARROW, FOREIGN = {"x86_64": (62, 3, 183), "aarch64": (183, 40, 62)}[MACHINE]
+
+
+def elf(bits=2, kind=2, machine=OWN):
     return b"\x7fELF" + bytes([bits, 1, 1]).ljust(12, b"\0") + struct.pack("<HH", kind, machine)
 
 
 def test_a_file_that_the_kernel_cannot_run_never_reaches_the_shell(mayfly, tmp_path, level):
     trap = b"\necho reached the shell\n".ljust(200)
-    reasons = {"arm": (elf(machine=183), "another architecture"), "cut": (elf(), "damaged"),
-               "windows": (b"MZ\x90\0", "binary file"), "wrapper": (b"#!/job/arm", "interpreter")}
+    reasons = {"far": (elf(machine=FOREIGN), "another architecture"), "cut": (elf(), "damaged"),
+               "windows": (b"MZ\x90\0", "binary file"), "wrapper": (b"#!/job/far", "interpreter")}
     if level == "microvm":
-        reasons["narrow"] = elf(bits=1, machine=3), "32-bit"
+        reasons["narrow"] = elf(bits=1, machine=NARROW), "32-bit"
     for name, (start, _) in reasons.items():
         (tmp_path / name).write_bytes(start + trap)
         (tmp_path / name).chmod(0o755)

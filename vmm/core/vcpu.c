@@ -71,6 +71,11 @@ static bool run_until_interrupted(struct vcpu *vcpu)
                 return false;
         } else if (errno == EINTR || errno == EAGAIN) {
             return true;
+        } else if (errno == EFAULT && ARCH_GUEST_CAN_CAUSE_EFAULT) {
+            ending_declare(vcpu->ending, MONITOR_GUEST_FAULT,
+                           "the guest used memory in a way that KVM cannot serve, or the host "
+                           "could not read that memory (KVM_RUN gave EFAULT)");
+            return false;
         } else {
             ending_declare(vcpu->ending, MONITOR_HOST_FAILURE, "KVM_RUN failed: %s",
                            strerror(errno));

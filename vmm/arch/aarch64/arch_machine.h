@@ -7,6 +7,9 @@
 #define ARCH_STATE_SIZE_SHARED 8192
 #define ARCH_STATE_SIZE_PER_VCPU 16384
 
+/* KVM_RUN fails so on each abort that KVM does not know, such as an atomic access to a device. */
+#define ARCH_GUEST_CAN_CAUSE_EFAULT 1
+
 struct processor {
     int gic_fd;
 };

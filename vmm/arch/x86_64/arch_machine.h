@@ -3,3 +3,5 @@
 
 #include "vmm/arch/x86_64/layout.h"
 #include "vmm/arch/x86_64/processor.h"
+
+#define ARCH_GUEST_CAN_CAUSE_EFAULT 0
