@@ -11,6 +11,7 @@ from support.bare_monitor import RESET, Monitor
 from support.command import MIB
 from support.host import wait_until
 from support.paths import LIB
+from support.system_calls import NUMBERS
 
 
 def make_disk(path):
@@ -95,23 +96,20 @@ def test_a_large_stack_is_as_large_as_memory(connect):
 
 
 def test_the_default_user_may_make_the_calls_that_distributions_restrict(connect):
-    script = """if True:
+    script = f"""if True:
         import ctypes, os, struct
-        libc = ctypes.CDLL(None, use_errno=True)
-        userfaultfd, perf_event_open, bpf, unshare, mount = {
-            "x86_64": (323, 298, 321, 272, 165), "aarch64": (282, 241, 280, 97, 40)
-        }[os.uname().machine]
+        libc, numbers = ctypes.CDLL(None, use_errno=True), {NUMBERS}
         def call(name, *arguments):
-            assert libc.syscall(*arguments) >= 0, (name, ctypes.get_errno())
+            assert libc.syscall(numbers[name], *arguments) >= 0, (name, ctypes.get_errno())
         def padded(*fields):
             return ctypes.create_string_buffer(struct.pack(*fields), 128)
-        call("io_uring_setup", 425, 1, padded(""))
-        call("userfaultfd", userfaultfd, 0)
-        call("a software clock", perf_event_open, padded("II", 1, 128), 0, -1, -1, 0)
-        call("bpf, to create an array", bpf, 0, padded("IIII", 2, 4, 4, 1), 16)
+        call("io_uring_setup", 1, padded(""))
+        call("userfaultfd", 0)
+        call("perf_event_open", padded("II", 1, 128), 0, -1, -1, 0)  # a software clock
+        call("bpf", 0, padded("IIII", 2, 4, 4, 1), 16)  # creates an array
         os.open("/dev/fuse", os.O_RDWR)
-        call("unshare of users and mounts", unshare, 0x10020000)
-        call("mount", mount, b"none", b"/tmp", b"tmpfs", 0, None)
+        call("unshare", 0x10020000)  # users and mounts
+        call("mount", b"none", b"/tmp", b"tmpfs", 0, None)
     """
     with connect() as stream:
         assert stream.output("python3", "-c", script) == ""

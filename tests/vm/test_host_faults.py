@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from support.command import MIB, complaint, python, shell
+from support.host import MACHINE
 from support.marks import needs_root
 from support.paths import BUILD
 from support.shapes import SMALL
@@ -50,7 +51,7 @@ def test_a_state_folder_that_cannot_be_made_is_named(mayfly, tmp_path):
 def test_an_unusable_kvm_gets_one_line_and_doctor_agrees(mayfly):
     without_kvm = covering("/dev/kvm", "/dev/null")
     line = complaint(mayfly.run("--", "true", through=without_kvm))
-    assert "/dev/kvm" in line and "kvm_amd" in line
+    assert "/dev/kvm" in line and {"x86_64": "kvm_amd", "aarch64": "bare-metal"}[MACHINE] in line
     checks = json.loads(mayfly("doctor", "--json", through=without_kvm).stdout)
     assert [check for check in checks if "/dev/kvm" in check["detail"] and not check["ok"]]
 

@@ -16,6 +16,7 @@ import pytest
 from support.host import descendants, is_alive, process_status, read_proc, wait_until
 from support.owner import HOST_FAILURE, Owner, cgroup_of, threads, wait_until_jailed
 from support.paths import BIN, BUILD, LIB
+from support.system_calls import NUMBERS, divert_next_call
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
 
@@ -243,7 +244,7 @@ def test_a_monitor_waits_for_a_namespace_that_is_being_freed(new_owner):
     pid = owner.process.pid
     sleeper, = wait_until(lambda: [each for each in descendants(pid)
                                    if read_proc(each, "comm") == "sleep\n"])
-    pause = "7 0x0 0x0 "  # poll, with no descriptors
+    pause = f"{NUMBERS['poll']} 0x0 0x0 "  # with no descriptors
     with ThreadPoolExecutor() as pool:
         started = pool.submit(owner.start)
         wait_until(lambda: started.done() or any(
@@ -285,27 +286,7 @@ def test_a_monitor_run_alone_confines_itself(public, user, tmp_path):
         monitor.wait()
 
 
-def divert_next_call(tid, number):
-    """Turns the thread's next system call into another, with arguments that name nothing."""
-    seize, interrupt, to_next_call, poke_register, detach = 0x4206, 0x4207, 24, 6, 17
-    rsi, rdi, orig_rax = 13 * 8, 14 * 8, 15 * 8
-    any_thread = 0x40000000
-    libc = ctypes.CDLL(None, use_errno=True)
-
-    def ptrace(*arguments):
-        assert libc.ptrace(*map(ctypes.c_long, arguments)) == 0, os.strerror(ctypes.get_errno())
-
-    ptrace(seize, tid, 0, 0)
-    ptrace(interrupt, tid, 0, 0)
-    os.waitpid(tid, any_thread)
-    ptrace(to_next_call, tid, 0, 0)
-    os.waitpid(tid, any_thread)
-    for register, value in ((orig_rax, number), (rdi, -1), (rsi, 0)):
-        ptrace(poke_register, tid, register, value)
-    ptrace(detach, tid, 0, 0)
-
-
-@pytest.mark.parametrize("thread, call", [(0, 257), (1, 41), (0, 29)],
+@pytest.mark.parametrize("thread, call", [(0, "openat"), (1, "socket"), (0, "shmget")],
                          ids=["main-openat", "vcpu-socket", "main-shmget"])
 def test_a_forbidden_call_kills_the_monitor(new_owner, thread, call):
     owner = new_owner()

@@ -10,18 +10,21 @@ import pytest
 from support import kvm_faults
 from support.host import wait_until
 
-KVM_CREATE_VM, KVM_CREATE_VCPU, KVM_GET_TSC_KHZ = 0xAE01, 0xAE41, 0xAEA3
+KVM_CREATE_VM, KVM_CREATE_VCPU = 0xAE01, 0xAE41
+KVM_GET_MP_STATE = kvm_faults.request("R", 0x98, 4)
 
 
 def make_and_drop_a_vm():
     with ExitStack() as stack:
         fd = os.open("/dev/kvm", os.O_RDWR)
-        for request in (KVM_CREATE_VM, KVM_CREATE_VCPU, KVM_GET_TSC_KHZ):
-            stack.callback(os.close, fd)
+        stack.callback(os.close, fd)
+        for request in (KVM_CREATE_VM, KVM_CREATE_VCPU):
             fd = fcntl.ioctl(fd, request, 0)
+            stack.callback(os.close, fd)
+        fcntl.ioctl(fd, KVM_GET_MP_STATE, bytes(4))
 
 
-@pytest.mark.parametrize("request_number", [KVM_CREATE_VM, KVM_CREATE_VCPU, KVM_GET_TSC_KHZ])
+@pytest.mark.parametrize("request_number", [KVM_CREATE_VM, KVM_CREATE_VCPU, KVM_GET_MP_STATE])
 def test_the_chosen_ioctl_is_refused_for_as_long_as_that_is_asked(request_number):
     with kvm_faults.injected(refusal_errno=errno.EXDEV, refused_ioctl=request_number):
         with pytest.raises(OSError) as refusal:

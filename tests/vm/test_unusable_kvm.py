@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from support.marks import needs_root
+from support.marks import needs_root, only_on
 from support.paths import BIN, LIB, ROOT
 from support.shapes import SMALL
 
@@ -40,13 +40,15 @@ def test_nothing_is_emulated_where_kvm_works(on_host, command):
     assert (done.returncode, done.stdout, done.stderr) == (0, "ran\n", "")
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", [pytest.param("firmware", marks=only_on("x86_64")),
+                                   "permission", "no device", "another device"])
 def test_each_fault_leads_to_emulation(on_host, fault):
     for command in DECIDERS:
         done = on_host(fault, *command)
         assert done.returncode == 125 and "rig: MAYFLY_RIG_MEMORY" in done.stderr, done.stderr
 
 
+@only_on("x86_64")
 def test_the_device_is_never_opened_where_the_cpu_shows_no_flag(on_host, tmp_path):
     for command in DECIDERS:
         on_host("firmware", "strace", "-f", "-o", "calls", "-e", "trace=open,openat", *command)
