@@ -31,7 +31,8 @@ def client_environment(socket, key, home):
 def perform(service, script, *scenarios):
     """Runs scenarios of a script in e2b_client, with a loopback for their only network."""
     if not (CLIENTS / "node").exists():
-        pytest.skip("E2B's clients are missing: `make test-programs` needs micromamba or conda")
+        pytest.skip("E2B's clients are missing: `make test-programs` needs micromamba or conda, "
+                    "and no cross-build has them")
     done = subprocess.run(
         client_command(SUPPORT / f"e2b_client/{script}.mjs", *scenarios), text=True,
         env=client_environment(service.address, new_key(service), service.mayfly.folder),

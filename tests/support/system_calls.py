@@ -8,6 +8,7 @@ ON_X86_64_AND_ARM64 = {
     "bpf": (321, 280), "io_uring_setup": (425, 425), "mount": (165, 40), "openat": (257, 56),
     "perf_event_open": (298, 241), "poll": (7, 73),  # arm64 has only ppoll
     "shmget": (29, 194), "socket": (41, 198), "unshare": (272, 97), "userfaultfd": (323, 282),
+    "waitid": (247, 95),
 }
 NUMBERS = {name: both[MACHINE == "aarch64"] for name, both in ON_X86_64_AND_ARM64.items()}
 

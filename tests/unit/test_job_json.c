@@ -50,6 +50,22 @@ TEST(a_label_keeps_its_text)
     assert_string_equal(parsed.job.command.items[2], "true");
 }
 
+TEST(only_a_well_formed_huge_number_is_kept_in_a_label)
+{
+    PARSED good = {0};
+    assert_int_equal(parse(&good, "{'command':'true','meta':[-1.5e999,NaN]}"), 0);
+    assert_string_equal(meta_of(&good.label), "[-1.5e999,null]");
+    static const char *const malformed[] = {".1e999", "+1e999",   "01e999",
+                                            "1.e999", "0x1p9999", "inf"};
+    for (size_t i = 0; i < ARRAY_LENGTH(malformed); i++) {
+        PARSED bad = {0};
+        char text[64];
+        snprintf(text, sizeof text, "{'command':'true','meta':[%s]}", malformed[i]);
+        assert_true(parse(&bad, text) < 0);
+        assert_string_equal(meta_of(&bad.label), "");
+    }
+}
+
 TEST(keys_and_values_are_read_as_meant)
 {
     PARSED parsed = {.defaults.limits = {.pids = 7, .disk_bytes = GIB}};
@@ -167,6 +183,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_label_keeps_its_text),
+        cmocka_unit_test(only_a_well_formed_huge_number_is_kept_in_a_label),
         cmocka_unit_test(keys_and_values_are_read_as_meant),
         cmocka_unit_test(each_mistake_is_named),
         cmocka_unit_test(an_invalid_job_keeps_a_label_that_comes_after_the_mistake),

@@ -37,7 +37,7 @@ def test_each_failure_has_its_cause(mayfly, tmp_path):
     status, findings = self_test(mayfly.using(MAYFLY_KERNEL=tmp_path / "kernel"))
     assert status == 1
     for name in TESTS:
-        assert not findings[name]["ok"] and "ELF" in findings[name]["detail"]
+        assert not findings[name]["ok"] and "the kernel is" in findings[name]["detail"]
 
 
 def test_a_refused_call_and_a_slow_creation_are_named(mayfly):

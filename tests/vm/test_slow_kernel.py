@@ -11,6 +11,7 @@ from support import kvm_faults
 from support.batches import by_line, jsonl, sh
 from support.command import shell
 from support.host import monitors, process_status, read_proc, wait_until
+from support.system_calls import NUMBERS
 
 MARK = "test ! -e /tmp/mark && touch /tmp/mark"
 
@@ -46,7 +47,7 @@ def write_cases(folder, count):
 
 
 def waits_for_a_monitor(pid):
-    waitid_on_a_pidfd = "247 0x3 "
+    waitid_on_a_pidfd = f"{NUMBERS['waitid']} 0x3 "
     return any(read_proc(tid, "syscall").startswith(waitid_on_a_pidfd)
                for tid in os.listdir(f"/proc/{pid}/task"))
 

@@ -1,6 +1,7 @@
 #include "mayfly/common/json_tokens.h"
 
 #include <ctype.h>
+#include <jansson.h>
 #include <math.h>
 #include <string.h>
 
@@ -60,16 +61,25 @@ int json_put_whole_string(struct sink sink, const char *text, size_t size)
     return sink_write(sink, text + written, size - written);
 }
 
+/* strtod also takes what JSON does not, such as .1e999, so jansson has the last word. */
+static bool is_huge_number(const char *word)
+{
+    char *end;
+    if (!isinf(strtod(word, &end)) || *end)
+        return false;
+    json_error_t mistake;
+    json_auto_t *number = json_loads(word, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, &mistake);
+    return !number && json_error_code(&mistake) == json_error_numeric_overflow;
+}
+
 static bool is_dropped(const struct json_repair *repair, struct json_token token)
 {
     AUTO_FREE char *word = strndup(token.text, token.size);
-    char *end;
-    if (!word)
+    if (!word || strlen(word) != token.size)
         return false;
     if (!strcmp(word, "NaN") || !strcmp(word, "Infinity") || !strcmp(word, "-Infinity"))
         return true;
-    return repair->drops_huge && strspn(word, "0123456789+-.eE") == token.size &&
-           isinf(strtod(word, &end)) && !*end;
+    return repair->drops_huge && is_huge_number(word);
 }
 
 ssize_t json_repair(struct json_repair *repair, const char *text, size_t size, struct sink sink)
