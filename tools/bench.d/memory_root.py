@@ -66,7 +66,8 @@ def needed_paths(build: Path, groups: Iterable[Group]) -> list[Path]:
              if (found := shutil.which(name, path=search))]
     paths += [build / name for name in files]
     paths += [path for path in (*build.glob("bin/*"), *build.glob("lib/mayfly/*"))
-              if not path.name.startswith("rig")]
+              if not path.name.startswith("rig") and path.name != "images"]
+    paths.append(build / "lib/mayfly/images/python")  # with the others, it would fill the memory
     paths = [path for path in paths if path.exists()]
     return paths + libraries(paths)
 
