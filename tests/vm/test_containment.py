@@ -2,6 +2,7 @@
 import pytest
 
 from support.command import MIB, python, shell
+from support.host import MACHINE
 from support.shapes import ROOT_USER, SMALL_DISK, SMALL_MEMORY
 
 AGENT_PORT = 52
@@ -11,9 +12,9 @@ def test_the_guest_kernel_keeps_its_mitigations(mayfly):
     lines = mayfly.output(shell("""cd /sys/devices/system/cpu/vulnerabilities
         cat meltdown spectre_v1 spectre_v2 /proc/sys/kernel/randomize_va_space /proc/cmdline""")
                           ).splitlines()
-    # Some processors' defences do not hold against BPF, which jobs may use: see docs/security.md.
-    assert all(line.startswith(("Mitigation", "Not affected")) or "privileged eBPF" in line
-               for line in lines[:3]), lines
+    # arm64's defences do not hold against BPF, which jobs may use: see docs/security.md.
+    known = ("Vulnerable: Unprivileged eBPF enabled",) if MACHINE == "aarch64" else ()
+    assert all(line.startswith(("Mitigation", "Not affected", *known)) for line in lines[:3]), lines
     assert lines[3] == "2"
     assert not {"mitigations=off", "nopti", "nosmep", "nosmap"} & set(lines[4].split())
 

@@ -31,7 +31,8 @@ def test_doctor_finds_a_working_host_healthy(mayfly):
 def test_a_compressed_kernel_gets_one_line(fresh_mayfly, tmp_path):
     (tmp_path / "bzImage").write_bytes(b"MZ" + bytes(8192))
     line = complaint(fresh_mayfly.using(MAYFLY_KERNEL=tmp_path / "bzImage").run("--", "true"))
-    assert "the kernel is" in line and "uncompressed" in line
+    kind, remedy = {"x86_64": ("ELF", "vmlinux"), "aarch64": ("Image", "arm64")}[MACHINE]
+    assert kind in line and remedy in line
     assert list(fresh_mayfly.home.glob("templates/*.snapshot")) == []
 
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from support.host import MACHINE
 from support.kvm_faults import injected
 from support.marks import slow
 from support.policies import await_held, finish, held, rule, set_policy
@@ -36,8 +37,9 @@ def test_each_failure_has_its_cause(mayfly, tmp_path):
     (tmp_path / "kernel").write_text("not a kernel")
     status, findings = self_test(mayfly.using(MAYFLY_KERNEL=tmp_path / "kernel"))
     assert status == 1
+    kind = {"x86_64": "ELF", "aarch64": "Image"}[MACHINE]
     for name in TESTS:
-        assert not findings[name]["ok"] and "the kernel is" in findings[name]["detail"]
+        assert not findings[name]["ok"] and kind in findings[name]["detail"]
 
 
 def test_a_refused_call_and_a_slow_creation_are_named(mayfly):
