@@ -74,6 +74,11 @@ class Monitor:
     def output(self):
         return self.console.read_bytes() if self.console.exists() else b""
 
+    def numbers(self):
+        """One for each whole line, whose letters a to p are hexadecimal digits, lowest first."""
+        return [sum(digit - ord("a") << 4 * place for place, digit in enumerate(line))
+                for line in self.output().split(b"\n")[:-1]]
+
     def await_output(self, text):
         wait_until(lambda: text in self.output() or self.process.poll() is not None)
         assert text in self.output(), self.report()

@@ -37,11 +37,6 @@ CALLS = {
 }
 
 
-def numbers(monitor):
-    return [sum(digit - ord("a") << 4 * place for place, digit in enumerate(line))
-            for line in monitor.output().split(b"\n")[:-1]]
-
-
 def with_register(image, name, change):
     def edit(state):
         place = state.index(struct.pack("<Q", name)) + 8
@@ -70,7 +65,7 @@ def test_the_guest_gets_no_virtualization_and_no_counters(start_monitor, tiny):
     program = "".join(f"mrs x0, {name}; {PUT_LINE}" for name in registers)
     with start_monitor(*tiny(program + aarch64.RESET)) as monitor:
         assert monitor.ending()[0] == RESET
-        level, memory, debug = numbers(monitor)
+        level, memory, debug = monitor.numbers()
     nested, counters, profiling = memory >> 24 & 15, debug >> 8 & 15, debug >> 32 & 15
     assert (level >> 2, nested, counters, profiling) == (1, 0, 0, 0)
 
@@ -89,8 +84,8 @@ def test_a_bad_kernel_is_named(tmp_path):
 def test_the_counter_goes_on_from_its_saved_value(image, restore):
     with restore(with_register(image, COUNTER, lambda _: 1 << 50)) as monitor:
         # A restored guest may begin in the middle of a line that is out of date.
-        wait_until(lambda: len(numbers(monitor)) > 1 or monitor.process.poll() is not None)
-        assert numbers(monitor)[1] >> 40 == 1 << 10
+        wait_until(lambda: len(monitor.numbers()) > 1 or monitor.process.poll() is not None)
+        assert monitor.numbers()[1] >> 40 == 1 << 10
 
 
 def test_a_snapshot_for_another_timer_is_refused(image, restore):

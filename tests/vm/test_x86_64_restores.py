@@ -43,10 +43,9 @@ CALLS = {
 def readings(monitor):
     """Waits for a whole line. A restored guest begins in the middle of one that is out of date."""
     wait_until(lambda: monitor.output().count(b"\n") > 1 or monitor.process.poll() is not None)
-    lines = monitor.output().split(b"\n")[1:-1]
-    assert lines, monitor.report()
-    return [sum(digit - ord("a") << 4 * place for place, digit in enumerate(line))
-            for line in lines]
+    numbers = monitor.numbers()[1:]
+    assert numbers, monitor.report()
+    return numbers
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "mayfly/common/json.h"
 #include "vmm/base/cleanup.h"
 
 #define DOCKER_DEFAULT_USER "0:0"
@@ -12,8 +13,8 @@
 
 static int read_settings(struct image *image, const json_t *config)
 {
-    const char *user = json_string_value(json_object_get(config, "User")) ?: "";
-    const char *workdir = json_string_value(json_object_get(config, "WorkingDir")) ?: "";
+    const char *user = json_string_at(config, "User");
+    const char *workdir = json_string_at(config, "WorkingDir");
     image->has_workdir = workdir[0];
     if (!(image->user = strdup(user[0] ? user : DOCKER_DEFAULT_USER)))
         return -ENOMEM;

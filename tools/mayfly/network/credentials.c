@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "mayfly/common/json.h"
 #include "vmm/base/cleanup.h"
 
 json_t *credentials_to_json(const struct credentials *credentials)
@@ -18,7 +19,7 @@ json_t *credentials_to_json(const struct credentials *credentials)
 
 static void read_text(char *to, size_t capacity, const json_t *object, const char *key)
 {
-    snprintf(to, capacity, "%s", json_string_value(json_object_get(object, key)) ?: "");
+    snprintf(to, capacity, "%s", json_string_at(object, key));
 }
 
 int credentials_from_json(struct credentials *credentials, json_t *object)

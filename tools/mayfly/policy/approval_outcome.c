@@ -2,12 +2,13 @@
 #include <string.h>
 
 #include "mayfly/audit/reader.h"
+#include "mayfly/common/json.h"
 #include "mayfly/policy/approval.h"
 #include "vmm/base/cleanup.h"
 
 static bool has(const json_t *record, const char *key, const char *wanted)
 {
-    return strcmp(json_string_value(json_object_get(record, key)) ?: "", wanted) == 0;
+    return strcmp(json_string_at(record, key), wanted) == 0;
 }
 
 /* Only the records of a request have its submitter. */

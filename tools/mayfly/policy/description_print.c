@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "mayfly/common/base64.h"
+#include "mayfly/common/json.h"
 #include "mayfly/common/text.h"
 #include "mayfly/policy/description.h"
 #include "vmm/base/cleanup.h"
@@ -124,7 +125,7 @@ void description_print(json_t *object, FILE *to)
 
 static struct escaped_text member(const json_t *object, const char *key)
 {
-    return escaped(json_string_value(json_object_get(object, key)) ?: "");
+    return escaped(json_string_at(object, key));
 }
 
 void description_print_request(json_t *request, FILE *to)

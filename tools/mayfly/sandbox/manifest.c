@@ -83,7 +83,7 @@ int manifest_read(int folder_fd, const char *tenant, json_t **manifest, struct e
         return fail_to_read(CHECKSUM_FILE, (int)length, error);
     if (status < 0 || strcmp(expected, checksum_of_bytes(text.data, text.size).text) != 0)
         return fail_as_changed(MANIFEST_FILE, error);
-    if (strcmp(json_string_value(json_object_get(*manifest, "tenant")) ?: "", tenant) != 0)
+    if (strcmp(json_string_at(*manifest, "tenant"), tenant) != 0)
         return fail(error, EPERM, "was made by another tenant, and tenants share no memory");
     return 0;
 }
@@ -101,7 +101,7 @@ int manifest_open_parts(int folder_fd, const json_t *manifest, struct frozen *fr
         if (status != 0)
             return fail_to_read(name, status, error);
         const json_t *entry = json_object_get(json_object_get(manifest, "files"), name);
-        if (strcmp(json_string_value(json_object_get(entry, "checksum")) ?: "", actual.text) != 0)
+        if (strcmp(json_string_at(entry, "checksum"), actual.text) != 0)
             return fail_as_changed(name, error);
     }
     return 0;

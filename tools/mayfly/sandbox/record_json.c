@@ -68,8 +68,7 @@ int record_from_json(struct record *record, const json_t *object)
     record->agent_version = (uint32_t)number_at(object, "agent_version");
     record->machine_bytes = (uint64_t)number_at(object, "machine_bytes");
     record->stored_bytes = (uint64_t)number_at(object, "stored_bytes");
-    snprintf(record->seed, sizeof record->seed, "%s",
-             json_string_value(json_object_get(object, "seed")) ?: "");
+    snprintf(record->seed, sizeof record->seed, "%s", json_string_at(object, "seed"));
 
     const char *front_data = json_string_value(json_object_get(object, "front_data"));
     if (front_data && !(record->front_data = strdup(front_data)))

@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "mayfly/common/json.h"
 #include "vmm/base/cleanup.h"
 
 #define RECORD_BYTES 256
@@ -39,7 +40,7 @@ int record_read(const struct output *output, struct fingerprint *input, struct e
     *input = (struct fingerprint){
         .jobs = (uint64_t)jobs, .last_line = (uint64_t)last_line, .is_complete = is_complete};
     snprintf(input->digest, sizeof input->digest, "%s", digest);
-    input->sum = strtoull(json_string_value(json_object_get(root, "sum")) ?: "", NULL, 16);
+    input->sum = strtoull(json_string_at(root, "sum"), NULL, 16);
     return 0;
 }
 
