@@ -48,9 +48,10 @@ define link
 endef
 
 # $(call from_debian,NAME,PACKAGES) is a command that prints a folder of the cache. That holds the
-# packages' files, as the release in rootfs/release has them.
-from_debian = tools/cached $(1)$(if $(CROSS),-$(ARCH)) --source rootfs/release --text $(2) -- \
-	rootfs/debian unpack $(2)
+# packages' files, as the release in rootfs/release has them. source_from_debian is for packages
+# that are the same on every architecture, which a cross-build need not fetch again.
+source_from_debian = tools/cached $(1) --source rootfs/release --text $(2) -- rootfs/debian unpack $(2)
+from_debian = $(call source_from_debian,$(1)$(if $(CROSS),-$(ARCH)),$(2))
 
 # Headers and libraries that must not vary with the host. Rules that use them depend on this folder.
 # In a cross-build it has every library, and what is built to run during the build runs in QEMU.

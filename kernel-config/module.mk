@@ -1,6 +1,6 @@
 KERNEL_PACKAGE := linux-source-6.12
 DEBIAN_KERNEL_SOURCE = \
-	$$($(call from_debian,linux-source,$(KERNEL_PACKAGE)))/usr/src/$(KERNEL_PACKAGE).tar.xz
+	$$($(call source_from_debian,linux-source,$(KERNEL_PACKAGE)))/usr/src/$(KERNEL_PACKAGE).tar.xz
 KERNEL_INPUTS := kernel-config/build $(wildcard kernel-config/*.config kernel-config/*.patch) \
 	kernel-config/machines/$(ARCH).config
 

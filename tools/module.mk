@@ -13,7 +13,7 @@ $(RIG_SCRIPTS): $(LIB)/%: tools/%
 	@install -D -m $(if $(filter %.py,$@),644,755) $< $@
 
 $(RIG_BOOT_FILES) &: $(addprefix tools/rig.d/,build fetch-kernel fetch-qemu pack-initramfs) \
-		rootfs/release $(wildcard tools/rig.d/*.[ch] tools/rig.d/kmod/*.c)
+		tools/needed-libraries rootfs/release $(wildcard tools/rig.d/*.[ch] tools/rig.d/kmod/*.c)
 	@built=$$(env -u MAYFLY_RIG_ARCH tools/rig.d/build) && \
 		echo "$$built" | head -n 2 | xargs -d '\n' install -D -m 644 -t $(LIB)/rig.d && \
 		rm -rf $(LIB)/rig.d/qemu && cp -r "$$(echo "$$built" | tail -n 1)" $(LIB)/rig.d/qemu

@@ -98,6 +98,15 @@ def test_a_copy_keeps_the_links_on_its_way_and_its_time_and_takes_nothing_else(t
     assert ((copy / "lib/link").read_text(), (copy / "lib/link").stat().st_mtime) == ("wanted", 5)
 
 
+def test_of_the_built_in_images_only_python_is_copied_into_memory(tmp_path):
+    from memory_root import needed_paths
+    images = tmp_path / "lib/mayfly/images"
+    for name in "python", "rust":
+        (images / name).mkdir(parents=True)
+    copied = [path for path in needed_paths(tmp_path, []) if path.is_relative_to(tmp_path)]
+    assert copied == [images / "python"]
+
+
 @pytest.mark.skipif(has_virtualization(), reason="with vmx or svm there is no counted clock")
 @pytest.mark.hang_guard(600)
 def test_a_counted_run_starts_microvms_from_memory_and_reports_to_the_host(tmp_path):

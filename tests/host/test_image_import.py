@@ -193,8 +193,9 @@ def test_diff_ids_are_checked(mayfly, tmp_path):
 def test_another_architecture_is_refused(mayfly, tmp_path):
     foreign = layout(tmp_path / "oci", *LAYERS, architecture=OTHER_PLATFORM)
     assert OTHER_PLATFORM in refusal(mayfly, foreign)
-    arm_program = b"\x7fELF".ljust(18, b"\0") + b"\xb7".ljust(64, b"\0")
-    assert "architecture" in refusal(mayfly, tar(file("bin/sh", arm_program)))
+    elf_machine = {"arm64": b"\xb7", "amd64": b"\x3e"}[OTHER_PLATFORM]
+    foreign_program = b"\x7fELF".ljust(18, b"\0") + elf_machine.ljust(64, b"\0")
+    assert "architecture" in refusal(mayfly, tar(file("bin/sh", foreign_program)))
 
 
 def test_no_path_leaves_the_root(mayfly, tmp_path):

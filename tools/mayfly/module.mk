@@ -14,7 +14,7 @@ LLHTTP_SOURCES := $(addprefix $(LLHTTP)/,api.c http.c llhttp.c)
 LANGUAGE += -isystem $(LLHTTP)
 
 $(LLHTTP)/llhttp.h $(LLHTTP_SOURCES) &: rootfs/release
-	@files=$$($(call from_debian,llhttp,node-llhttp))/usr/share && install -D -m 644 -t $(LLHTTP) \
+	@files=$$($(call source_from_debian,llhttp,node-llhttp))/usr/share && install -D -m 644 -t $(LLHTTP) \
 		"$$files"/llhttp/*.c "$$files/include/llhttp/llhttp.h" "$$files/doc/node-llhttp/copyright"
 	@echo "  COPY    $(LLHTTP)"
 
