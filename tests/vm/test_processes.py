@@ -36,6 +36,15 @@ def test_output_and_each_kind_of_end_are_kept(box):
     assert box.sh("true", "--detach") == ""
 
 
+def test_the_record_of_a_signal_names_both_the_process_and_the_caller(box):
+    sleeper = box.start("sleep 1000")
+    caller = box.mayfly.popen("kill", box.id, sleeper)
+    assert caller.wait() == 0
+    shown = box.mayfly("audit", "show", "--json", "--event", "action").stdout
+    assert [(each["process"], each["pid"], each["signal"]) for each in json.loads(shown)
+            if each["action"] == "kill" and each["sandbox"] == box.id] == [(sleeper, caller.pid, 9)]
+
+
 def test_input_signals_and_a_terminal(box):
     cat = box.start("cat", "--open-stdin")
     box("send", cat, input=b"first ")

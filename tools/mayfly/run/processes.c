@@ -155,7 +155,7 @@ int process_tell(const struct job *job, const struct process_order *order,
                                               .tenant = visit.plan.origin->record.setup.tenant,
                                               .actor = front->actor};
         audit_removal(&subject, "kill",
-                      json_pack("{ss sI sI}", "sandbox", job->sandbox, "pid",
+                      json_pack("{ss sI sI}", "sandbox", job->sandbox, "process",
                                 (json_int_t)order->control.pid, "signal",
                                 (json_int_t)order->control.signal));
     }
