@@ -1,3 +1,3 @@
 #pragma once
 
-#define MAYFLY_VERSION "0.1.0"
+#define MAYFLY_VERSION "0.2.0"

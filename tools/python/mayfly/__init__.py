@@ -13,4 +13,4 @@ from mayfly._values import Change, FileInfo, Output
 
 __all__ = ["CellError", "Change", "Error", "FileInfo", "Output", "Port", "Process", "Result",
            "Sandbox", "run", "run_many"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
