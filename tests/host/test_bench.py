@@ -32,6 +32,25 @@ def test_an_unknown_group_is_told_the_known_ones():
     assert done.returncode == 1 and "tepid" in done.stderr and "warm" in done.stderr
 
 
+def test_a_resumed_run_keeps_what_was_measured_and_measures_the_rest(tmp_path):
+    results = tmp_path / "results.json"
+
+    def resume(*groups):
+        done = bench("--build", BUILD, "--rounds", "1", "--json", results, "--resume", *groups)
+        assert done.returncode == 0, done.stderr
+        return json.loads(results.read_text())["groups"]
+
+    [first] = resume("import")
+    kept, second = resume("import", "import_memory")
+    assert (kept, second["name"]) == (first, "import_memory")
+
+    for text, cause in [(results.read_text().replace('"real"', '"counted"'), "clock"),
+                        ("[", "does not hold")]:
+        results.write_text(text)
+        refused = bench("--json", results, "--resume", "import")
+        assert (refused.returncode, results.read_text()) == (1, text) and cause in refused.stderr
+
+
 def test_contenders_take_turns_and_the_first_round_is_dropped():
     from rounds import collect
     calls = []

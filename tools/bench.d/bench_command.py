@@ -9,8 +9,8 @@ from pathlib import Path
 from chart import draw_chart
 from contest import BenchError, Group, Skipped, Stage
 from memory_root import enter_memory_root, keep_reachable, needed_paths
-from report import Host, describe_host, describe_outcome, write_json
-from rounds import Outcome, collect, summarize
+from report import Host, describe_host, describe_outcome, read_samples, write_json
+from rounds import collect, summarize
 
 HERE = Path(__file__).resolve().parent
 # A counted clock has little noise to average out.
@@ -34,12 +34,16 @@ def parse_arguments(groups: dict[str, Group]) -> argparse.Namespace:
                         help=f"default: each group's own, and at most {MAX_COUNTED_ROUNDS} on a "
                              "counted clock")
     parser.add_argument("--json", metavar="FILE", type=Path, help="write every sample here too")
+    parser.add_argument("--resume", action="store_true",
+                        help="keep the groups that the --json file has, and measure the others")
     parser.add_argument("--chart", metavar="FILE", type=Path, help="draw the ratios here, as SVG")
     parser.add_argument("--build", metavar="DIR", type=Path, default=HERE.parents[1] / "build",
                         help="the build to measure; default: the checkout's")
     arguments = parser.parse_args()
     if arguments.rounds is not None and arguments.rounds < 1:
         raise BenchError("--rounds needs 1 or more")
+    if arguments.resume and not arguments.json:
+        raise BenchError("--resume needs --json")
     for name in arguments.groups:
         if name not in groups:
             raise BenchError(f"there is no group '{name}'; choose from {', '.join(groups)}")
@@ -53,8 +57,11 @@ def default_rounds(group: Group, host: Host) -> int:
 def run() -> None:
     groups, host = find_groups(), Host.this()
     arguments = parse_arguments(groups)
-    chosen = {name: groups[name] for name in arguments.groups or groups
-              if arguments.part in (None, "host" if groups[name].outside_rig else "rig")}
+    kept = read_samples(arguments.json, host) if arguments.resume else {}
+    outcomes = [summarize(name, group, kept[name], host.clock)
+                for name, group in groups.items() if name in kept]
+    chosen = {name: groups[name] for name in arguments.groups or groups if name not in kept
+              and arguments.part in (None, "host" if groups[name].outside_rig else "rig")}
     if not chosen:
         return
     if not host.virtualization and any(group.starts_guests for group in chosen.values()):
@@ -69,7 +76,6 @@ def run() -> None:
     if host.clock == "counted":
         print("Copying the build and the other contenders into the rig's memory.", flush=True)
         enter_memory_root(needed_paths(build, chosen.values()))
-    outcomes: list[Outcome] = []
     with tempfile.TemporaryDirectory(prefix="mayfly-bench-") as folder:
         stage = Stage(build, Path(folder))
         for name, group in chosen.items():

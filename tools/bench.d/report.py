@@ -7,7 +7,8 @@ import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from rounds import Outcome, Spread
+from contest import BenchError
+from rounds import Outcome, Samples, Spread
 
 FORMAT_VERSION = 1
 
@@ -69,3 +70,16 @@ def write_json(path: Path, host: Host, outcomes: list[Outcome]) -> None:
     document = {"version": FORMAT_VERSION, "host": asdict(host),
                 "groups": [asdict(outcome) for outcome in outcomes]}
     path.write_text(json.dumps(document, indent=1) + "\n")
+
+
+def read_samples(path: Path, host: Host) -> dict[str, Samples]:
+    """Each group's samples in a file of write_json's. A run that has not begun has none."""
+    try:
+        document = json.loads(path.read_bytes())
+        if (document["version"], document["host"]) != (FORMAT_VERSION, asdict(host)):
+            raise BenchError(f"cannot resume {path}: it is from another machine, clock or version")
+        return {group["name"]: group["samples"] for group in document["groups"]}
+    except FileNotFoundError:
+        return {}
+    except (ValueError, KeyError, TypeError):
+        raise BenchError(f"cannot resume {path}: it does not hold a benchmark's results") from None
