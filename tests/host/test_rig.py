@@ -16,7 +16,8 @@ import pytest
 
 from support.host import descendants, is_alive, kvm_works, wait_until
 from support.marks import only_on
-from support.paths import LIB, ROOT
+from support.paths import BIN, LIB, ROOT
+from support.tiny import guest
 
 RIG = ROOT / "tools" / "rig"
 NOBODY = 65534
@@ -120,6 +121,25 @@ int main(void)
         assert "mayfly.clock=counted" in shell("cat /proc/cmdline").split()
         # Only the pacer runs at this priority.
         assert shell("ps -L -o class= -p 1").split().count("IDL") == 1
+
+
+@emulated
+@only_on("x86_64")
+def test_a_guest_gets_an_interrupt_only_once(tmp_path):
+    """Its handler counts itself, and outlasts a tick. On the counted clock QEMU then repeats it."""
+    kernel = guest.kernel(tmp_path / "kernel", """
+        lea rax, [rip + 2f]; mov edi, 0x200400  # the gate of vector 0x40
+        mov [rdi], ax; mov [rdi + 2], cs; mov word ptr [rdi + 4], 0x8e00
+        shr eax, 16; mov [rdi + 6], ax
+        push 0x200000; sub rsp, 2; mov word ptr [rsp], 0xfff; lidt [rsp]
+        mov edi, 0xfee00000; mov dword ptr [rdi + 0xf0], 0x1ff  # turns the APIC on
+        mov dword ptr [rdi + 0x300], 0x44040  # and has it interrupt this CPU
+        mov al, '0'; sti; 1: jmp 1b
+        2: inc al; mov ecx, 30000000; 3: loop 3b; call put; ud2
+    """)
+    with started(tmp_path, BIN / "mayfly-vmm", "--kernel", kernel,
+                 env=environment(tmp_path, MAYFLY_RIG_CLOCK="counted")) as process:
+        assert process.communicate()[0] == b"1"
 
 
 @emulated

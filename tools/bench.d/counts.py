@@ -13,6 +13,8 @@ from pathlib import Path
 from contest import BenchError
 
 EVENTS = ("kvm/kvm_exit", "kvm/kvm_userspace_exit", "raw_syscalls/sys_enter")
+# The rig follows each injected interrupt with an exit that hardware would not make.
+INJECTIONS = ("kvm/kvm_inj_virq",) if Path("/sys/module/inject_once").exists() else ()
 BUFFER_KIB = 32 << 10
 CLONE_NEWNS = 0x20000
 MS_PRIVATE_RECURSIVE = 0x44000
@@ -46,7 +48,7 @@ def tracer() -> Iterator[Path]:
             for name, value in [("tracing_on", 0), ("buffer_size_kb", BUFFER_KIB),
                                 ("options/event-fork", 1), ("set_event_pid", os.getpid())]:
                 (instance / name).write_text(f"{value}\n")
-            for event in EVENTS:
+            for event in EVENTS + INJECTIONS:
                 (instance / "events" / event / "filter").write_text(f"common_pid != {os.getpid()}")
                 (instance / "events" / event / "enable").write_text("1")
             # A monitor outlives `mayfly` by its teardown, which counts too.
@@ -76,6 +78,7 @@ def count(instance: Path, work: Callable[[], object]) -> Counts:
     trace = (instance / "trace").read_text(errors="replace")
     if not re.search(r"entries-written: (\d+)/\1\b", trace):
         raise BenchError("the trace overflowed; raise BUFFER_KIB in tools/bench.d/counts.py")
-    return Counts(exits=Counter(re.findall(r" kvm_exit: .*?reason (\S+)", trace)),
-                  exits_to_monitor=trace.count(" kvm_userspace_exit: "),
+    exits = Counter(re.findall(r" kvm_exit: .*?reason (\S+)", trace))
+    exits -= Counter(interrupt=len(re.findall(r" kvm_inj_virq: IRQ \w+$", trace, re.MULTILINE)))
+    return Counts(exits=exits, exits_to_monitor=trace.count(" kvm_userspace_exit: "),
                   faults=faults_of_children() - before, calls=trace.count(" sys_enter: "))
