@@ -133,7 +133,7 @@ class Group:
     rounds: int
     unit: str = "s"
     starts_guests: bool = True
-    outside_rig: bool = False  # it needs CPUs that truly run at once, or a real disk
+    outside_rig: bool = False  # it needs parallel CPUs or a real disk, or is too long to emulate
     # What it needs of the host beyond Mayfly and plain Python: memory_root.py copies these.
     programs: tuple[str, ...] = ()
     files: tuple[str, ...] = ()  # or folders; a relative path starts at the build

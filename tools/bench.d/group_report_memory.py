@@ -29,4 +29,4 @@ def contenders(stage: Stage) -> dict[str, Measure]:
 
 GROUP = Group("peak memory of a report on a million results", contenders,
               targets=(Target("report", "budget", 1),), rounds=1, unit="MiB", starts_guests=False,
-              programs=("/usr/bin/time",))
+              outside_rig=True, programs=("/usr/bin/time",))
