@@ -143,6 +143,25 @@ def test_a_guest_gets_an_interrupt_only_once(tmp_path):
 
 
 @emulated
+@only_on("x86_64")
+def test_code_from_the_host_replaces_what_its_page_held(shell):
+    """Two files take turns at one address, and in the same few pages of the rig's memory."""
+    for number in 0, 1:
+        (shell.folder / "work" / f"code{number}").write_bytes(  # mov eax, number; ret
+            bytes([0xb8, number, 0, 0, 0, 0xc3]).ljust(4096, b"\0"))
+    program = """
+import ctypes, mmap, os
+for turn in range(100):
+    with open(f"code{turn // 2 % 2}", "r+b") as file:
+        with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_WRITE | mmap.PROT_EXEC) as code:
+            address = ctypes.addressof(ctypes.c_char.from_buffer(code))
+            print(ctypes.CFUNCTYPE(ctypes.c_int)(address)(), end="")
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+"""
+    assert shell(f"/usr/bin/python3 -c '{program}'") == "0011" * 25
+
+
+@emulated
 @pytest.mark.parametrize("name", ["work", "state", "odd, name\\"])
 def test_writes_reach_the_host(shell, name):
     path = shell.folder / name / "written"
