@@ -10,6 +10,7 @@ from support.host import MACHINE
 from support.marks import needs_root
 from support.paths import BUILD
 from support.shapes import SMALL
+from support.tiny import guest
 
 WRITE_AND_READ = shell("seq 20000 >a; dd if=a of=b oflag=direct bs=4096 count=8 2>&-; sync; "
                        "dd if=b iflag=direct bs=4096 2>&- | head -n 3")
@@ -34,6 +35,20 @@ def test_a_compressed_kernel_gets_one_line(fresh_mayfly, tmp_path):
     kind, remedy = {"x86_64": ("ELF", "vmlinux"), "aarch64": ("Image", "arm64")}[MACHINE]
     assert kind in line and remedy in line
     assert list(fresh_mayfly.home.glob("templates/*.snapshot")) == []
+
+
+@pytest.mark.parametrize("registers, place", [
+    ("RIP: 0010:kfree+0x4f/0x2e0", ", in kfree+0x4f/0x2e0"),
+    ("pc : kfree+0x4c/0x2e0", ", in kfree+0x4c/0x2e0"),
+    ("RIP: 0033:0x401000", ""),
+], ids=["x86-64", "arm64", "user space"])
+def test_a_kernel_that_panics_as_it_boots_is_quoted(fresh_mayfly, tmp_path, registers, place):
+    panic = "Kernel panic - not syncing: Fatal exception"
+    console = f"[    0.31] {registers}\r\n[    0.32] {panic}\r\n".encode()
+    printing = "".join(map(guest.PUT.format, console))
+    kernel = guest.kernel(tmp_path / "kernel", printing + guest.RESET)
+    line = complaint(fresh_mayfly.using(MAYFLY_KERNEL=kernel).run(SMALL, "--", "true"))
+    assert f"the guest did not start: the guest rebooted or panicked ({panic}{place})" in line
 
 
 @pytest.mark.parametrize("variable", ["MAYFLY_KERNEL", "MAYFLY_INITRD", "MAYFLY_VMM"])

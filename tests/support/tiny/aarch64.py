@@ -10,6 +10,7 @@ def psci(function):
     return f"ldr w0, ={function}; hvc 0"
 
 
+PUT = "mov w0, {}; bl put; "
 HALT = psci(SYSTEM_OFF)
 RESET = psci(SYSTEM_RESET)
 # KVM cannot decode a device access with two registers.

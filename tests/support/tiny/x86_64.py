@@ -5,6 +5,7 @@ from support.command import MIB
 
 LOAD_ADDRESS = MIB
 
+PUT = "mov al, {}; call put; "
 HALT = "cli; hlt"
 RESET = "ud2"
 FAULT = "mov eax, 0xe0000000; jmp rax"

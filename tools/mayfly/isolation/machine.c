@@ -260,6 +260,23 @@ void machine_settle(const struct vm_instance *machine)
     }
 }
 
+static int quoted_length(const char *line)
+{
+    return (int)MIN(strcspn(line, "\r\n"), 200);
+}
+
+/* After an oops the panic says only "Fatal exception", but the registers name the function. */
+static const char *find_faulting_function(const char *console)
+{
+    static const char *const labels[] = {"] RIP: 0010:", "] pc : "};
+    for (size_t i = 0; i < ARRAY_LENGTH(labels); i++) {
+        const char *label = strstr(console, labels[i]);
+        if (label)
+            return label + strlen(labels[i]);
+    }
+    return NULL;
+}
+
 /* The agent's complaint comes before the panic that follows it, and both before the trace. */
 static void add_console_line(const struct vm_instance *machine, struct result *result)
 {
@@ -269,9 +286,13 @@ static void add_console_line(const struct vm_instance *machine, struct result *r
     if (console.size == 0)
         return;
     const char *line = strstr(console.data, "mayfly-init") ?: strstr(console.data, "Kernel panic");
-    if (line)
-        result_fail(result, result->verdict, "%s (%.*s)", result->message.text,
-                    (int)MIN(strcspn(line, "\r\n"), 200), line);
+    const char *function = find_faulting_function(console.data);
+    if (line && function)
+        result_fail(result, result->verdict, "%s (%.*s, in %.*s)", result->message.text,
+                    quoted_length(line), line, quoted_length(function), function);
+    else if (line)
+        result_fail(result, result->verdict, "%s (%.*s)", result->message.text, quoted_length(line),
+                    line);
 }
 
 int machine_explain_end(struct vm_instance *machine, struct result *result)
