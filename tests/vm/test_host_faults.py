@@ -1,13 +1,15 @@
 """When the host is at fault, Mayfly says how, and recovers once it is mended."""
+import ctypes
 import json
 import os
+import struct
 import subprocess
 
 import pytest
 
 from support.command import MIB, complaint, python, shell
-from support.host import MACHINE
-from support.marks import needs_root
+from support.host import IN_RIG, MACHINE
+from support.marks import needs_root, only_on, slow
 from support.paths import BUILD
 from support.shapes import SMALL
 from support.tiny import guest
@@ -49,6 +51,27 @@ def test_a_kernel_that_panics_as_it_boots_is_quoted(fresh_mayfly, tmp_path, regi
     kernel = guest.kernel(tmp_path / "kernel", printing + guest.RESET)
     line = complaint(fresh_mayfly.using(MAYFLY_KERNEL=kernel).run(SMALL, "--", "true"))
     assert f"the guest did not start: the guest rebooted or panicked ({panic}{place})" in line
+
+
+@only_on("x86_64")
+def test_only_under_qemu_the_kernel_does_without_cmpxchg16b_and_programs_keep_it(mayfly):
+    assert ("cx16" in mayfly.output(shell("cat /proc/cpuinfo")).split()) != IN_RIG
+    assert "x86-64-v2 (supported" in mayfly.output(shell("/lib64/ld-linux-x86-64.so.2 --help"))
+
+
+@slow
+@needs_root
+@only_on("x86_64")
+@pytest.mark.hang_guard(600)
+def test_guests_boot_on_a_host_that_interrupts_them_often(mayfly):
+    """Under QEMU, a kernel that uses CMPXCHG16B crashes in about a third of such boots."""
+    perf_event_open, software, size, cpu_clock, period_ns = 298, 1, 64, 0, 200_000
+    timer = struct.pack("IIQQ", software, size, cpu_clock, period_ns).ljust(size, b"\0")
+    fd = ctypes.CDLL(None).syscall(perf_event_open, timer, -1, 0, -1, 0)
+    assert fd >= 0
+    with open(fd):
+        for _ in range(10):
+            mayfly.result(SMALL, "--cold", "--", "true").expect("ok", start="cold")
 
 
 @pytest.mark.parametrize("variable", ["MAYFLY_KERNEL", "MAYFLY_INITRD", "MAYFLY_VMM"])

@@ -22,6 +22,9 @@
  * watchdog: it would wake an idle guest, and take a restore for a fault of the clock. The devices
  * reach all of RAM, so 64 MiB of bounce buffers would go to waste. */
 #define MACHINE_CMDLINE "panic=-1 reboot=t tsc=reliable swiotlb=noforce"
+/* QEMU 7 can leave garbage in the flags after CMPXCHG16B, which an interrupt then makes lasting.
+ * Linux uses that instruction for most allocations, unless told not to. Programs still have it. */
+#define QEMU_CMDLINE MACHINE_CMDLINE " clearcpuid=cx16"
 
 static int write_device_tree(struct setup_data *data, unsigned cpus, const struct boot *boot,
                              struct error *error)
@@ -122,7 +125,8 @@ int arch_boot(struct vm *vm, const struct memory *memory, const struct boot *boo
                     format_size(1ULL << address_bits).text);
 
     uint8_t *low = memory_at(memory, 0, LAYOUT_KERNEL_START);
-    TRY(boot_write_cmdline((char *)low + LAYOUT_CMDLINE, MACHINE_CMDLINE, boot, error));
+    const char *own_words = cpuid_host_is_qemu() ? QEMU_CMDLINE : MACHINE_CMDLINE;
+    TRY(boot_write_cmdline((char *)low + LAYOUT_CMDLINE, own_words, boot, error));
     TRY(write_device_tree((void *)(low + LAYOUT_DEVICE_TREE), vm->cpus, boot, error));
     write_boot_params((void *)(low + LAYOUT_BOOT_PARAMS), memory, boot);
     write_page_tables((void *)(low + LAYOUT_PAGE_TABLES));

@@ -1,7 +1,6 @@
 #include "vmm/arch/x86_64/cpuid.h"
 
 #include <asm/kvm_para.h>
-#include <stdbool.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
@@ -137,12 +136,19 @@ void cpuid_restrict(struct cpuid *cpuid)
     cpuid->count = kept;
 }
 
-/* KVM leaves the name blank, and programs show it. */
-static void copy_name(struct kvm_cpuid_entry2 *entry)
+static void copy_from_host(struct kvm_cpuid_entry2 *entry)
 {
     __asm__("cpuid"
             : "=a"(entry->eax), "=b"(entry->ebx), "=c"(entry->ecx), "=d"(entry->edx)
             : "a"(entry->function), "c"(0));
+}
+
+bool cpuid_host_is_qemu(void)
+{
+    struct kvm_cpuid_entry2 leaf = {.function = KVM_CPUID_SIGNATURE};
+    copy_from_host(&leaf);
+    const uint32_t signature[] = {leaf.ebx, leaf.ecx, leaf.edx};
+    return memcmp(signature, "TCGTCGTCGTCG", sizeof signature) == 0;
 }
 
 int cpuid_from_host(struct cpuid *cpuid, int kvm_fd, struct error *error)
@@ -155,8 +161,9 @@ int cpuid_from_host(struct cpuid *cpuid, int kvm_fd, struct error *error)
         /* KVM emulates both on any host, but does not always list them. */
         if (entry->function == 1)
             entry->ecx |= TSC_DEADLINE | HYPERVISOR;
+        /* KVM leaves the name blank, and programs show it. */
         if (entry->function >= 0x80000002 && entry->function <= 0x80000004)
-            copy_name(entry);
+            copy_from_host(entry);
     }
     cpuid_restrict(cpuid);
     return 0;

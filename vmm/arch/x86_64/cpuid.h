@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/kvm.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "vmm/base/error.h"
@@ -17,6 +18,9 @@ struct cpuid {
 
 /* Gives all that a guest may have on this host. */
 int cpuid_from_host(struct cpuid *cpuid, int kvm_fd, struct error *error);
+
+/* Whether this host is itself a machine that QEMU emulates. */
+bool cpuid_host_is_qemu(void);
 
 /* Drops every leaf and bit that is not on the allowlist. */
 void cpuid_restrict(struct cpuid *cpuid);
