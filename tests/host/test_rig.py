@@ -76,7 +76,7 @@ def shell():
 
 @emulated
 def test_the_machine_has_what_a_monitor_needs(shell):
-    assert shell("grep -ow svm /proc/cpuinfo") == "svm"
+    assert shell("grep -ow -e svm -e cx16 /proc/cpuinfo") == "svm"
     assert shell("stat -c '%F %a' /dev/kvm") == "character special file 666"
     assert shell("cat /sys/fs/cgroup/cgroup.subtree_control") == "cpu memory pids"
     assert shell("ls /sys/class/net") == "lo"
