@@ -39,13 +39,13 @@ def test_a_compressed_kernel_gets_one_line(fresh_mayfly, tmp_path):
     assert list(fresh_mayfly.home.glob("templates/*.snapshot")) == []
 
 
-@pytest.mark.parametrize("registers, place", [
-    ("RIP: 0010:kfree+0x4f/0x2e0", ", in kfree+0x4f/0x2e0"),
-    ("pc : kfree+0x4c/0x2e0", ", in kfree+0x4c/0x2e0"),
-    ("RIP: 0033:0x401000", ""),
-], ids=["x86-64", "arm64", "user space"])
-def test_a_kernel_that_panics_as_it_boots_is_quoted(fresh_mayfly, tmp_path, registers, place):
-    panic = "Kernel panic - not syncing: Fatal exception"
+@pytest.mark.parametrize("registers, why, place", [
+    ("RIP: 0010:kfree+0x4f/0x2e0", "Fatal exception", ", in kfree+0x4f/0x2e0"),
+    ("pc : kfree+0x4c/0x2e0", "Oops: Fatal exception", ", in kfree+0x4c/0x2e0"),
+    ("RIP: 0010:kfree+0x4f/0x2e0", "Attempted to kill init!", ""),
+], ids=["x86-64", "arm64", "no oops"])
+def test_a_kernel_that_panics_as_it_boots_is_quoted(fresh_mayfly, tmp_path, registers, why, place):
+    panic = f"Kernel panic - not syncing: {why}"
     console = f"[    0.31] {registers}\r\n[    0.32] {panic}\r\n".encode()
     printing = "".join(map(guest.PUT.format, console))
     kernel = guest.kernel(tmp_path / "kernel", printing + guest.RESET)
@@ -68,7 +68,8 @@ def test_guests_boot_on_a_host_that_interrupts_them_often(mayfly):
     perf_event_open, software, size, cpu_clock, period_ns = 298, 1, 64, 0, 200_000
     timer = struct.pack("IIQQ", software, size, cpu_clock, period_ns).ljust(size, b"\0")
     fd = ctypes.CDLL(None).syscall(perf_event_open, timer, -1, 0, -1, 0)
-    assert fd >= 0
+    if fd < 0:
+        pytest.skip("this host refuses perf_event_open")
     with open(fd):
         for _ in range(10):
             mayfly.result(SMALL, "--cold", "--", "true").expect("ok", start="cold")

@@ -1,5 +1,6 @@
 """QEMU's `microvm` machine, with Mayfly's kernel and image and all that it can do without."""
 
+import os
 import shutil
 import sysconfig
 from pathlib import Path
@@ -40,10 +41,12 @@ def qemu_command(stage: Stage, shell_command: str, file_server: Path | None = No
                    "-global", "virtio-mmio.force-legacy=false",
                    "-M", "memory-backend=ram", "-chardev", f"socket,id=server,path={file_server}",
                    "-device", "vhost-user-fs-device,chardev=server,tag=share,bus=virtio-mmio-bus.1"]
+    # As for Mayfly's own guests: see "Faults of the emulator" in docs/rig.md.
+    in_rig = "clearcpuid=cx16" if os.environ.get("MAYFLY_IN_RIG") == "1" else ""
     return [
         QEMU, "-accel", "kvm", "-cpu", "host", "-M", MACHINE, "-m", MEMORY,
         "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",
-        "-kernel", str(stage.lib / "vmlinux"), "-append", f"{KERNEL_OPTIONS} {init}",
+        "-kernel", str(stage.lib / "vmlinux"), "-append", f"{KERNEL_OPTIONS} {in_rig} {init}",
         "-drive", f"id=image,file={image},format=raw,if=none,readonly=on",
         "-device", "virtio-blk-device,drive=image,bus=virtio-mmio-bus.0", *sharing,
     ]

@@ -31,7 +31,8 @@ class Board(NamedTuple):
 
 
 BOARDS = {
-    # With two CPUs, nested guests crash this rig's kernel. QEMU's CMPXCHG16B can spoil the flags.
+    # With two CPUs, nested guests crash this rig's kernel.
+    # clearcpuid keeps that kernel from CMPXCHG16B, after which QEMU can spoil the flags.
     "x86_64": Board("-cpu EPYC,+svm,+npt -smp 1 -M q35,sata=off,smbus=off,i8042=off,vmport=off",
                     "console=ttyS0 reboot=t no_timer_check tsc=reliable clearcpuid=cx16"),
     "aarch64": Board("-cpu neoverse-n1 -smp 2 -M virt,virtualization=on,gic-version=3",

@@ -265,7 +265,9 @@ static int quoted_length(const char *line)
     return (int)MIN(strcspn(line, "\r\n"), 200);
 }
 
-/* After an oops the panic says only "Fatal exception", but the registers name the function. */
+/* After an oops the panic says only this, but the registers name the function. */
+#define OOPS_PANIC "Fatal exception"
+
 static const char *find_faulting_function(const char *console)
 {
     static const char *const labels[] = {"] RIP: 0010:", "] pc : "};
@@ -287,7 +289,8 @@ static void add_console_line(const struct vm_instance *machine, struct result *r
         return;
     const char *line = strstr(console.data, "mayfly-init") ?: strstr(console.data, "Kernel panic");
     const char *function = find_faulting_function(console.data);
-    if (line && function)
+    if (line && function &&
+        memmem(line, (size_t)quoted_length(line), OOPS_PANIC, strlen(OOPS_PANIC)))
         result_fail(result, result->verdict, "%s (%.*s, in %.*s)", result->message.text,
                     quoted_length(line), line, quoted_length(function), function);
     else if (line)

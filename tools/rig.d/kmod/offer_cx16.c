@@ -1,12 +1,13 @@
 /*
  * Lets guests have CMPXCHG16B, which the rig's own kernel is told not to use.
  *
- * KVM offers only what its kernel uses, but programs for x86-64-v2 do not start without it.
+ * KVM offers only the features that its own kernel uses, and x86-64-v2 programs need this one.
+ * This module must load after kvm-amd, which fills the table.
  */
 #include <asm/cpufeature.h>
 #include <linux/module.h>
 
-/* Its header is private to KVM. The words are in the order of the kernel's own. */
+/* Its header is private to KVM. Features have the same numbers here as in the kernel. */
 extern u32 kvm_cpu_caps[];
 
 static int __init offer_cx16_init(void)

@@ -22,7 +22,7 @@
  * watchdog: it would wake an idle guest, and take a restore for a fault of the clock. The devices
  * reach all of RAM, so 64 MiB of bounce buffers would go to waste. */
 #define MACHINE_CMDLINE "panic=-1 reboot=t tsc=reliable swiotlb=noforce"
-/* QEMU 7 can leave garbage in the flags after CMPXCHG16B, which an interrupt then makes lasting.
+/* QEMU 7 can leave garbage in the flags when interrupts come just before and after a CMPXCHG16B.
  * Linux uses that instruction for most allocations, unless told not to. Programs still have it. */
 #define QEMU_CMDLINE MACHINE_CMDLINE " clearcpuid=cx16"
 
