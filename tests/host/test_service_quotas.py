@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from support.command import MIB
 from support.policies import rule
-from support.service import FOREVER, eventually, shell_job
+from support.service import FOREVER, Reply, eventually, shell_job
 
 
 def at_once(client, job, count):
@@ -90,10 +90,10 @@ def test_one_tenant_cannot_take_every_connection(serve):
     greedy, other = service.tenant("greedy"), service.tenant("other")
     job = greedy.occupy()
     streams = []
-    while (reply := greedy.get("/v1/jobs")).status == 200:
-        streams.append(greedy.events(job))
-        next(streams[-1])
-    assert "share" in reply.refused(503, "unavailable")
+    # No other request comes between these, because it would count until its thread had ended.
+    while (stream := greedy.send("GET", f"/v1/jobs/{job}/events").getresponse()).status == 200:
+        streams.append(stream)
+    assert "share" in Reply(stream).refused(503, "unavailable")
     assert 40 < len(streams) <= 48
     assert other.run(shell_job(""))["verdict"] == "ok"
     streams.clear()
@@ -101,11 +101,17 @@ def test_one_tenant_cannot_take_every_connection(serve):
 
 
 def test_silent_strangers_are_pushed_out(serve):
-    service = serve(through=["prlimit", "--nofile=384"])
+    service = serve("--client-timeout", "1h", through=["prlimit", "--nofile=384"])
     acme, silent = service.tenant("acme"), []
+
+    def is_served():
+        # On a busy host, those that were pushed out can still fill the limit for a moment.
+        with contextlib.suppress(ConnectionError):
+            return acme.get("/v1/jobs").status == 200
+
     for _ in range(100):
         silent.append(service.tcp.connect())
-        acme.get("/v1/jobs").json()
+        eventually(is_served)
     assert silent[0].recv(1) == b""
 
 
