@@ -92,6 +92,8 @@ def test_one_tenant_cannot_take_every_connection(serve):
     streams = []
     # No other request comes between these, because it would count until its thread had ended.
     while (stream := greedy.send("GET", f"/v1/jobs/{job}/events").getresponse()).status == 200:
+        assert stream.headers["Content-Type"] == "text/event-stream"
+        assert b"event: stdout\n" in stream
         streams.append(stream)
     assert "share" in Reply(stream).refused(503, "unavailable")
     assert 40 < len(streams) <= 48
@@ -107,7 +109,7 @@ def test_silent_strangers_are_pushed_out(serve):
     def is_served():
         # On a busy host, those that were pushed out can still fill the limit for a moment.
         with contextlib.suppress(ConnectionError):
-            return acme.get("/v1/jobs").status == 200
+            return acme.get("/v1/jobs").json()
 
     for _ in range(100):
         silent.append(service.tcp.connect())
