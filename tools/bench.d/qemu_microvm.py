@@ -1,11 +1,11 @@
 """QEMU's `microvm` machine, with Mayfly's kernel and image and all that it can do without."""
 
-import os
 import shutil
 import sysconfig
 from pathlib import Path
 
 from contest import Skipped, Stage
+from report import Host
 
 QEMU = "qemu-system-x86_64"
 # Its firmware, and the module of an accelerator that it loads even under KVM.
@@ -42,7 +42,7 @@ def qemu_command(stage: Stage, shell_command: str, file_server: Path | None = No
                    "-M", "memory-backend=ram", "-chardev", f"socket,id=server,path={file_server}",
                    "-device", "vhost-user-fs-device,chardev=server,tag=share,bus=virtio-mmio-bus.1"]
     # As for Mayfly's own guests: see "Faults of the emulator" in docs/rig.md.
-    in_rig = "clearcpuid=cx16" if os.environ.get("MAYFLY_IN_RIG") == "1" else ""
+    in_rig = "clearcpuid=cx16" if Host.this().rig else ""
     return [
         QEMU, "-accel", "kvm", "-cpu", "host", "-M", MACHINE, "-m", MEMORY,
         "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "stdio",

@@ -265,11 +265,12 @@ static int quoted_length(const char *line)
     return (int)MIN(strcspn(line, "\r\n"), 200);
 }
 
-/* After an oops the panic says only this, but the registers name the function. */
-#define OOPS_PANIC "Fatal exception"
-
-static const char *find_faulting_function(const char *console)
+/* After an oops the panic's line says only "Fatal exception". The registers name the function. */
+static const char *find_faulting_function(const char *console, const char *line)
 {
+    static const char oops[] = "Fatal exception";
+    if (!memmem(line, (size_t)quoted_length(line), oops, strlen(oops)))
+        return NULL;
     static const char *const labels[] = {"] RIP: 0010:", "] pc : "};
     for (size_t i = 0; i < ARRAY_LENGTH(labels); i++) {
         const char *label = strstr(console, labels[i]);
@@ -288,12 +289,13 @@ static void add_console_line(const struct vm_instance *machine, struct result *r
     if (console.size == 0)
         return;
     const char *line = strstr(console.data, "mayfly-init") ?: strstr(console.data, "Kernel panic");
-    const char *function = find_faulting_function(console.data);
-    if (line && function &&
-        memmem(line, (size_t)quoted_length(line), OOPS_PANIC, strlen(OOPS_PANIC)))
+    if (!line)
+        return;
+    const char *function = find_faulting_function(console.data, line);
+    if (function)
         result_fail(result, result->verdict, "%s (%.*s, in %.*s)", result->message.text,
                     quoted_length(line), line, quoted_length(function), function);
-    else if (line)
+    else
         result_fail(result, result->verdict, "%s (%.*s)", result->message.text, quoted_length(line),
                     line);
 }
